@@ -1,0 +1,1 @@
+//! A file cache that never reads in order to write.

@@ -1,0 +1,253 @@
+//! What a tracer or an engine saw happen.
+//!
+//! Every stream keeps these rules, and consumers rely on nothing more:
+//! - A [`FileInfo`], [`TaskInfo`] or [`Stack`] comes before the first event that uses its id.
+//! - One task's events are in order. Different tasks' events may be slightly out of order.
+//! - A [`Call`] is reported when it ends, after the [`Traffic`] that it caused.
+//! - Times are nanoseconds from the start of the watch, less any delay that the tracer added.
+//! - Calls are on regular files, directories and block devices, never on pipes, sockets or terminals.
+
+use crate::op::{FileId, Op, OpenFlags};
+use std::path::PathBuf;
+
+/// A thread, by its id.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId(pub u32);
+
+/// Names a [`Stack`] within one stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u32);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    File(FileInfo),
+    /// A task appeared, or began another program.
+    Task(TaskInfo),
+    Stack(Stack),
+    Call(Call),
+    Traffic(Traffic),
+    Span(Span),
+    /// The kernel mapped cached pages for a task, which may then use them without a trace.
+    Mapped {
+        file: FileId,
+        offset: u64,
+        len: u64,
+    },
+    /// Something happened that the tracer cannot see into, in words for the report.
+    NotVisible(String),
+    /// This many events were dropped.
+    Lost(u64),
+    /// The watch ended.
+    End {
+        elapsed_ns: u64,
+    },
+}
+
+/// Receives a stream of events.
+pub trait EventSink {
+    fn record(&mut self, event: &Event);
+}
+
+impl<F: FnMut(&Event)> EventSink for F {
+    fn record(&mut self, event: &Event) {
+        self(event);
+    }
+}
+
+/// A file as it was when first touched. A later one with the same id adds what has become known.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileInfo {
+    pub id: FileId,
+    /// As the watched program sees it; absolute where its directory is known.
+    pub path: PathBuf,
+    pub kind: FileKind,
+    pub inode: Option<Inode>,
+    pub size_bytes: Option<u64>,
+    /// Less than the size for a sparse file.
+    pub allocated_bytes: Option<u64>,
+    pub cached_bytes: Option<u64>,
+    /// The smallest write that needs no read: the page or the filesystem's block, whichever is larger.
+    pub block_bytes: Option<u32>,
+}
+
+impl FileInfo {
+    /// A file of which only the name is known.
+    pub fn named(id: FileId, path: PathBuf) -> Self {
+        Self {
+            id,
+            path,
+            kind: FileKind::Data,
+            inode: None,
+            size_bytes: None,
+            allocated_bytes: None,
+            cached_bytes: None,
+            block_bytes: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FileKind {
+    /// A regular file on a local device, or one of which no more is known.
+    Data,
+    Directory,
+    BlockDevice,
+    /// An executable or a library. Loading it is never blamed on the program's data.
+    Code,
+    /// A file with no device behind it, as on tmpfs.
+    Memory,
+    /// A file on NFS, FUSE and the like, whose traffic no local device shows.
+    Remote,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// As `st_dev` encodes it.
+    pub device: u64,
+    pub number: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskInfo {
+    pub id: TaskId,
+    pub pid: u32,
+    /// The name of the process's program, such as `sqlite3`.
+    pub program: String,
+}
+
+/// Where a read was started, innermost frame first.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stack {
+    pub id: StackId,
+    pub kernel_frames: Vec<String>,
+    pub program_frames: Vec<String>,
+}
+
+/// An [`Op`] that a task made, and how it went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    pub task: TaskId,
+    pub start_ns: u64,
+    pub op: Op,
+    pub via: Via,
+    /// The descriptor's flags, joined with the call's own (`RWF_DSYNC`).
+    pub flags: OpenFlags,
+    /// The bytes moved (0 for an op that moves none), or the errno.
+    pub result: Result<u64, u16>,
+    /// `None` where the source has no times.
+    pub timing: Option<Timing>,
+    /// How many like calls this stands for: 1, except from a sampler. `op` is then a typical one,
+    /// and `result` and `timing` are totals.
+    pub count: u32,
+    /// The offset is relative to a cursor whose position was not seen.
+    pub offset_guessed: bool,
+}
+
+impl Call {
+    /// One successful, untimed call that moved all that it asked for.
+    pub fn new(task: TaskId, start_ns: u64, op: Op) -> Self {
+        let moved_bytes = match op {
+            Op::Read { len, .. } | Op::Write { len, .. } => len,
+            _ => 0,
+        };
+        Self {
+            task,
+            start_ns,
+            op,
+            via: Via::Positional,
+            flags: OpenFlags::empty(),
+            result: Ok(moved_bytes),
+            timing: None,
+            count: 1,
+            offset_guessed: false,
+        }
+    }
+}
+
+/// Which family of calls carried a read or a write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Via {
+    /// `read`, `write`.
+    Cursor,
+    /// `pread64`, `pwrite64`; also every op that has one family only.
+    Positional,
+    /// `readv`, `writev`.
+    CursorVectored,
+    /// `preadv`, `pwritev` and their second versions.
+    PositionalVectored,
+    /// A copy is a read and a write; the write carries the timing.
+    CopyFileRange,
+    Sendfile,
+    Splice,
+    /// Linux AIO (libaio). The time that a task waits for it is a [`Span`] of [`Activity::AsyncFileIo`].
+    Aio,
+    /// As for [`Via::Aio`].
+    IoUring,
+    /// A page fault on a mapped file. It is no call, and is counted apart.
+    Fault,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Timing {
+    /// From entry to return, less any wait for a CPU.
+    pub elapsed_ns: u64,
+    /// The part of it spent asleep; `None` where the source cannot tell.
+    pub blocked_ns: Option<u64>,
+    /// The part of the sleep that was a pause for dirty write-back.
+    pub throttled_ns: u64,
+}
+
+/// Requests that reached a device.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Traffic {
+    pub time_ns: u64,
+    /// `None` for the filesystem's own blocks, and for data whose file is unknown.
+    pub file: Option<FileId>,
+    pub direction: Direction,
+    /// The position in the file.
+    pub offset: Option<u64>,
+    pub bytes: u64,
+    /// `None` where the source counts only bytes.
+    pub requests: Option<u32>,
+    /// The task whose next [`Call`] caused this; `None` for background write-back and asynchronous I/O.
+    pub caller: Option<TaskId>,
+    /// Inodes, directories and journals: not file data, and in no file's counts.
+    pub is_metadata: bool,
+    /// The data went past the page cache.
+    pub is_direct: bool,
+    pub stack: Option<StackId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// A stretch of one task's time. Sleep inside a [`Call`] is in that call's timing, and is no span.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub task: TaskId,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub activity: Activity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Activity {
+    /// On a CPU, inside file calls or not.
+    Cpu,
+    RunQueue,
+    /// Waiting for libaio or io_uring to finish file I/O.
+    AsyncFileIo,
+    /// Waiting for a device outside any call that is reported, as when a program is loaded.
+    OtherDisk,
+    Pipe,
+    Socket,
+    Terminal,
+    Lock,
+    Timer,
+    Child,
+    /// Any other sleep, and one that only the end of the process ended.
+    Other,
+}

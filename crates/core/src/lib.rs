@@ -1,0 +1,26 @@
+//! The vocabulary, diagnosis and formats of iocause. Nothing here makes a system call.
+//!
+//! A workload yields [`Op`]s. An engine that runs them, or a tracer that watches a program, reports
+//! [`Event`]s. A profile sums the events up in bounded memory, and the causes read the profile and
+//! give [`Finding`]s.
+//!
+//! This crate is internal to iocause: its items may change in any release.
+
+#![forbid(unsafe_code)]
+
+pub mod counts;
+pub mod estimate;
+pub mod event;
+pub mod evidence;
+pub mod file_table;
+pub mod finding;
+pub mod op;
+pub mod text;
+pub mod units;
+
+pub use counts::Counts;
+pub use estimate::Estimate;
+pub use event::{Event, EventSink};
+pub use evidence::Evidence;
+pub use finding::{Cause, Finding};
+pub use op::{FileId, Op};

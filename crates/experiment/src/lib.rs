@@ -1,0 +1,1 @@
+//! Rounds, comparisons, proofs and the survey of iocause.

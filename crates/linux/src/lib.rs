@@ -1,0 +1,3 @@
+//! All of iocause's kernel access: tracers, engines, advice, the lab and the environment.
+//!
+//! This crate is internal to iocause: its items may change in any release.

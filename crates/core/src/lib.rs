@@ -9,12 +9,16 @@
 #![forbid(unsafe_code)]
 
 pub mod counts;
+pub mod disk;
+pub mod document;
+pub mod environment;
 pub mod estimate;
 pub mod event;
 pub mod evidence;
 pub mod file_table;
 pub mod finding;
 pub mod op;
+pub mod stats;
 pub mod text;
 pub mod units;
 

@@ -1,3 +1,6 @@
 //! All of iocause's kernel access: tracers, engines, advice, the lab and the environment.
 //!
 //! This crate is internal to iocause: its items may change in any release.
+
+pub mod environment;
+pub mod scratch;

@@ -1,0 +1,150 @@
+//! Estimates with 95% intervals, and checks on the samples behind them. A trial is one sample.
+
+use crate::Estimate;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Drift and modes smaller than this ratio are not worth a warning.
+const NOTABLE_RATIO: f64 = 1.15;
+
+impl Estimate {
+    /// For a ratio: whether its interval leaves out 1.
+    pub fn is_significant(&self) -> bool {
+        self.is_above(1.0) || self.is_below(1.0)
+    }
+
+    /// Whether the whole interval lies above `bound`.
+    pub fn is_above(&self, bound: f64) -> bool {
+        self.low.is_some_and(|low| low > bound)
+    }
+
+    /// Whether the whole interval lies below `bound`.
+    pub fn is_below(&self, bound: f64) -> bool {
+        self.high.is_some_and(|high| high < bound)
+    }
+
+    /// Half the interval's width, as a share of the mean.
+    pub fn margin(&self) -> Option<f64> {
+        Some((self.high? - self.low?) / 2.0 / self.mean).filter(|margin| margin.is_finite())
+    }
+
+    /// The same ratio, taken the other way round.
+    pub fn inverse(&self) -> Self {
+        Self {
+            mean: self.mean.recip(),
+            low: self.high.map(f64::recip),
+            high: self.low.map(f64::recip),
+        }
+    }
+
+    fn around(mean: f64, half_width: Option<f64>) -> Self {
+        Self {
+            mean,
+            low: half_width.map(|half| mean - half),
+            high: half_width.map(|half| mean + half),
+        }
+    }
+
+    fn exp(self) -> Option<Self> {
+        let finite = |log: f64| Some(log.exp()).filter(|value| value.is_normal());
+        let bounds = self.low.and_then(finite).zip(self.high.and_then(finite));
+        let (low, high) = bounds.unzip();
+        Some(Self { mean: finite(self.mean)?, low, high })
+    }
+}
+
+/// The mean, with Student's t interval. `None` without samples.
+pub fn mean(samples: &[f64]) -> Option<Estimate> {
+    let moments = Moments::of(samples)?;
+    let half_width = t_quantile(0.975, moments.count - 1.0).map(|t| t * moments.error().sqrt());
+    Some(Estimate::around(moments.mean, half_width))
+}
+
+/// The geometric mean of `numerators[i] / denominators[i]`, for samples taken in the same rounds.
+/// Pairing cancels whatever slowed a whole round. `None` without a pair of positive samples.
+pub fn paired_ratio(numerators: &[f64], denominators: &[f64]) -> Option<Estimate> {
+    let ratios: Vec<f64> = numerators.iter().zip(denominators).map(|(a, b)| a / b).collect();
+    mean(&logarithms(&ratios))?.exp()
+}
+
+/// The ratio of two geometric means, with Welch's interval, for samples taken apart.
+pub fn unpaired_ratio(numerators: &[f64], denominators: &[f64]) -> Option<Estimate> {
+    let (a, b) = (Moments::of(&logarithms(numerators))?, Moments::of(&logarithms(denominators))?);
+    let error = a.error() + b.error();
+    let freedom =
+        error.powi(2) / (a.error().powi(2) / (a.count - 1.0) + b.error().powi(2) / (b.count - 1.0));
+    let half_width =
+        if error == 0.0 { Some(0.0) } else { t_quantile(0.975, freedom).map(|t| t * error.sqrt()) };
+    Estimate::around(a.mean - b.mean, half_width).exp()
+}
+
+pub fn median(samples: &[f64]) -> Option<f64> {
+    let sorted = sorted(samples.to_vec());
+    let upper = *sorted.get(sorted.len() / 2)?;
+    Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+/// If samples, in the order taken, clearly rise or fall: the ratio of the trend's end to its start.
+pub fn drift(samples: &[f64]) -> Option<f64> {
+    let logs = logarithms(samples);
+    let moments = Moments::of(&logs).filter(|moments| moments.count >= 5.0)?;
+    let steps = (0..logs.len()).map(|index| index as f64 - (moments.count - 1.0) / 2.0);
+    let step_squares: f64 = steps.clone().map(|step| step * step).sum();
+    let slope = steps.zip(&logs).map(|(step, log)| step * log).sum::<f64>() / step_squares;
+    let residual = (moments.squares - slope * slope * step_squares).max(0.0);
+    let slope_error = (residual / (moments.count - 2.0) / step_squares).sqrt();
+    let change = slope * (moments.count - 1.0);
+    // 99%, because every cell of a grid is tested.
+    let is_clear = slope.abs() > t_quantile(0.995, moments.count - 2.0)? * slope_error;
+    (is_clear && change.abs() > NOTABLE_RATIO.ln()).then(|| change.exp())
+}
+
+/// If samples fall into two well separated groups: the typical value of each, smaller first.
+pub fn two_modes(samples: &[f64]) -> Option<(f64, f64)> {
+    /// Splitting one bell-shaped group in the middle gives about 2.7.
+    const SEPARATION_DEVIATIONS: f64 = 7.0;
+    let logs = sorted(logarithms(samples));
+    let smallest_group = (logs.len() / 5).max(3);
+    let split = (smallest_group..=logs.len().checked_sub(smallest_group)?)
+        .max_by(|&a, &b| (logs[a] - logs[a - 1]).total_cmp(&(logs[b] - logs[b - 1])))?;
+    let (low, high) = (Moments::of(&logs[..split])?, Moments::of(&logs[split..])?);
+    let deviation = ((low.squares + high.squares) / (logs.len() - 2) as f64).sqrt();
+    let is_apart =
+        high.mean - low.mean > (SEPARATION_DEVIATIONS * deviation).max(NOTABLE_RATIO.ln());
+    is_apart.then(|| (low.mean.exp(), high.mean.exp()))
+}
+
+struct Moments {
+    count: f64,
+    mean: f64,
+    /// The sum of squared distances from the mean.
+    squares: f64,
+}
+
+impl Moments {
+    fn of(samples: &[f64]) -> Option<Self> {
+        // Measured from the first sample, so that equal samples give exactly no spread.
+        let first = *samples.first()?;
+        let count = samples.len() as f64;
+        let mean = first + samples.iter().map(|sample| sample - first).sum::<f64>() / count;
+        let squares = samples.iter().map(|sample| (sample - mean).powi(2)).sum();
+        Some(Self { count, mean, squares })
+    }
+
+    /// The variance of the mean.
+    fn error(&self) -> f64 {
+        self.squares / (self.count - 1.0) / self.count
+    }
+}
+
+fn t_quantile(probability: f64, freedom: f64) -> Option<f64> {
+    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(probability))
+}
+
+fn logarithms(samples: &[f64]) -> Vec<f64> {
+    samples.iter().map(|sample| sample.ln()).filter(|log| log.is_finite()).collect()
+}
+
+fn sorted(mut samples: Vec<f64>) -> Vec<f64> {
+    samples.sort_by(f64::total_cmp);
+    samples
+}

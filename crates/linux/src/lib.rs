@@ -4,3 +4,9 @@
 
 pub mod environment;
 pub mod scratch;
+
+mod helper_process;
+pub mod interrupt;
+pub mod launch;
+mod signals;
+pub mod watch;

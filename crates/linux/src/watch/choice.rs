@@ -1,0 +1,103 @@
+//! Picks the best tracer that works, and remembers why the better ones did not.
+
+use super::process_tree::{Attached, descendants};
+use super::{Source, Subject, Target, Watch, WatchError};
+use crate::launch::Held;
+use iocause_core::evidence::Tracer;
+use iocause_core::text::printable;
+use std::str::FromStr;
+use std::time::Instant;
+use std::{fmt, io};
+
+const BEST_FIRST: [Tracer; 3] = [Tracer::Bpf, Tracer::Ptrace, Tracer::Proc];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TracerChoice {
+    #[default]
+    Auto,
+    Only(Tracer),
+}
+
+impl FromStr for TracerChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_named = |name: &str| name.eq_ignore_ascii_case(text.trim());
+        match BEST_FIRST.into_iter().find(|tracer| is_named(tracer.name())) {
+            Some(tracer) => Ok(Self::Only(tracer)),
+            None if is_named("auto") => Ok(Self::Auto),
+            None => Err(format!("'{}' is not auto, bpf, ptrace or proc", printable(text))),
+        }
+    }
+}
+
+/// Why a tracer cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    pub tracer: Tracer,
+    pub reason: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "cannot use the {} tracer: {}", self.tracer.name(), self.reason)
+    }
+}
+
+pub(super) fn explain_refusals(refusals: &[Refusal]) -> String {
+    let lines: Vec<String> = refusals.iter().map(Refusal::to_string).collect();
+    match lines.as_slice() {
+        [only] => format!("{only}\nWithout --tracer, iocause picks one that works."),
+        _ => format!("no tracer works here:\n  {}", lines.join("\n  ")),
+    }
+}
+
+pub(super) fn attach_best(target: &Target, choice: TracerChoice) -> Result<Watch, WatchError> {
+    let is_wanted = |tracer: &Tracer| match choice {
+        TracerChoice::Auto => *tracer != Tracer::Ptrace || matches!(target, Target::Command(_)),
+        TracerChoice::Only(only) => only == *tracer,
+    };
+    let mut passed_over = Vec::new();
+    for tracer in BEST_FIRST.into_iter().filter(is_wanted) {
+        match attach(target, tracer) {
+            Ok(watch) => return Ok(Watch { passed_over, ..watch }),
+            Err(WatchError::Tracer(error)) => {
+                passed_over.push(Refusal { tracer, reason: error.to_string() });
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(WatchError::NoTracer(passed_over))
+}
+
+fn attach(target: &Target, tracer: Tracer) -> Result<Watch, WatchError> {
+    let subject = match target {
+        Target::Command(launch) => Subject::Command(launch.hold()?),
+        Target::Process { pid, duration } => Subject::Process(Attached::find(*pid)?, *duration),
+    };
+    let mut source = start_source(tracer).map_err(WatchError::Tracer)?;
+    let start = Instant::now();
+    follow(&mut *source, &subject).map_err(WatchError::Tracer)?;
+    Ok(Watch { source, subject, passed_over: Vec::new(), start })
+}
+
+fn start_source(_tracer: Tracer) -> io::Result<Box<dyn Source>> {
+    Err(io::Error::other("it is not part of this build"))
+}
+
+fn follow(source: &mut dyn Source, subject: &Subject<Held>) -> io::Result<()> {
+    let root = match subject {
+        Subject::Command(held) => return source.follow(held.pid()),
+        Subject::Process(process, _) => process.pid,
+    };
+    source.follow(root)?;
+    // The second pass finds what was started during the first, by a parent not yet followed.
+    let mut followed = rustc_hash::FxHashSet::default();
+    for _ in 0..2 {
+        for pid in descendants(root).into_iter().filter(|pid| followed.insert(*pid)) {
+            // It may have ended since it was listed.
+            let _ = source.follow(pid);
+        }
+    }
+    Ok(())
+}

@@ -20,7 +20,9 @@ pub mod finding;
 pub mod op;
 pub mod stats;
 pub mod text;
+pub mod trial;
 pub mod units;
+pub mod workload;
 
 pub use counts::Counts;
 pub use estimate::Estimate;

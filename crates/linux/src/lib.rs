@@ -8,5 +8,6 @@ pub mod scratch;
 mod helper_process;
 pub mod interrupt;
 pub mod launch;
+pub mod page_cache;
 mod signals;
 pub mod watch;

@@ -1,0 +1,200 @@
+//! One thread of a workload: its steps, and how they are issued, paced and measured.
+
+use super::{OpStream, Step, Steps};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Worker {
+    pub name: String,
+    /// The longest read or write in its stream, which sizes its buffers.
+    pub max_io_bytes: u64,
+    /// The bytes that it is expected to read and write, for showing progress.
+    pub expected_bytes: Option<u64>,
+    pub engine: EngineKind,
+    pub queue: Queue,
+    pub pacing: Pacing,
+    pub measuring: Measuring,
+    pub feed: Option<Feed>,
+    /// Count a failed op and go on, as a replay must. A full or failing device still ends the run.
+    pub tolerates_errors: bool,
+    make_stream: Arc<dyn Fn() -> Box<dyn OpStream> + Send + Sync>,
+}
+
+impl Worker {
+    /// A worker on `pread` and `pwrite`, at full speed. `make_stream` is called before each run,
+    /// off the clock, and must give the same steps each time.
+    pub fn new<S: OpStream + 'static>(
+        name: impl Into<String>,
+        max_io_bytes: u64,
+        make_stream: impl Fn() -> S + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            max_io_bytes,
+            expected_bytes: None,
+            engine: EngineKind::Psync,
+            queue: Queue::default(),
+            pacing: Pacing::default(),
+            measuring: Measuring::default(),
+            feed: None,
+            tolerates_errors: false,
+            make_stream: Arc::new(move || Box::new(make_stream())),
+        }
+    }
+
+    /// As [`Worker::new`], for a stream that is only an iterator.
+    pub fn of_steps<I: Iterator<Item = Step> + Send + 'static>(
+        name: impl Into<String>,
+        max_io_bytes: u64,
+        make_steps: impl Fn() -> I + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, max_io_bytes, move || Steps(make_steps()))
+    }
+
+    /// Its own steps. To run it, use [`Workload::stream`](super::Workload::stream).
+    pub fn stream(&self) -> Box<dyn OpStream> {
+        (self.make_stream)()
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = out.debug_struct("Worker");
+        shown.field("name", &self.name).field("engine", &self.engine).finish_non_exhaustive()
+    }
+}
+
+/// Which system calls carry reads and writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EngineKind {
+    /// `read` and `write`, after `lseek` where the cursor is elsewhere.
+    Sync,
+    /// `pread` and `pwrite`.
+    Psync,
+    /// `readv` and `writev`, joining adjacent queued requests.
+    Vsync,
+    /// `preadv` and `pwritev`.
+    Pvsync,
+    Mmap,
+    Libaio,
+    IoUring,
+    /// Completes every op at once and touches no file.
+    Null,
+}
+
+impl EngineKind {
+    pub const NAMES: [(&str, EngineKind); 8] = [
+        ("sync", Self::Sync),
+        ("psync", Self::Psync),
+        ("vsync", Self::Vsync),
+        ("pvsync", Self::Pvsync),
+        ("mmap", Self::Mmap),
+        ("libaio", Self::Libaio),
+        ("io_uring", Self::IoUring),
+        ("null", Self::Null),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+
+    /// Whether it can hold more than one request.
+    pub fn queues(self) -> bool {
+        matches!(self, Self::Vsync | Self::Libaio | Self::IoUring)
+    }
+}
+
+/// How many requests are kept in flight. Engines that do not queue ignore it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Queue {
+    pub depth: u32,
+    /// Requests are submitted once this many are queued, or the queue is full.
+    pub submit_batch: u32,
+    /// The fewest completions that a full queue waits for; 0 polls.
+    pub complete_min: u32,
+    /// The most completions that are taken at once.
+    pub complete_max: u32,
+    /// A full queue drains to this depth before it fills again.
+    pub low_water: u32,
+}
+
+impl Queue {
+    pub const MAX_DEPTH: u32 = 32_768;
+
+    /// Submits each request at once, and replaces each as it completes.
+    pub fn of_depth(depth: u32) -> Self {
+        Self { depth, submit_batch: 1, complete_min: 1, complete_max: depth, low_water: depth }
+    }
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self::of_depth(1)
+    }
+}
+
+/// When a worker starts and stops, and how fast it goes.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Pacing {
+    /// Earlier workers of the phase, by position, that must end before this one starts.
+    pub after: Vec<usize>,
+    pub start_delay: Duration,
+    /// Work at the start that is left out of the worker's results.
+    pub ramp: Duration,
+    /// Counted from the end of the ramp.
+    pub runtime: Option<Duration>,
+    /// When this worker ends, every other worker of the phase has its time up.
+    pub ends_phase: bool,
+    pub read_rate: Option<Rate>,
+    pub write_rate: Option<Rate>,
+    /// Arrivals at those rates are a Poisson process, and not evenly spaced.
+    pub is_poisson: bool,
+}
+
+/// A cap, for each second.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rate {
+    Bytes(u64),
+    Calls(u64),
+}
+
+/// What is recorded, beyond counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Measuring {
+    pub latency: bool,
+    /// The length of each throughput sample.
+    pub sample_window: Option<Duration>,
+    /// Keep a record of each read and write, at 40 bytes apiece.
+    pub logs_each_io: bool,
+}
+
+impl Default for Measuring {
+    fn default() -> Self {
+        Self { latency: true, sample_window: None, logs_each_io: false }
+    }
+}
+
+/// A sender that gives a worker the bytes of a [`Payload`](super::builtin::Payload).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Feed {
+    pub kind: FeedKind,
+    pub total_bytes: u64,
+    /// How fast a TCP sender sends.
+    pub bytes_per_second: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FeedKind {
+    /// A connection on loopback, in segments of Ethernet's size.
+    Tcp,
+    Pipe,
+    /// This process's standard input, whose sender is another program.
+    Stdin,
+}
+
+impl Feed {
+    /// What a 1,500-byte Ethernet frame leaves after the IP and TCP headers and timestamps.
+    pub const SEGMENT_BYTES: u64 = 1448;
+}

@@ -98,6 +98,8 @@ pub enum FileKind {
     Memory,
     /// A file on NFS, FUSE and the like, whose traffic no local device shows.
     Remote,
+    /// A file that its filesystem compresses, so that write-back cannot be tied to it.
+    Compressed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -115,7 +117,7 @@ pub struct TaskInfo {
     pub program: String,
 }
 
-/// Where a read was started, innermost frame first.
+/// Where a read was started, innermost frame first. A later one with the same id replaces it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stack {
     pub id: StackId,
@@ -245,6 +247,9 @@ pub enum Activity {
     Pipe,
     Socket,
     Terminal,
+    /// `flock`, `fcntl` locks and System V semaphores: waits for another process.
+    FileLock,
+    /// A futex, which idle threads wait on too.
     Lock,
     Timer,
     Child,

@@ -1,8 +1,10 @@
 //! Everything about a machine that a result depends on.
 
+use crate::units::show_bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 /// `None` is a fact that the machine would not give.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub struct Storage {
     pub block_bytes: Option<u64>,
     /// `None` for a filesystem in memory or across a network.
     pub device: Option<Device>,
+    /// The costs of the lab's disk, where that is what the device is.
+    pub emulated_disk: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +64,20 @@ pub struct Difference {
 impl Storage {
     pub fn is_in_memory(&self) -> bool {
         matches!(self.filesystem.as_deref(), Some("tmpfs" | "ramfs" | "devtmpfs"))
+    }
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.filesystem.as_deref().unwrap_or("an unknown filesystem"))?;
+        if let Some(bytes) = self.block_bytes {
+            write!(out, " with {} blocks", show_bytes(bytes))?;
+        }
+        match (&self.emulated_disk, &self.device) {
+            (Some(costs), _) => write!(out, " on an emulated disk ({costs})"),
+            (None, Some(device)) => write!(out, " on {}", device.name),
+            (None, None) => Ok(()),
+        }
     }
 }
 

@@ -17,6 +17,8 @@ pub mod event;
 pub mod evidence;
 pub mod file_table;
 pub mod finding;
+pub mod lab_spec;
+pub mod method;
 pub mod op;
 pub mod stats;
 pub mod text;

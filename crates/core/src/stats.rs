@@ -148,3 +148,85 @@ fn sorted(mut samples: Vec<f64>) -> Vec<f64> {
     samples.sort_by(f64::total_cmp);
     samples
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::SeedableRng;
+    use rand_distr::{Distribution, LogNormal};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    const SLOW: [f64; 7] = [1.92, 2.31, 2.05, 1.87, 2.44, 2.12, 1.99];
+    const FAST: [f64; 7] = [1.01, 1.32, 0.97, 1.08, 1.21, 1.15, 0.93];
+
+    #[track_caller]
+    fn assert_equals(estimate: Option<Estimate>, expected: [f64; 3]) {
+        let Estimate { mean, low, high } = estimate.unwrap();
+        for (ours, theirs) in [mean, low.unwrap(), high.unwrap()].into_iter().zip(expected) {
+            assert!((ours - theirs).abs() < 1e-9, "{ours} is not {theirs}");
+        }
+    }
+
+    /// The figures are from SciPy 1.17.1: `confidence_interval()` of `ttest_1samp`, and of `ttest_rel`
+    /// and `ttest_ind(equal_var=False)` on the logarithms.
+    #[test]
+    fn intervals_equal_scipys() {
+        assert_equals(mean(&SLOW), [2.100000000000, 1.907478005098, 2.292521994902]);
+        assert_equals(mean(&SLOW[..2]), [2.115000000000, -0.362709923554, 4.592709923554]);
+        assert_equals(paired_ratio(&SLOW, &FAST), [1.921846250880, 1.774894084090, 2.080965306680]);
+        assert_equals(
+            unpaired_ratio(&SLOW, &FAST[..4]),
+            [1.923837403771, 1.571438578458, 2.355262500798],
+        );
+    }
+
+    /// The share of 2,000 simulated experiments in which `holds`. It can draw skewed times of a median.
+    fn share(holds: impl Fn(&mut dyn FnMut(f64, usize) -> Vec<f64>) -> bool) -> f64 {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(5);
+        let mut draw = |median: f64, count| {
+            let times = LogNormal::new(median.ln(), SPREAD).unwrap();
+            times.sample_iter(&mut random).take(count).collect()
+        };
+        (0..2000).filter(|_| holds(&mut draw)).count() as f64 / 2000.0
+    }
+
+    const SPREAD: f64 = 0.15;
+
+    #[test]
+    fn intervals_cover_the_truth_95_times_in_100() {
+        let covers = |estimate: Option<Estimate>, truth| {
+            estimate.is_some_and(|estimate| !estimate.is_above(truth) && !estimate.is_below(truth))
+        };
+        let true_mean = (SPREAD * SPREAD / 2.0).exp();
+        for count in [3, 6, 30] {
+            let shares = [
+                share(|draw| covers(mean(&draw(1.0, count)), true_mean)),
+                share(|draw| covers(paired_ratio(&draw(3.0, count), &draw(2.0, count)), 1.5)),
+                share(|draw| covers(unpaired_ratio(&draw(3.0, count + 2), &draw(2.0, count)), 1.5)),
+            ];
+            assert!(shares.iter().all(|share| (0.93..0.97).contains(share)), "{count}: {shares:?}");
+        }
+    }
+
+    #[test]
+    fn drift_and_modes_are_seen_where_planted_and_seldom_elsewhere() {
+        let slowing: Vec<f64> =
+            SLOW.iter().zip(0..).map(|(time, n)| time * 1.3f64.powi(n)).collect();
+        assert!(drift(&slowing).unwrap() > 4.0);
+        assert!(two_modes(&[SLOW, FAST.map(|time| time / 2.0)].concat()).is_some());
+        for count in [6, 12, 40] {
+            assert!(share(|draw| drift(&draw(1.0, count)).is_some()) < 0.02);
+            assert!(share(|draw| two_modes(&draw(1.0, count)).is_some()) < 0.04);
+        }
+    }
+
+    #[test]
+    fn too_little_data_gives_no_interval_and_never_nan() {
+        assert_eq!(mean(&[]), None);
+        assert_eq!(mean(&[2.0]), Some(Estimate { mean: 2.0, low: None, high: None }));
+        assert_eq!(paired_ratio(&[0.0, 1.0], &[1.0, 0.0]), None);
+        assert_eq!(unpaired_ratio(&[2.0], &FAST).unwrap().low, None);
+        assert!(!unpaired_ratio(&[0.1; 3], &[0.1; 7]).unwrap().is_significant());
+        assert_eq!((drift(&[1.0; 9]), two_modes(&[1.0; 9]), two_modes(&[])), (None, None, None));
+    }
+}

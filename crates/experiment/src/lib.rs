@@ -1,1 +1,3 @@
 //! Rounds, comparisons, proofs and the survey of iocause.
+
+pub mod rounds;

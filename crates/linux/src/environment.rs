@@ -10,6 +10,11 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+/// `iocause lab` gives its command the lab's root in this variable.
+pub const LAB_VARIABLE: &str = "IOCAUSE_LAB";
+/// And the costs of its disk in this one, if that is emulated, so that results made inside say so.
+pub const EMULATED_DISK_VARIABLE: &str = "IOCAUSE_EMULATED_DISK";
+
 const WRITEBACK_SETTINGS: [&str; 6] = [
     "dirty_background_bytes",
     "dirty_background_ratio",
@@ -59,7 +64,14 @@ pub fn storage(path: &Path) -> Storage {
         device: sysfs_directory(path, mount.as_ref()).map(|sysfs| describe_device(&sysfs)),
         filesystem: mount.as_ref().map(|mount| mount.filesystem.clone()),
         mount_options: mount.map(|mount| mount.options),
+        emulated_disk: emulated_disk(path),
     }
+}
+
+fn emulated_disk(path: &Path) -> Option<String> {
+    let lab = std::env::var_os(LAB_VARIABLE)?;
+    let costs = std::env::var(EMULATED_DISK_VARIABLE).ok().filter(|costs| !costs.is_empty())?;
+    fs::canonicalize(path).ok()?.starts_with(lab).then_some(costs)
 }
 
 /// The directory in `/sys` of the block device that holds `path`, or that `path` is.

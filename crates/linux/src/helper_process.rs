@@ -4,17 +4,27 @@ use crate::signals;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs `work` in a new process named `name`, with every signal blocked and no descriptor but a
 /// socket to us. `work` may allocate, but may take no lock that another thread could hold.
 pub(crate) fn spawn(name: &CStr, work: impl FnOnce(UnixStream)) -> io::Result<(Pid, UnixStream)> {
+    spawn_with(name, &[], work)
+}
+
+/// As [`spawn`], but the descriptors in `kept` stay open too.
+pub(crate) fn spawn_with(
+    name: &CStr,
+    kept: &[BorrowedFd<'_>],
+    work: impl FnOnce(UnixStream),
+) -> io::Result<(Pid, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
+    let kept: Vec<i32> = kept.iter().map(AsRawFd::as_raw_fd).chain([theirs.as_raw_fd()]).collect();
     let pid = fork(|| {
         // An inherited pipe would never give its reader an end, and a directory would pin its mount.
-        close_all_but(theirs.as_raw_fd());
+        close_all_but(&kept);
         let _ = rustix::process::chdir(c"/");
         rename(name);
         work(theirs);
@@ -39,11 +49,11 @@ pub(crate) fn reap(pid: Pid) {
     let _ = rustix::io::retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty()));
 }
 
-fn close_all_but(kept: i32) {
+fn close_all_but(kept: &[i32]) {
     let Ok(entries) = std::fs::read_dir("/proc/self/fd") else { return };
     let open: Vec<i32> =
         entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor != kept) {
+    for descriptor in open.into_iter().filter(|descriptor| !kept.contains(descriptor)) {
         // SAFETY: their owners are in frames that this process never returns to.
         unsafe { libc::close(descriptor) };
     }

@@ -3,6 +3,7 @@
 //! This crate is internal to iocause: its items may change in any release.
 
 pub mod environment;
+pub mod lab;
 pub mod scratch;
 
 mod helper_process;

@@ -1,0 +1,194 @@
+//! Runs every cell once a round, in a shuffled order, and decides when there are enough rounds.
+//!
+//! Whatever slows the machine for a while then falls on all cells alike, and cancels in the ratio of
+//! two trials from the same round.
+
+use iocause_core::Estimate;
+use iocause_core::method::{ENOUGH_ROUNDS, Method, Stop, TIGHT_MARGIN};
+use iocause_core::stats;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+/// Ends a noisy experiment whose trials are too short to use up its budget.
+const MAX_OPEN_ROUNDS: u32 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    Rounds(u32),
+    /// Until the intervals are tight, or the next round would end after `budget`. The budget does
+    /// not cut `least_rounds` short.
+    UntilTight {
+        budget: Duration,
+        least_rounds: u32,
+    },
+}
+
+/// An experiment under way. Ask for the [`Rounds::next_cell`], run it, and [`Rounds::record`] its time.
+#[derive(Debug)]
+pub struct Rounds {
+    length: Length,
+    method: Method,
+    random: Xoshiro256PlusPlus,
+    /// The cells that this round has yet to run, last first.
+    waiting: Vec<usize>,
+    seconds: Vec<Vec<f64>>,
+    was_tight: bool,
+    started: Instant,
+}
+
+impl Rounds {
+    pub fn new(cells: usize, length: Length) -> Self {
+        Self::seeded(cells, length, RandomState::new().hash_one(0) as u32)
+    }
+
+    pub fn seeded(cells: usize, length: Length, order_seed: u32) -> Self {
+        let budget_seconds = match length {
+            Length::Rounds(_) => None,
+            Length::UntilTight { budget, .. } => Some(budget.as_secs_f64()),
+        };
+        Self {
+            length,
+            method: Method { rounds: 0, stop: Stop::Unfinished, budget_seconds, order_seed },
+            random: Xoshiro256PlusPlus::seed_from_u64(order_seed.into()),
+            waiting: Vec::new(),
+            seconds: vec![Vec::new(); cells],
+            was_tight: false,
+            started: Instant::now(),
+        }
+    }
+
+    /// Runs all the rounds. `trial` is given a cell, and returns the seconds that it took.
+    pub fn run<E>(mut self, mut trial: impl FnMut(usize) -> Result<f64, E>) -> Result<Self, E> {
+        while let Some(cell) = self.next_cell() {
+            self.record(trial(cell)?);
+        }
+        Ok(self)
+    }
+
+    /// The cell to run now, or `None` when the experiment is over.
+    pub fn next_cell(&mut self) -> Option<usize> {
+        if self.waiting.is_empty() && self.method.stop == Stop::Unfinished {
+            self.waiting.extend(0..self.seconds.len());
+            self.waiting.shuffle(&mut self.random);
+        }
+        self.waiting.last().copied()
+    }
+
+    /// Notes the time of the cell that [`Self::next_cell`] gave.
+    pub fn record(&mut self, seconds: f64) {
+        let cell = self.waiting.pop().expect("a trial is recorded after next_cell");
+        self.seconds[cell].push(seconds);
+        if self.waiting.is_empty() {
+            self.method.rounds += 1;
+            self.method.stop = self.judge();
+        }
+    }
+
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// A cell's times, one for each round.
+    pub fn seconds(&self, cell: usize) -> &[f64] {
+        &self.seconds[cell]
+    }
+
+    /// How many times longer `cell` took than `baseline`, paired by round.
+    pub fn ratio(&self, cell: usize, baseline: usize) -> Option<Estimate> {
+        stats::paired_ratio(self.seconds(cell), self.seconds(baseline))
+    }
+
+    fn judge(&mut self) -> Stop {
+        let rounds = self.method.rounds;
+        let (budget, least_rounds) = match self.length {
+            Length::Rounds(wanted) if rounds >= wanted => return Stop::Requested,
+            Length::Rounds(_) => return Stop::Unfinished,
+            Length::UntilTight { budget, least_rounds } => (budget, least_rounds),
+        };
+        // Stopping at the first tight interval would favour runs whose spread is small by luck.
+        let is_tight = rounds >= ENOUGH_ROUNDS && self.is_tight();
+        let has_stayed_tight = std::mem::replace(&mut self.was_tight, is_tight) && is_tight;
+        let elapsed = self.started.elapsed();
+        if has_stayed_tight {
+            Stop::Tight
+        } else if rounds >= least_rounds && elapsed + elapsed / rounds > budget {
+            Stop::Budget
+        } else if rounds >= MAX_OPEN_ROUNDS {
+            Stop::RoundLimit
+        } else {
+            Stop::Unfinished
+        }
+    }
+
+    fn is_tight(&self) -> bool {
+        let is_tight = |estimate: Option<Estimate>| {
+            estimate
+                .and_then(|estimate| estimate.margin())
+                .is_some_and(|margin| margin <= TIGHT_MARGIN)
+        };
+        match self.seconds.as_slice() {
+            [only] => is_tight(stats::mean(only)),
+            cells => (1..cells.len()).all(|cell| is_tight(self.ratio(cell, 0))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::Rng;
+    use std::collections::BTreeSet;
+    use std::convert::Infallible;
+
+    const OPEN: Length = Length::UntilTight { budget: Duration::MAX, least_rounds: 1 };
+
+    fn simulate(rounds: Rounds, mut seconds: impl FnMut(usize) -> f64) -> Rounds {
+        let Ok(rounds) = rounds.run(|cell| Ok::<_, Infallible>(seconds(cell)));
+        rounds
+    }
+
+    #[test]
+    fn each_round_runs_every_cell_once_in_a_new_order() {
+        let mut order = Vec::new();
+        let rounds = simulate(Rounds::seeded(6, Length::Rounds(8), 1), |cell| {
+            order.push(cell);
+            1.0
+        });
+        assert_eq!((rounds.method().rounds, rounds.method().stop), (8, Stop::Requested));
+        assert!(order.chunks(6).all(|round| round.iter().collect::<BTreeSet<_>>().len() == 6));
+        assert!(order.chunks(6).collect::<BTreeSet<_>>().len() >= 7);
+    }
+
+    #[test]
+    fn it_says_why_it_stopped() {
+        let steady = simulate(Rounds::new(2, OPEN), |cell| 1.0 + cell as f64).method();
+        assert_eq!((steady.rounds, steady.stop), (ENOUGH_ROUNDS + 1, Stop::Tight));
+
+        let mut noisy = [1.0, 9.0].into_iter().cycle();
+        let endless = simulate(Rounds::new(1, OPEN), |_| noisy.next().unwrap()).method();
+        assert_eq!((endless.rounds, endless.stop), (MAX_OPEN_ROUNDS, Stop::RoundLimit));
+
+        let hurried = Length::UntilTight { budget: Duration::ZERO, least_rounds: 3 };
+        let hurried = simulate(Rounds::new(1, hurried), |_| 1.0).method();
+        assert_eq!((hurried.rounds, hurried.stop), (3, Stop::Budget));
+    }
+
+    #[test]
+    fn stopping_early_rarely_invents_a_difference_even_as_the_machine_slows() {
+        const EXPERIMENTS: u32 = 400;
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
+        let false_alarms = (0..EXPERIMENTS).filter(|seed| {
+            let mut machine = 1.0;
+            let rounds = simulate(Rounds::seeded(2, OPEN, *seed), |_| {
+                machine *= 1.02;
+                machine * random.random_range(0.92..1.08)
+            });
+            rounds.ratio(1, 0).unwrap().is_significant()
+        });
+        let share = false_alarms.count() as f64 / f64::from(EXPERIMENTS);
+        assert!(share <= 0.08, "{share}");
+    }
+}

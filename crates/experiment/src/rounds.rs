@@ -4,7 +4,7 @@
 //! two trials from the same round.
 
 use iocause_core::Estimate;
-use iocause_core::method::{ENOUGH_ROUNDS, Method, Stop, TIGHT_MARGIN};
+use iocause_core::method::{Method, Stop, TIGHT_MARGIN};
 use iocause_core::stats;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -12,8 +12,11 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+/// Intervals are judged only after these rounds. Stopping at the first tight one would favour runs
+/// whose spread is small by luck, and nearly double the false alarms.
+const CHECKPOINTS: [u32; 4] = [10, 20, 40, MAX_OPEN_ROUNDS];
 /// Ends a noisy experiment whose trials are too short to use up its budget.
-const MAX_OPEN_ROUNDS: u32 = 100;
+const MAX_OPEN_ROUNDS: u32 = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Length {
@@ -32,10 +35,10 @@ pub struct Rounds {
     length: Length,
     method: Method,
     random: Xoshiro256PlusPlus,
+    order: Vec<usize>,
     /// The cells that this round has yet to run, last first.
     waiting: Vec<usize>,
     seconds: Vec<Vec<f64>>,
-    was_tight: bool,
     started: Instant,
 }
 
@@ -53,9 +56,9 @@ impl Rounds {
             length,
             method: Method { rounds: 0, stop: Stop::Unfinished, budget_seconds, order_seed },
             random: Xoshiro256PlusPlus::seed_from_u64(order_seed.into()),
+            order: (0..cells).collect(),
             waiting: Vec::new(),
             seconds: vec![Vec::new(); cells],
-            was_tight: false,
             started: Instant::now(),
         }
     }
@@ -71,8 +74,13 @@ impl Rounds {
     /// The cell to run now, or `None` when the experiment is over.
     pub fn next_cell(&mut self) -> Option<usize> {
         if self.waiting.is_empty() && self.method.stop == Stop::Unfinished {
-            self.waiting.extend(0..self.seconds.len());
-            self.waiting.shuffle(&mut self.random);
+            // Every second round mirrors the last, so that no cell is early more often by chance.
+            if self.method.rounds.is_multiple_of(2) {
+                self.order.shuffle(&mut self.random);
+            } else {
+                self.order.reverse();
+            }
+            self.waiting.clone_from(&self.order);
         }
         self.waiting.last().copied()
     }
@@ -101,18 +109,15 @@ impl Rounds {
         stats::paired_ratio(self.seconds(cell), self.seconds(baseline))
     }
 
-    fn judge(&mut self) -> Stop {
+    fn judge(&self) -> Stop {
         let rounds = self.method.rounds;
         let (budget, least_rounds) = match self.length {
             Length::Rounds(wanted) if rounds >= wanted => return Stop::Requested,
             Length::Rounds(_) => return Stop::Unfinished,
             Length::UntilTight { budget, least_rounds } => (budget, least_rounds),
         };
-        // Stopping at the first tight interval would favour runs whose spread is small by luck.
-        let is_tight = rounds >= ENOUGH_ROUNDS && self.is_tight();
-        let has_stayed_tight = std::mem::replace(&mut self.was_tight, is_tight) && is_tight;
         let elapsed = self.started.elapsed();
-        if has_stayed_tight {
+        if CHECKPOINTS.contains(&rounds) && self.is_tight() {
             Stop::Tight
         } else if rounds >= least_rounds && elapsed + elapsed / rounds > budget {
             Stop::Budget
@@ -165,7 +170,7 @@ mod tests {
     #[test]
     fn it_says_why_it_stopped() {
         let steady = simulate(Rounds::new(2, OPEN), |cell| 1.0 + cell as f64).method();
-        assert_eq!((steady.rounds, steady.stop), (ENOUGH_ROUNDS + 1, Stop::Tight));
+        assert_eq!((steady.rounds, steady.stop), (CHECKPOINTS[0], Stop::Tight));
 
         let mut noisy = [1.0, 9.0].into_iter().cycle();
         let endless = simulate(Rounds::new(1, OPEN), |_| noisy.next().unwrap()).method();
@@ -189,6 +194,6 @@ mod tests {
             rounds.ratio(1, 0).unwrap().is_significant()
         });
         let share = false_alarms.count() as f64 / f64::from(EXPERIMENTS);
-        assert!(share <= 0.08, "{share}");
+        assert!(share <= 0.07, "{share}");
     }
 }

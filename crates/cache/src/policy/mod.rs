@@ -9,6 +9,8 @@
 mod block_size;
 mod flush_behind;
 mod gather;
+mod lru_map;
+pub mod planner;
 mod read_ahead;
 mod stream;
 mod validity;
@@ -16,6 +18,7 @@ mod validity;
 pub use block_size::BlockSize;
 pub use flush_behind::FlushBehind;
 pub use gather::{Gather, Gathered};
+pub use lru_map::LruMap;
 pub use read_ahead::{ReadAhead, Window};
 pub use stream::Pattern;
 pub use validity::Validity;

@@ -8,6 +8,7 @@
 //! - Calls are on regular files, directories and block devices, never on pipes, sockets or terminals.
 
 use crate::op::{FileId, Op, OpenFlags};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// A thread, by its id.
@@ -84,9 +85,22 @@ impl FileInfo {
             block_bytes: None,
         }
     }
+
+    /// Adds what a later description knows. What was known first stays.
+    pub fn learn(&mut self, later: &FileInfo) {
+        if later.kind != FileKind::Data {
+            self.kind = later.kind;
+        }
+        self.inode = self.inode.or(later.inode);
+        self.size_bytes = self.size_bytes.or(later.size_bytes);
+        self.allocated_bytes = self.allocated_bytes.or(later.allocated_bytes);
+        self.cached_bytes = self.cached_bytes.or(later.cached_bytes);
+        self.block_bytes = self.block_bytes.or(later.block_bytes);
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum FileKind {
     /// A regular file on a local device, or one of which no more is known.
     Data,

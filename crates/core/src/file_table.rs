@@ -32,6 +32,17 @@ impl<K: Hash + Eq, V> RecentMap<K, V> {
         self.young.get_mut(key)
     }
 
+    pub fn get_or_default(&mut self, key: K) -> &mut V
+    where
+        K: Copy,
+        V: Default,
+    {
+        if self.get(&key).is_none() {
+            self.insert(key, V::default());
+        }
+        self.young.entry(key).or_default()
+    }
+
     pub fn insert(&mut self, key: K, value: V) {
         self.old.remove(&key);
         if self.young.len() >= self.generation_len {

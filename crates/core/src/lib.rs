@@ -8,7 +8,9 @@
 
 #![forbid(unsafe_code)]
 
+mod causes;
 pub mod counts;
+pub mod diagnosis;
 pub mod disk;
 pub mod document;
 pub mod environment;
@@ -20,6 +22,7 @@ pub mod finding;
 pub mod lab_spec;
 pub mod method;
 pub mod op;
+pub mod profile;
 pub mod stats;
 pub mod text;
 pub mod trial;

@@ -1,0 +1,22 @@
+//! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
+
+mod pair;
+
+/// A benchmark prints its own figures.
+const BENCHMARKS: &[(&str, fn())] = &[];
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted =
+        |name: &str| wanted.is_empty() || wanted.iter().any(|word| name.starts_with(word));
+    if !BENCHMARKS.iter().any(|(name, _)| is_wanted(name)) {
+        let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+        eprintln!("No benchmark has such a name. They are: {}", names.join(", "));
+        std::process::exit(2);
+    }
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| is_wanted(name)) {
+        println!("\n== {name}");
+        run();
+    }
+}

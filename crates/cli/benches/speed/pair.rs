@@ -1,0 +1,49 @@
+//! Measures things side by side, so that a drift in the machine's speed cancels out.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+pub fn iocause(dir: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_iocause"));
+    command.current_dir(dir);
+    command
+}
+
+/// The seconds that a command takes from start to exit. It must succeed.
+pub fn seconds(command: &mut Command) -> f64 {
+    let start = Instant::now();
+    iocause_testkit::succeed(command.stdin(Stdio::null()).stdout(Stdio::null()));
+    start.elapsed().as_secs_f64()
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+/// A name, and a function that sets one run up and returns its figure.
+pub type Side<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
+
+/// Runs every side once in each round, rotating their order. Prints each side's median figure, and
+/// the median and range of its ratio to the first side in the same round.
+pub fn compare(title: &str, unit: &str, rounds: usize, sides: &mut [Side<'_>]) {
+    let mut figures: Vec<Vec<f64>> = vec![Vec::new(); sides.len()];
+    for round in 0..rounds {
+        for turn in 0..sides.len() {
+            let side = (round + turn) % sides.len();
+            figures[side].push((sides[side].1)());
+        }
+    }
+    println!("{title} ({rounds} rounds)");
+    for ((name, _), own) in sides.iter().zip(&figures) {
+        let ratios: Vec<f64> =
+            own.iter().zip(&figures[0]).map(|(own, first)| own / first).collect();
+        let low = ratios.iter().copied().fold(f64::INFINITY, f64::min);
+        let high = ratios.iter().copied().fold(0.0, f64::max);
+        let (figure, ratio) = (median(own.clone()), median(ratios));
+        println!(
+            "  {name:<32} {figure:>12.4} {unit:<4} {ratio:>7.3} times ({low:.2} to {high:.2})"
+        );
+    }
+}

@@ -4,7 +4,7 @@ use crate::CachedFile;
 use crate::arena::Arena;
 use crate::file::Writes;
 use crate::policy::BlockSize;
-use crate::policy::planner::{Backing, Planner};
+use crate::policy::planner::{Backing, DEFAULT_BUDGET_BYTES, Planner};
 use crate::shared::Shared;
 use crate::store::{FileStore, Store};
 use rustix::fs::{FileType, OFlags};
@@ -32,7 +32,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { is_direct: false, budget_bytes: 64 << 20, max_dirty_age: Duration::from_secs(30) }
+        Self {
+            is_direct: false,
+            budget_bytes: DEFAULT_BUDGET_BYTES,
+            max_dirty_age: Duration::from_secs(30),
+        }
     }
 }
 

@@ -250,7 +250,7 @@ impl Shared {
                 let buffers = memory.map(|bytes| IoSlice::new(unsafe { bytes.as_ref() }));
                 let mut buffers: Vec<_> = buffers.collect();
                 drop(state);
-                transfer::write_back(&*self.store, job, &mut buffers, self.block)?;
+                transfer::write_back(&*self.store, job, &mut buffers)?;
                 if push != Push::Leave {
                     // The next sync or close reports a failure.
                     let _ =

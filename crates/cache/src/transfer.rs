@@ -1,6 +1,5 @@
 //! Carries out a job, through short transfers and interruptions.
 
-use crate::policy::BlockSize;
 use crate::policy::planner::Job;
 use crate::store::Store;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
@@ -12,9 +11,7 @@ pub(crate) fn fetch(
     mut buffers: &mut [IoSliceMut<'_>],
     stored_bytes: u64,
 ) -> io::Result<()> {
-    if job.runs().nth(1).is_some() {
-        job.runs().for_each(|(range, _)| store.will_need(range));
-    }
+    job.advice().for_each(|range| store.will_need(range));
     for (range, pieces) in job.runs() {
         let mut run;
         (run, buffers) = buffers.split_at_mut(pieces.len());
@@ -41,14 +38,8 @@ pub(crate) fn write_back(
     store: &dyn Store,
     job: &Job,
     mut buffers: &mut [IoSlice<'_>],
-    block: BlockSize,
 ) -> io::Result<()> {
-    // The kernel would read each partial block as it came to it, one wait after another.
-    let edges = || job.runs().flat_map(|(range, _)| [range.start, range.end]);
-    let cuts = || edges().filter(|edge| block.round_down(*edge) != *edge);
-    if cuts().nth(2).is_some() {
-        cuts().for_each(|cut| store.will_need(block.round_down(cut)..block.round_up(cut)));
-    }
+    job.advice().for_each(|range| store.will_need(range));
     for (range, pieces) in job.runs() {
         let mut run;
         (run, buffers) = buffers.split_at_mut(pieces.len());

@@ -21,6 +21,7 @@ pub mod file_table;
 pub mod finding;
 pub mod lab_spec;
 pub mod method;
+pub mod model;
 pub mod op;
 pub mod profile;
 pub mod stats;

@@ -50,6 +50,25 @@ impl Job {
         self.pieces.chunk_by(adjoin).map(|run| (self.hull(run), run))
     }
 
+    /// What a buffered backing file should be told to start reading first. It would otherwise
+    /// read each run, or each partial block, only as it came to it: one wait after another.
+    pub fn advice(&self) -> impl Iterator<Item = Range<u64>> {
+        let is_fetch = matches!(self.kind, JobKind::Fetch { .. });
+        let is_scattered = self.runs().nth(1).is_some();
+        let runs = self.runs().filter(move |_| is_scattered).map(|(range, _)| range);
+        runs.filter(move |run| is_fetch || self.block.cuts(run))
+            .flat_map(move |run| {
+                let last_byte = run.end - 1;
+                let edge = |byte| self.block.round_down(byte)..self.block.round_up(byte + 1);
+                let (first, last) = (edge(run.start), edge(last_byte));
+                if is_fetch || first == last {
+                    return [Some(first.start..last.end), None];
+                }
+                [(first.start != run.start).then_some(first), (last.end != run.end).then_some(last)]
+            })
+            .flatten()
+    }
+
     /// Whether the job was a guess, so that its failure is not the failure of whoever ran it.
     pub fn is_queued_work(&self) -> bool {
         self.is_queued_work

@@ -2,6 +2,8 @@
 
 use crate::policy::BlockSize;
 
+pub const DEFAULT_BUDGET_BYTES: usize = 64 << 20;
+
 /// A block's entries in the table, the dirty set and a job, with the slack of growing containers.
 const BOOKKEEPING_BYTES: u64 = 256;
 /// One to fetch into, and enough besides for a write that straddles a boundary.

@@ -13,6 +13,7 @@ mod schedule;
 mod write_back;
 
 pub use job::{Frame, Job, JobKind, Memory, Piece, Push, Stall};
+pub use limits::DEFAULT_BUDGET_BYTES;
 
 use super::lru_map::{LruMap, Place};
 use super::{BlockSize, Validity};
@@ -100,10 +101,6 @@ impl<M: Memory> Planner<M> {
 
     pub fn file_bytes(&self) -> u64 {
         self.file_bytes
-    }
-
-    pub fn cached_blocks(&self) -> usize {
-        self.blocks.len()
     }
 
     pub fn has_running_job(&self) -> bool {

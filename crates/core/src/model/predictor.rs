@@ -205,7 +205,7 @@ mod tests {
     }
 
     fn any_op() -> impl Strategy<Value = Op> {
-        let far = prop::sample::select(vec![i64::MAX as u64 - 5000, i64::MAX as u64, u64::MAX]);
+        let far = prop::sample::select(vec![WHOLE_FILE.end - 5000, i64::MAX as u64, u64::MAX]);
         let offset = prop_oneof![4 => 0..50_000u64, 1 => far];
         (0..10u8, 0..3u32, offset, 0..20_000u64).prop_map(|(kind, file, offset, len)| {
             let file = FileId(file);

@@ -17,7 +17,8 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-pub const WHOLE_FILE: Range<u64> = 0..i64::MAX as u64;
+/// It ends on a boundary of any block, and far below overflow.
+pub const WHOLE_FILE: Range<u64> = 0..1 << 62;
 
 const BSD_CLUSTER_BYTES: u64 = 64 * KIB;
 const LINUX_REQUEST_BYTES: u64 = MIB;

@@ -1,5 +1,6 @@
 //! The classic cases, as workloads with a name.
 
+mod bonnie;
 mod net_receive;
 mod overwrite;
 mod payload;
@@ -37,6 +38,11 @@ pub const ALL: &[Builtin] = &[
         name: "net-receive",
         summary: "overwrite files with data as it arrives from a socket or a pipe",
         define: net_receive::define,
+    },
+    Builtin {
+        name: "bonnie",
+        summary: "write, rewrite, read and seek in one large file, then make many small ones",
+        define: bonnie::define,
     },
 ];
 

@@ -6,9 +6,11 @@ pub mod environment;
 pub mod lab;
 pub mod scratch;
 
+mod engine;
 mod helper_process;
 pub mod interrupt;
 pub mod launch;
 pub mod page_cache;
 mod signals;
+pub mod trial;
 pub mod watch;

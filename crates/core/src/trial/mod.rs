@@ -18,6 +18,8 @@ pub struct Trial {
     #[serde(flatten)]
     pub counts: Counts,
     pub device_source: Option<DeviceSource>,
+    /// All that the device read and wrote meanwhile, for any program, less known metadata of ours.
+    pub whole_device_bytes: Option<u64>,
     /// Read and written together.
     pub bytes_per_second: Option<f64>,
     pub read_latency: Option<Latency>,

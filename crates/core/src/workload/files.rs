@@ -20,16 +20,7 @@ impl FileSpec {
     }
 
     pub fn space_bytes(&self) -> u64 {
-        let at_start = match &self.start {
-            Start::File { size_bytes, contents: Contents::Written | Contents::Allocated } => {
-                *size_bytes
-            }
-            Start::File { contents: Contents::Extents(extents), .. } => {
-                extents.iter().map(|extent| extent.end.saturating_sub(extent.start)).sum()
-            }
-            _ => 0,
-        };
-        at_start.max(self.grows_to_bytes)
+        self.start.space_bytes().max(self.grows_to_bytes)
     }
 }
 
@@ -39,7 +30,8 @@ pub enum Place {
     /// unless the workload declares them as [`Start::Absent`].
     Scratch(PathBuf),
     /// A file or block device that the user named. One that exists keeps its contents, and is
-    /// only lengthened if it is shorter than its [`Start`].
+    /// only lengthened if it is shorter than its [`Start`]. With [`Start::Directory`] it must
+    /// exist, and a private directory inside it stands for it, so that nothing in it is harmed.
     Named {
         path: PathBuf,
         /// Without this, every op that would change it is refused.
@@ -69,6 +61,18 @@ pub enum Start {
 }
 
 impl Start {
+    pub fn space_bytes(&self) -> u64 {
+        match self {
+            Start::File { size_bytes, contents: Contents::Written | Contents::Allocated } => {
+                *size_bytes
+            }
+            Start::File { contents: Contents::Extents(extents), .. } => {
+                extents.iter().map(|extent| extent.end.saturating_sub(extent.start)).sum()
+            }
+            _ => 0,
+        }
+    }
+
     pub fn written(size_bytes: u64) -> Self {
         Start::File { size_bytes, contents: Contents::Written }
     }

@@ -18,7 +18,7 @@ pub use params::{ParamError, Params, did_you_mean};
 pub use settings::{Layer, Settings};
 pub use steady_state::{Metric, SteadyState, SteadyStateResult, Tolerance};
 pub use stream::{Notice, OpStream, Step, Steps};
-pub use worker::{EngineKind, Feed, FeedKind, Measuring, Pacing, Queue, Rate, Worker};
+pub use worker::{EngineKind, Feed, FeedKind, Measuring, Pacing, Queue, Rate, Ring, Worker};
 
 use crate::FileId;
 
@@ -71,6 +71,12 @@ impl Workload {
             0 => worker.stream(),
             window_bytes => Box::new(flush_behind::FlushBehind::new(worker.stream(), window_bytes)),
         }
+    }
+
+    /// Whether any worker has an engine other than `null`.
+    pub fn touches_files(&self) -> bool {
+        let mut workers = self.setup.iter().chain(&self.phases).flat_map(|phase| &phase.workers);
+        workers.any(|worker| worker.engine != EngineKind::Null)
     }
 
     /// The most space that all the files take at once.

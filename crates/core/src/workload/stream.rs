@@ -7,11 +7,11 @@ use std::path::PathBuf;
 pub enum Step {
     /// Each worker has its own descriptors, one for each file. Opening an open file replaces its
     /// descriptor, closing a closed one does nothing, and I/O on a closed one opens it first.
-    /// Any op but a read, a write or a sync first waits for the worker's I/O in flight.
+    /// Any step but a read or a write first waits for the worker's I/O in flight.
     Do(Op),
     /// Wait for the I/O in flight.
     Drain,
-    /// Wait for the I/O in flight, then sleep.
+    /// Sleep.
     Pause { ns: u64 },
     /// Sleep until this long after the worker began, if that is still ahead.
     Until { ns: u64 },

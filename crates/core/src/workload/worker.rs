@@ -14,6 +14,7 @@ pub struct Worker {
     pub expected_bytes: Option<u64>,
     pub engine: EngineKind,
     pub queue: Queue,
+    pub ring: Ring,
     pub pacing: Pacing,
     pub measuring: Measuring,
     pub feed: Option<Feed>,
@@ -36,6 +37,7 @@ impl Worker {
             expected_bytes: None,
             engine: EngineKind::Psync,
             queue: Queue::default(),
+            ring: Ring::default(),
             pacing: Pacing::default(),
             measuring: Measuring::default(),
             feed: None,
@@ -51,6 +53,11 @@ impl Worker {
         make_steps: impl Fn() -> I + Send + Sync + 'static,
     ) -> Self {
         Self::new(name, max_io_bytes, move || Steps(make_steps()))
+    }
+
+    /// The most requests that it has in flight.
+    pub fn depth(&self) -> u32 {
+        if self.engine.queues() { self.queue.depth.max(1) } else { 1 }
     }
 
     /// Its own steps. To run it, use [`Workload::stream`](super::Workload::stream).
@@ -133,6 +140,17 @@ impl Default for Queue {
     fn default() -> Self {
         Self::of_depth(1)
     }
+}
+
+/// The options of the `io_uring` engine.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Ring {
+    pub fixed_buffers: bool,
+    pub registered_files: bool,
+    /// A kernel thread polls for requests.
+    pub kernel_submits: bool,
+    /// Completions are polled for. It needs direct I/O, and a device with polled queues.
+    pub polls_device: bool,
 }
 
 /// When a worker starts and stops, and how fast it goes.

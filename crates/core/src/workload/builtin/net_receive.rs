@@ -72,6 +72,7 @@ enum Stage {
     Receive,
     Write { len: u64 },
     Close,
+    AwaitEnd,
     Done,
 }
 
@@ -94,7 +95,8 @@ impl OpStream for Receiver {
                 self.written_bytes += len;
                 (Step::Do(Op::Write { file, offset, len }), Stage::Receive)
             }
-            Stage::Close => (Step::Do(Op::Close { file }), Stage::Done),
+            Stage::Close => (Step::Do(Op::Close { file }), Stage::AwaitEnd),
+            Stage::AwaitEnd => (Step::Receive { max_len: 1 }, Stage::Done),
             Stage::Done => return None,
         };
         self.stage = stage;
@@ -102,9 +104,13 @@ impl OpStream for Receiver {
     }
 
     fn received(&mut self, data: &[u8]) -> Result<(), String> {
-        if data.is_empty() {
-            let [got, wanted] = [self.payload.position(), self.feed.total_bytes].map(show_count);
-            return Err(format!("the sender stopped after {got} of {wanted} bytes"));
+        let (got, wanted) = (self.payload.position(), self.feed.total_bytes);
+        let problem = |what: &str| Err(format!("the sender {what} {} bytes", show_count(wanted)));
+        match (data.is_empty(), got == wanted) {
+            (true, true) => return Ok(()),
+            (true, false) => return problem(&format!("stopped after {} of", show_count(got))),
+            (false, true) => return problem("sent more than the expected"),
+            (false, false) => {}
         }
         self.stage = Stage::Write { len: data.len() as u64 };
         self.payload.verify(data).map_err(|position| {

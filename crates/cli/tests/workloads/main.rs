@@ -1,0 +1,5 @@
+//! Workloads on the real kernel: the engines, the trial runner, the built-ins, `send` and `receive`.
+
+mod engines;
+mod pacing;
+mod support;

@@ -1,0 +1,50 @@
+use iocause_core::trial::Trial;
+use iocause_core::workload::{
+    CacheState, FileSpec, Phase, Place, Settings, Start, Step, Worker, Workload,
+};
+use iocause_core::{FileId, Op};
+use iocause_linux::trial::{self, Observe, Overwrite, TrialOptions};
+use std::path::Path;
+
+pub const FILE: FileId = FileId(0);
+pub const BLOCK: u64 = 4096;
+
+pub fn workload(file: FileSpec, workers: Vec<Worker>) -> Workload {
+    let mut workload = Workload::new("test", Settings::default());
+    workload.add_file(file);
+    workload.phases.push(Phase::new("only", workers));
+    workload
+}
+
+pub fn named(path: &Path, is_written: bool) -> FileSpec {
+    let place = Place::Named { path: path.to_owned(), is_written, keep: false };
+    FileSpec { place, start: Start::Absent, cache: CacheState::Untouched, grows_to_bytes: 0 }
+}
+
+pub fn worker_of(ops: impl IntoIterator<Item = Op>) -> Worker {
+    let ops: Vec<Op> = ops.into_iter().collect();
+    Worker::of_steps("worker", 16 * BLOCK, move || ops.clone().into_iter().map(Step::Do))
+}
+
+pub fn read(block: u64) -> Op {
+    Op::Read { file: FILE, offset: block * BLOCK, len: BLOCK }
+}
+
+pub fn write(block: u64) -> Op {
+    Op::Write { file: FILE, offset: block * BLOCK, len: BLOCK }
+}
+
+pub fn options(dir: &Path, overwrite: Overwrite) -> TrialOptions<'_> {
+    TrialOptions { overwrite, observe: Observe::Nothing, ..TrialOptions::new(dir) }
+}
+
+/// A trial that may be `stopped`.
+pub fn attempt(workload: &Workload, dir: &Path) -> Trial {
+    trial::run(workload, &options(dir, Overwrite::RegularFiles)).expect("the trial starts")
+}
+
+pub fn complete(workload: &Workload, dir: &Path) -> Trial {
+    let trial = attempt(workload, dir);
+    assert_eq!(trial.stopped, None);
+    trial
+}

@@ -1,0 +1,68 @@
+//! `sync`, `psync` and `pvsync`: one blocking call for each request.
+
+use super::{Engine, Location, Queued, Request, calls};
+use iocause_core::event::Direction;
+use iocause_core::op::{FileId, Op, OpenFlags};
+use rustix::fs::{SeekFrom, seek};
+use rustix::io::{self, IoSlice, IoSliceMut, Result, retry_on_intr};
+use std::os::fd::OwnedFd;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Blocking {
+    Cursor,
+    Positional,
+    PositionalVectored,
+}
+
+pub struct File {
+    fd: OwnedFd,
+    /// `None` after an append, which leaves the cursor wherever the file then ended.
+    cursor: Option<u64>,
+    appends: bool,
+}
+
+impl File {
+    fn transfer_at_cursor(&mut self, request: Request, bytes: &mut [u8]) -> Result<usize> {
+        let appends = self.appends && request.direction == Direction::Write;
+        if self.cursor.take() != Some(request.offset) && !appends {
+            seek(&self.fd, SeekFrom::Start(request.offset))?;
+        }
+        let moved_bytes = match request.direction {
+            Direction::Read => io::read(&self.fd, bytes),
+            Direction::Write => io::write(&self.fd, bytes),
+        }?;
+        self.cursor = (!appends).then_some(request.offset + moved_bytes as u64);
+        Ok(moved_bytes)
+    }
+}
+
+impl Engine for Blocking {
+    type File = File;
+
+    fn open(&mut self, _: FileId, location: Location, flags: OpenFlags) -> Result<File> {
+        let appends = flags.contains(OpenFlags::APPEND);
+        Ok(File { fd: calls::open(location, flags)?, cursor: Some(0), appends })
+    }
+
+    fn control(&mut self, file: &mut File, op: Op) -> Result<()> {
+        calls::control(&file.fd, op)
+    }
+
+    #[inline]
+    unsafe fn queue(&mut self, file: &mut File, request: Request) -> Queued {
+        // SAFETY: the caller vouches for the buffer, and the request ends with this call.
+        let bytes = unsafe { request.bytes() };
+        let offset = request.offset;
+        Queued::Done(retry_on_intr(|| match (*self, request.direction) {
+            (Self::Cursor, _) => file.transfer_at_cursor(request, bytes),
+            (Self::Positional, Direction::Read) => io::pread(&file.fd, &mut *bytes, offset),
+            (Self::Positional, Direction::Write) => io::pwrite(&file.fd, bytes, offset),
+            (Self::PositionalVectored, Direction::Read) => {
+                io::preadv(&file.fd, &mut [IoSliceMut::new(bytes)], offset)
+            }
+            (Self::PositionalVectored, Direction::Write) => {
+                io::pwritev(&file.fd, &[IoSlice::new(bytes)], offset)
+            }
+        }))
+    }
+}

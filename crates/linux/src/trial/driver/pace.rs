@@ -1,0 +1,144 @@
+//! When a worker starts, waits and stops.
+
+use super::{Driver, Flow};
+use crate::engine::Engine;
+use crate::trial::lane::{Mark, NAP, Order};
+use crate::trial::usage::Usage;
+use iocause_core::event::Direction;
+use iocause_core::workload::{Rate, Worker};
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use std::time::Duration;
+
+const NEVER: u64 = u64::MAX;
+
+pub struct Pace {
+    /// The last reading of the clock, which the loop compares with the alarm at no further cost.
+    pub latest_ns: u64,
+    /// The end of the ramp, and then of the runtime.
+    pub alarm_ns: u64,
+    pub began_ns: u64,
+    pub is_ramping: bool,
+    pub obeyed: Order,
+    pub is_rated: bool,
+    /// Whether anything needs the time at which a request completes.
+    pub times_completions: bool,
+    /// When the next read, and the next write, may start.
+    due_ns: [f64; 2],
+    random: Xoshiro256PlusPlus,
+}
+
+impl Pace {
+    pub fn new(worker: &Worker, seed: u64) -> Self {
+        let Worker { pacing, measuring, .. } = worker;
+        // By default a sleep may run 50 µs over, which is longer than many a pause.
+        let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
+        Self {
+            latest_ns: 0,
+            alarm_ns: NEVER,
+            began_ns: 0,
+            is_ramping: false,
+            obeyed: Order::Run,
+            is_rated: pacing.read_rate.or(pacing.write_rate).is_some(),
+            times_completions: measuring.latency
+                || measuring.logs_each_io
+                || measuring.sample_window.is_some()
+                || pacing.runtime.is_some()
+                || !pacing.ramp.is_zero(),
+            due_ns: [0.0; 2],
+            random: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
+    }
+
+    pub fn wind_up(&mut self) {
+        (self.obeyed, self.alarm_ns) = (Order::WindUp, NEVER);
+    }
+}
+
+fn after(start_ns: u64, duration: Duration) -> u64 {
+    start_ns.saturating_add(u64::try_from(duration.as_nanos()).unwrap_or(NEVER))
+}
+
+impl<E: Engine> Driver<'_, E> {
+    pub(super) fn wait_for_turn(&mut self) {
+        let pacing = &self.worker.pacing;
+        for earlier in &pacing.after {
+            self.wait_for(*earlier, Mark::ENDED);
+        }
+        self.sleep_until(after(self.stage.clock.now_ns(), pacing.start_delay));
+        self.meter.paced_ns = 0;
+    }
+
+    pub(super) fn begin(&mut self) {
+        let ramp = self.worker.pacing.ramp;
+        self.pace.is_ramping = !ramp.is_zero();
+        if self.pace.is_ramping {
+            self.restart_clock(Some(ramp));
+        } else {
+            self.begin_measuring();
+        }
+        self.pace.began_ns = self.pace.latest_ns;
+    }
+
+    pub(super) fn begin_measuring(&mut self) {
+        let has_ramped = std::mem::take(&mut self.pace.is_ramping);
+        self.restart_clock(self.worker.pacing.runtime);
+        self.stage.report_measuring(self.lane, has_ramped);
+    }
+
+    fn restart_clock(&mut self, alarm: Option<Duration>) {
+        self.usage = Usage::of_thread();
+        let now_ns = self.stage.clock.now_ns();
+        self.meter.start(now_ns);
+        self.pace.latest_ns = now_ns;
+        self.pace.due_ns = [now_ns as f64; 2];
+        self.pace.alarm_ns = alarm.map_or(NEVER, |alarm| after(now_ns, alarm));
+    }
+
+    /// Waits until the rate allows a request, and books it. Returns when the next may start.
+    #[inline(never)]
+    pub(super) fn keep_to_rate(&mut self, direction: Direction, len: usize) -> Flow<u64> {
+        let pacing = &self.worker.pacing;
+        let rate = if direction == Direction::Read { pacing.read_rate } else { pacing.write_rate };
+        let mut gap_seconds = match rate {
+            Some(Rate::Bytes(bytes)) if bytes > 0 => len as f64 / bytes as f64,
+            Some(Rate::Calls(calls)) if calls > 0 => 1.0 / calls as f64,
+            _ => return Ok(0),
+        };
+        if pacing.is_poisson {
+            gap_seconds *= -(1.0 - self.pace.random.random::<f64>()).ln();
+        }
+        let due_ns = self.pace.due_ns[direction as usize];
+        if due_ns as u64 > self.stage.clock.now_ns() {
+            self.drain()?;
+            self.sleep_until(due_ns as u64);
+        }
+        self.pace.due_ns[direction as usize] = due_ns + gap_seconds * 1e9;
+        Ok(self.pace.due_ns[direction as usize].ceil() as u64)
+    }
+
+    /// Wakes early for the alarm or an order.
+    pub(super) fn sleep_until(&mut self, wake_ns: u64) {
+        let wake_ns = wake_ns.min(self.pace.alarm_ns);
+        self.pause_while(|now_ns| {
+            let left = Duration::from_nanos(wake_ns.saturating_sub(now_ns));
+            std::thread::sleep(left.min(NAP));
+            !left.is_zero()
+        });
+    }
+
+    pub(super) fn wait_for(&mut self, worker: usize, mark: u64) {
+        let Some(other) = self.stage.lanes.get(worker) else { return };
+        if !other.mark.has_reached(mark) {
+            self.pause_while(|_| !other.mark.wait(mark, NAP));
+        }
+    }
+
+    fn pause_while(&mut self, mut nap: impl FnMut(u64) -> bool) {
+        let clock = &self.stage.clock;
+        let start_ns = clock.now_ns();
+        while self.lane.order() <= self.pace.obeyed && nap(clock.now_ns()) {}
+        self.pace.latest_ns = clock.now_ns();
+        self.meter.paced_ns += self.pace.latest_ns.saturating_sub(start_ns);
+    }
+}

@@ -1,0 +1,239 @@
+//! Where a trial's files are. Dropping it removes what the trial made.
+
+use super::{TrialError, TrialOptions, layout, safety};
+use crate::engine::Location;
+use crate::scratch::Scratch;
+use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_core::workload::{FileSpec, OpStream, Place, Start, Workload};
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::fs::{self, File};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub struct Site<'a> {
+    pub workload: &'a Workload,
+    /// The directory that holds the scratch files.
+    home: Option<Private>,
+    /// What stands for each directory that the user named.
+    annexes: FxHashMap<FileId, Private>,
+    /// The user's paths that did not exist before and are not to be kept, parents first.
+    made: Vec<PathBuf>,
+    _device_claims: Vec<OwnedFd>,
+}
+
+struct Private {
+    directory: File,
+    scratch: Scratch,
+}
+
+impl Private {
+    fn create(parent: &Path) -> Result<Self, TrialError> {
+        let scratch = Scratch::create(parent, 0)?;
+        let directory = File::open(scratch.path()).map_err(TrialError::preparing(parent))?;
+        Ok(Self { directory, scratch })
+    }
+}
+
+impl<'a> Site<'a> {
+    /// Checks the run, and puts each file in its starting state, all but the cache.
+    pub fn prepare(workload: &'a Workload, options: &TrialOptions) -> Result<Self, TrialError> {
+        let mut site = Self {
+            workload,
+            home: None,
+            annexes: FxHashMap::default(),
+            made: Vec::new(),
+            _device_claims: safety::check(workload, options)?,
+        };
+        lift_process_limits();
+        if !workload.touches_files() {
+            return Ok(site);
+        }
+        let is_named = |file: &FileSpec| matches!(file.place, Place::Named { .. });
+        let has_only_named_files = !workload.files.is_empty()
+            && workload.undeclared_bytes == 0
+            && workload.files.iter().all(is_named);
+        if !has_only_named_files {
+            site.home = Some(Private::create(options.dir)?);
+        }
+        site.make_directories()?;
+        layout::lay_out(&site, options.progress)?;
+        Ok(site)
+    }
+
+    fn make_directories(&mut self) -> Result<(), TrialError> {
+        let files = &self.workload.files;
+        let absent = files.iter().filter(|file| file.start == Start::Absent);
+        let absent: FxHashSet<&Path> = absent.map(|file| file.place.path()).collect();
+        for (index, file) in files.iter().enumerate() {
+            let is_directory = file.start == Start::Directory;
+            match &file.place {
+                Place::Named { path, .. } if is_directory => {
+                    self.annexes.insert(FileId(index as u32), Private::create(path)?);
+                }
+                Place::Named { path, keep, .. } => self.make_way_for(path, *keep)?,
+                Place::Scratch(path) => {
+                    let wanted = path.ancestors().skip(usize::from(!is_directory));
+                    let is_made_later =
+                        |path: &&Path| path.ancestors().any(|up| absent.contains(up));
+                    let mut wanted = wanted.skip_while(is_made_later);
+                    if let Some(path) = wanted.next().filter(|path| *path != Path::new("")) {
+                        let path = self.home_path().join(path);
+                        fs::create_dir_all(&path).map_err(TrialError::preparing(&path))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the missing parents of a file that the user named.
+    fn make_way_for(&mut self, path: &Path, keep: bool) -> Result<(), TrialError> {
+        let is_missing = |path: &&Path| *path != Path::new("") && path.symlink_metadata().is_err();
+        let missing: Vec<&Path> = path.ancestors().take_while(is_missing).collect();
+        for place in missing.into_iter().rev() {
+            if place != path {
+                fs::create_dir(place).map_err(TrialError::preparing(place))?;
+            }
+            if !keep {
+                self.made.push(place.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn home_path(&self) -> &Path {
+        self.home.as_ref().map_or(Path::new(""), |home| home.scratch.path())
+    }
+
+    pub fn path(&self, file: &FileSpec) -> PathBuf {
+        match &file.place {
+            Place::Scratch(path) => self.home_path().join(path),
+            Place::Named { path, .. } => path.clone(),
+        }
+    }
+
+    /// The directories of our own, in which every file is the workload's.
+    pub fn private_directories(&self) -> impl Iterator<Item = &Path> {
+        self.home.iter().chain(self.annexes.values()).map(|private| private.scratch.path())
+    }
+
+    /// One existing path on each filesystem that the workload uses, and each device that it names.
+    pub fn storage_paths(&self) -> Vec<&Path> {
+        let named = self.workload.files.iter().filter_map(|file| match &file.place {
+            Place::Named { path, .. } if self.workload.touches_files() => {
+                path.ancestors().chain([Path::new(".")]).find(|path| path.exists())
+            }
+            _ => None,
+        });
+        let mut seen = FxHashSet::default();
+        let is_first = |path: &&Path| {
+            fs::metadata(path).is_ok_and(|found| seen.insert((found.dev(), found.rdev())))
+        };
+        self.private_directories().chain(named).filter(is_first).collect()
+    }
+
+    /// Waits for earlier write-back, which would otherwise land in some trials and not in others.
+    pub fn settle(&self) {
+        for path in self.storage_paths() {
+            // An error here is someone else's; one of ours shows when our files are synced.
+            let _ = File::open(path).map(rustix::fs::syncfs);
+        }
+    }
+
+    /// `room` is for building the name of a file that the workload does not declare.
+    pub fn locate<'s>(
+        &'s self,
+        file: FileId,
+        stream: &dyn OpStream,
+        room: &'s mut PathBuf,
+    ) -> Result<Location<'s>, Errno> {
+        let Some(spec) = self.workload.file(file) else {
+            let (private, base) = match stream.parent(file) {
+                None => (self.home.as_ref(), Path::new("")),
+                Some(parent) => match self.workload.file(parent).map(|spec| &spec.place) {
+                    Some(Place::Scratch(path)) => (self.home.as_ref(), path.as_path()),
+                    _ => (self.annexes.get(&parent), Path::new("")),
+                },
+            };
+            room.clear();
+            room.push(base);
+            stream.path(file, room);
+            return if safety::stays_inside(room) {
+                self.within(private, room)
+            } else {
+                Err(Errno::PERM)
+            };
+        };
+        match &spec.place {
+            Place::Scratch(path) if path.as_os_str().is_empty() => {
+                self.within(self.home.as_ref(), Path::new("."))
+            }
+            Place::Scratch(path) => self.within(self.home.as_ref(), path),
+            Place::Named { .. } if spec.start == Start::Directory => {
+                self.within(self.annexes.get(&file), Path::new("."))
+            }
+            Place::Named { path, .. } => Ok(Location { directory: rustix::fs::CWD, path }),
+        }
+    }
+
+    fn within<'s>(
+        &self,
+        private: Option<&'s Private>,
+        path: &'s Path,
+    ) -> Result<Location<'s>, Errno> {
+        match private {
+            Some(private) => Ok(Location { directory: private.directory.as_fd(), path }),
+            None if self.workload.touches_files() => Err(Errno::NOENT),
+            None => Ok(Location { directory: rustix::fs::CWD, path }),
+        }
+    }
+
+    /// Refuses to change a file that the workload said it would only read, or to remove a device.
+    /// A write needs no check, since its descriptor was refused.
+    pub fn permit(&self, op: Op) -> Result<(), Errno> {
+        let changing = OpenFlags::WRITE | OpenFlags::TRUNCATE;
+        match op {
+            Op::Open { file, flags } if flags.intersects(changing) => {
+                self.permit_change(file, false)
+            }
+            Op::Truncate { file, .. } | Op::Allocate { file, .. } | Op::SetAttributes { file } => {
+                self.permit_change(file, false)
+            }
+            Op::Unlink { file } | Op::RemoveDirectory { file } => self.permit_change(file, true),
+            Op::Rename { file, to } => {
+                self.permit_change(file, true).and(self.permit_change(to, true))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn permit_change(&self, file: FileId, removes: bool) -> Result<(), Errno> {
+        let Some(Place::Named { path, is_written, .. }) =
+            self.workload.file(file).map(|spec| &spec.place)
+        else {
+            return Ok(());
+        };
+        let is_special = || fs::metadata(path).is_ok_and(|found| !found.is_file());
+        if !is_written || (removes && is_special()) { Err(Errno::PERM) } else { Ok(()) }
+    }
+}
+
+impl Drop for Site<'_> {
+    fn drop(&mut self) {
+        for path in self.made.iter().rev() {
+            // The workload may have removed it, or never made it.
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+        }
+    }
+}
+
+/// Lets a workload keep many files open, and makes a file size limit an error and not a signal.
+fn lift_process_limits() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}

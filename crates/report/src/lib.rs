@@ -1,1 +1,3 @@
 //! The output formats of iocause.
+
+pub mod trial;

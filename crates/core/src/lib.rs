@@ -19,6 +19,7 @@ pub mod event;
 pub mod evidence;
 pub mod file_table;
 pub mod finding;
+pub mod formats;
 pub mod lab_spec;
 pub mod method;
 pub mod model;

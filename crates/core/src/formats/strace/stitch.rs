@@ -1,0 +1,104 @@
+//! Puts together calls that the log shows in pieces.
+//!
+//! With `-f`, one task's call is left `<unfinished ...>` for another's and `resumed` later. When
+//! the log went to standard error, the program's output and strace's own messages land anywhere,
+//! even between a call's arguments and its result.
+
+use super::syntax::{self, Outcome, Prefix};
+use super::syscalls::{self, Syscall};
+
+/// What a line is, on its own.
+#[derive(Debug, PartialEq)]
+pub enum Piece<'a> {
+    Whole(Syscall, &'a [u8], Outcome<'a>),
+    /// The start of a call and its first arguments; a later [`Piece::Resumed`] has the rest.
+    Unfinished(Syscall, &'a [u8]),
+    /// The same, but the rest follows somebody else's output, as [`Piece::Other`].
+    Broken(Syscall, &'a [u8]),
+    Resumed(&'a [u8]),
+    Exited,
+    /// The thread with this id called `execve`, and took over the id of its process.
+    Superseded(u32),
+    /// A signal, or a call that does not matter.
+    Ignored,
+    /// Not strace's, unless it ends a broken call.
+    Other,
+}
+
+pub fn classify(line: &[u8]) -> (Prefix, Piece<'_>) {
+    let (prefix, text) = syntax::split_prefix(line);
+    let piece = match syntax::split_name(text) {
+        Some((name, rest)) => match syscalls::lookup(name) {
+            Some(syscall) => call(syscall, rest),
+            // `done` without a newline, and then a `read`, looks like a call too.
+            None => match syntax::find_call(&text[..=name.len()]) {
+                Some((_, syscall, _)) => call(syscall, rest),
+                None if syntax::split_outcome(rest).is_some() => Piece::Ignored,
+                None if strip_unfinished(rest).is_some() => Piece::Ignored,
+                None => Piece::Other,
+            },
+        },
+        None => notice(text),
+    };
+    (prefix, piece)
+}
+
+/// Looks for strace's text after the program's, on a line that [`classify`] made nothing of.
+pub fn classify_after_output(line: &[u8]) -> (Prefix, Piece<'_>) {
+    if let Some(tag @ 1..) = memchr::memmem::find(line, b"[pid ") {
+        return classify(&line[tag..]);
+    }
+    match syntax::find_call(line).map(|(prefix, syscall, rest)| (prefix, call(syscall, rest))) {
+        Some((_, Piece::Broken(..))) | None => (Prefix::default(), Piece::Other),
+        Some(found) => found,
+    }
+}
+
+fn call(syscall: Syscall, rest: &[u8]) -> Piece<'_> {
+    if let Some(start) = strip_unfinished(rest) {
+        return Piece::Unfinished(syscall, start);
+    }
+    match syntax::split_outcome(rest) {
+        Some((arguments, outcome)) => Piece::Whole(syscall, arguments, outcome),
+        None => Piece::Broken(syscall, rest),
+    }
+}
+
+fn notice(text: &[u8]) -> Piece<'_> {
+    if let Some(rest) = text.strip_prefix(b"<... ") {
+        let end = rest.iter().position(|byte| *byte == b'>');
+        end.map_or(Piece::Other, |end| Piece::Resumed(&rest[end + 1..]))
+    } else if let Some(rest) = text.strip_prefix(b"+++ superseded by execve in pid ") {
+        Piece::Superseded(syntax::take_digits(rest).0 as u32)
+    } else if text.starts_with(b"+++ exited with ") || text.starts_with(b"+++ killed by ") {
+        Piece::Exited
+    } else if text.starts_with(b"--- SIG") {
+        Piece::Ignored
+    } else {
+        Piece::Other
+    }
+}
+
+/// `text` without its closing `<unfinished ...>`, `<detached ...>` or `<pid changed to 7 ...>`.
+pub fn strip_unfinished(text: &[u8]) -> Option<&[u8]> {
+    let text = text.strip_suffix(b" ...>")?;
+    Some(&text[..text.iter().rposition(|byte| *byte == b'<')?])
+}
+
+/// The start of a call whose end is still to come.
+#[derive(Debug)]
+pub struct Pending {
+    pub syscall: Syscall,
+    pub start_ns: u64,
+    pub text: Vec<u8>,
+}
+
+impl Pending {
+    /// There is one for each task, so it keeps no more than the ends of a long text.
+    pub fn new(syscall: Syscall, start_ns: u64, text: &[u8]) -> Self {
+        const KEPT_BYTES: usize = 32 << 10;
+        let head = text.len().min(KEPT_BYTES);
+        let tail = head.max(text.len().saturating_sub(KEPT_BYTES));
+        Self { syscall, start_ns, text: [&text[..head], &text[tail..]].concat() }
+    }
+}

@@ -13,4 +13,5 @@ pub mod launch;
 pub mod page_cache;
 mod signals;
 pub mod trial;
+pub mod trace_file;
 pub mod watch;

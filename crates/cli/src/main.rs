@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod output;
+mod status_line;
 
 use clap::Parser;
 use std::process::ExitCode;

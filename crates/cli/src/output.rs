@@ -58,7 +58,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Saves the final result, whose fields follow `schema`, `kind` and `environment`.
+    /// Saves the result, whose fields follow `schema`, `kind` and `environment`.
     pub fn save(&self, body: &impl Serialize) -> anyhow::Result<()> {
         let Some(destination) = &self.json else { return Ok(()) };
         let document = Document::new(self.kind, self.environment.clone(), body);
@@ -67,9 +67,9 @@ impl Output {
         destination.write(&json)
     }
 
-    /// Saves a result that will grow. A stream gets only the final one.
-    pub fn save_so_far(&self, body: &impl Serialize) -> anyhow::Result<()> {
-        if matches!(self.json, Some(Destination::File(_))) { self.save(body) } else { Ok(()) }
+    /// Whether a result may be saved again as it grows. A stream can take only the final one.
+    pub fn saves_so_far(&self) -> bool {
+        matches!(self.json, Some(Destination::File(_)))
     }
 
     /// Prints a report on standard output, or on standard error if the JSON goes there.

@@ -81,19 +81,29 @@ impl fmt::Display for Storage {
     }
 }
 
+impl Difference {
+    /// The fields that do not have the same value in all of `facts`.
+    pub fn among(facts: &[BTreeMap<String, String>]) -> Vec<Self> {
+        let fields: BTreeSet<&String> = facts.iter().flat_map(BTreeMap::keys).collect();
+        fields
+            .into_iter()
+            .map(|field| Self {
+                field: field.clone(),
+                values: facts.iter().map(|facts| facts.get(field).cloned()).collect(),
+            })
+            .filter(|Self { values, .. }| values.iter().any(|value| *value != values[0]))
+            .collect()
+    }
+}
+
 /// The facts that differ, leaving out those that say only when and how a run was started.
 pub fn differences<'a>(environments: impl IntoIterator<Item = &'a Environment>) -> Vec<Difference> {
-    let facts: Vec<BTreeMap<String, String>> = environments.into_iter().map(facts).collect();
-    let fields: BTreeSet<&String> = facts.iter().flat_map(BTreeMap::keys).collect();
-    fields
-        .into_iter()
-        .filter(|field| !matches!(field.as_str(), "command" | "started_unix_seconds" | "directory"))
-        .map(|field| Difference {
-            field: field.clone(),
-            values: facts.iter().map(|facts| facts.get(field).cloned()).collect(),
-        })
-        .filter(|difference| difference.values.iter().any(|value| *value != difference.values[0]))
-        .collect()
+    let mut differences =
+        Difference::among(&environments.into_iter().map(facts).collect::<Vec<_>>());
+    differences.retain(|Difference { field, .. }| {
+        !matches!(field.as_str(), "command" | "started_unix_seconds" | "directory")
+    });
+    differences
 }
 
 fn facts(environment: &Environment) -> BTreeMap<String, String> {

@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod causes;
+pub mod comparison;
 pub mod counts;
 pub mod diagnosis;
 pub mod disk;
@@ -25,7 +26,9 @@ pub mod method;
 pub mod model;
 pub mod op;
 pub mod profile;
+pub mod run_result;
 pub mod stats;
+pub mod survey;
 pub mod text;
 pub mod trial;
 pub mod units;

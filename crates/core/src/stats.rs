@@ -7,6 +7,11 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 const NOTABLE_RATIO: f64 = 1.15;
 
 impl Estimate {
+    /// A figure with no uncertainty, as a model gives.
+    pub fn exact(value: f64) -> Self {
+        Self::around(value, Some(0.0))
+    }
+
     /// For a ratio: whether its interval leaves out 1.
     pub fn is_significant(&self) -> bool {
         self.is_above(1.0) || self.is_below(1.0)

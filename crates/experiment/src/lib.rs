@@ -1,3 +1,9 @@
 //! Rounds, comparisons, proofs and the survey of iocause.
 
+pub mod compare;
+pub mod grid;
 pub mod rounds;
+pub mod run;
+mod summary;
+pub mod survey;
+mod warnings;

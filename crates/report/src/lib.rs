@@ -1,3 +1,8 @@
 //! The output formats of iocause.
 
+pub mod compare;
+mod estimate;
+pub mod run;
+pub mod survey;
+mod table;
 pub mod trial;

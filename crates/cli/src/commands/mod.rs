@@ -1,13 +1,22 @@
 //! One module for each command.
 
+mod compare;
 mod lab;
 mod receive;
+mod run;
 mod send;
+mod survey;
 
 use crate::exit::CommandResult;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run a workload in rounds, varying what you like, and report what the device did
+    Run(run::Args),
+    /// Say which classic problems this storage has, and what each costs
+    Survey(survey::Args),
+    /// Set saved results side by side, with intervals
+    Compare(compare::Args),
     /// Run a command in a throwaway filesystem, on real storage or an emulated disk (needs root)
     Lab(lab::Args),
     Send(send::Args),
@@ -17,6 +26,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> CommandResult {
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Survey(args) => survey::run(args),
+            Self::Compare(args) => compare::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),

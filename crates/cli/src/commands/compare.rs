@@ -1,0 +1,71 @@
+//! `iocause compare`: sets saved results side by side.
+
+use crate::exit::{BAD_INPUT, CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS};
+use crate::output::OutputArgs;
+use anyhow::{Context, anyhow, ensure};
+use iocause_core::comparison::{Comparison, Pair};
+use iocause_core::text::{from_os, printable};
+use iocause_core::units::{MIB, show_bytes};
+use iocause_experiment::compare::{Saved, compare};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+const MAX_RESULT_BYTES: u64 = 512 * MIB;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Results saved by `run --json`. Each later one is compared with the first
+    #[arg(required = true, num_args = 2.., value_name = "RESULT")]
+    results: Vec<PathBuf>,
+    /// Exit with status 3 if a cell is measurably slower, and by more than this, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_if_slower: Option<f64>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args) -> CommandResult {
+    let output = args.output.open("compare", Path::new("."))?;
+    let load = |path: &PathBuf| load(path).with_context(|| printable(&from_os(path)));
+    let saved: Vec<Saved> =
+        args.results.iter().map(load).collect::<Result<_, _>>().or_exit(BAD_INPUT)?;
+    let comparison = compare(&saved[0], &saved[1..]).or_exit(BAD_INPUT)?;
+    output.save(&comparison)?;
+    output.print(&iocause_report::compare::text(&comparison))?;
+    args.fail_if_slower.map_or(Ok(SUCCESS), |percent| gate(&comparison, percent))
+}
+
+fn load(path: &Path) -> anyhow::Result<Saved> {
+    let too_large = || anyhow!("it is larger than {}", show_bytes(MAX_RESULT_BYTES));
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.len() <= MAX_RESULT_BYTES, too_large());
+    let mut json = Vec::new();
+    file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut json)?;
+    ensure!(json.len() as u64 <= MAX_RESULT_BYTES, too_large());
+    Ok(Saved::parse(&from_os(path), &json)?)
+}
+
+fn gate(comparison: &Comparison, percent: f64) -> CommandResult {
+    let name = |pair: &Pair| {
+        format!("{} {}", comparison.results[pair.result], pair.cell).trim_end().to_owned()
+    };
+    let slower: Vec<String> = comparison
+        .pairs
+        .iter()
+        .filter(|pair| pair.is_slower_by(percent / 100.0))
+        .map(name)
+        .collect();
+    if slower.is_empty() {
+        return Ok(SUCCESS);
+    }
+    let error = anyhow!("more than {percent}% slower: {}", printable(&slower.join("; ")));
+    Err(Failure { status: GATE_TRIPPED, error })
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    number
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .ok_or("give a percentage, such as 5%")
+}

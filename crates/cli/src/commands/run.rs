@@ -1,0 +1,162 @@
+//! `iocause run`: runs a workload, or a grid of them, in rounds.
+
+use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
+use crate::output::{DirArgs, Output, OutputArgs, print_stderr};
+use crate::status_line::StatusLine;
+use iocause_core::run_result::RunResult;
+use iocause_core::text::{from_os, printable};
+use iocause_core::units::{parse_duration, show_share};
+use iocause_core::workload::{Params, builtin};
+use iocause_experiment::grid::{Grid, GridRequest};
+use iocause_experiment::rounds::Length;
+use iocause_experiment::run::{Experiment, Listener, Options, RunError, analyse};
+use iocause_linux::interrupt;
+use iocause_linux::trial::{Overwrite, Progress};
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+#[derive(clap::Args)]
+#[command(after_help = after_help())]
+pub struct Args {
+    /// A built-in name, a fio job file, a PostMark config or a recording
+    workload: PathBuf,
+    /// Set a key of the workload or of the target
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Run with each value of a key; several make a grid
+    #[arg(long, value_name = "KEY=A,B,…")]
+    vary: Vec<String>,
+    /// Where to run: native, lab:SPEC or model:POLICY; several are compared
+    #[arg(long, value_name = "TARGET")]
+    on: Vec<String>,
+    /// Run every cell this many times [default: until the intervals are tight or --budget ends]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    rounds: Option<u32>,
+    /// Start no round that would end after this time
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration, conflicts_with = "rounds")]
+    budget: Duration,
+    /// Print the jobs, the files and the space needed, and do no I/O
+    #[arg(long)]
+    plan: bool,
+    /// Let the workload write to an existing file or block device that it names
+    #[arg(long)]
+    allow_overwrite: bool,
+    #[command(flatten)]
+    dir: DirArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn after_help() -> String {
+    let line = |builtin: &builtin::Builtin| format!("  {:<12} {}\n", builtin.name, builtin.summary);
+    let builtins: String = builtin::ALL.iter().map(line).collect();
+    format!(
+        "Built-in workloads (--plan shows their keys):\n{builtins}\nExamples:\n  \
+         iocause run overwrite --vary write_size=1448,4096 --vary cache=cold,warm\n  \
+         sudo iocause run overwrite --on lab:fs=xfs --vary block=4k,32k"
+    )
+}
+
+pub fn run(args: Args) -> CommandResult {
+    let options = Options {
+        dir: args.dir.checked()?,
+        length: args
+            .rounds
+            .map_or(Length::UntilTight { budget: args.budget, least_rounds: 1 }, Length::Rounds),
+        overwrite: if args.allow_overwrite { Overwrite::Allowed } else { Overwrite::Never },
+        diagnoses: true,
+    };
+    let request = GridRequest {
+        targets: &args.on,
+        set: &args.set,
+        vary: &args.vary,
+        workload_has_size: true,
+    };
+    let grid = Grid::new(request).or_exit(BAD_INPUT)?;
+    let name = from_os(&args.workload);
+    let source = builtin::find(&name)
+        .ok_or_else(|| anyhow::anyhow!("no workload is named '{name}'"))
+        .or_exit(BAD_INPUT)?;
+    let mut cells = Vec::new();
+    for point in grid.points {
+        let workload =
+            source.build(Params::new(point.workload_settings.clone())).or_exit(BAD_INPUT)?;
+        cells.push((point, workload));
+    }
+    let experiment = Experiment { name, factors: grid.factors, cells };
+    measure(&experiment, &options, &args.output.open("run", options.dir)?)
+}
+
+fn measure(experiment: &Experiment, options: &Options, output: &Output) -> CommandResult {
+    interrupt::install();
+    let (result, outcome) = experiment.run(options, &Onlooker::new(output));
+    // A run that was refused must not replace an earlier result with an empty one.
+    if result.cells.iter().any(|cell| !cell.trials.is_empty()) {
+        let saved = output.save(&result);
+        output.print(&iocause_report::run::text(&result, &output.environment))?;
+        saved?;
+    }
+    outcome.map(|()| SUCCESS).map_err(failure)
+}
+
+pub fn failure(error: RunError) -> Failure {
+    let status = match &error {
+        RunError::Interrupted(interrupted) => interrupted.exit_status(),
+        _ if error.is_bad_input() => BAD_INPUT,
+        _ => FAILURE,
+    };
+    Failure { status, error: error.into() }
+}
+
+/// Shows progress, and saves the result as it grows.
+struct Onlooker<'a> {
+    output: &'a Output,
+    status: StatusLine,
+    trial_name: RefCell<String>,
+    /// `None` once saving has failed.
+    next_save: Cell<Option<Instant>>,
+}
+
+impl<'a> Onlooker<'a> {
+    fn new(output: &'a Output) -> Self {
+        let next_save = Cell::new(output.saves_so_far().then(Instant::now));
+        Self { output, status: StatusLine::new(), trial_name: RefCell::default(), next_save }
+    }
+}
+
+impl Listener for Onlooker<'_> {
+    fn trial_starts(&self, result: &RunResult, cell: usize) {
+        let name =
+            format!("round {} {}", result.method.rounds + 1, result.label(&result.cells[cell]));
+        self.status.show(&name);
+        self.trial_name.replace(name.trim_end().to_owned());
+    }
+
+    fn trial_advances(&self, progress: &Progress) {
+        let done = progress
+            .share_done
+            .map_or_else(|| format!("{} s", progress.elapsed.as_secs()), show_share);
+        self.status.show(&format!("{}: {} {done}", self.trial_name.borrow(), progress.activity));
+    }
+
+    fn trial_ended(&self, result: &mut RunResult) {
+        /// A result this quick to save is saved after every trial. A larger one could take longer
+        /// than its trials do, so saving it gets a fifth of the time.
+        const CHEAP: Duration = Duration::from_millis(50);
+        let start = Instant::now();
+        if self.next_save.get().is_none_or(|due| start < due) {
+            return;
+        }
+        analyse(result);
+        let saved = self.output.save(result);
+        let pause = if start.elapsed() < CHEAP { Duration::ZERO } else { start.elapsed() * 5 };
+        self.next_save.set(saved.is_ok().then(|| start + pause));
+        if let Err(error) = saved {
+            print_stderr(&format!(
+                "iocause: {}; trying again at the end\n",
+                printable(&format!("{error:#}"))
+            ));
+        }
+    }
+}

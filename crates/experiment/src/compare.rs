@@ -1,0 +1,149 @@
+//! Sets saved results side by side. Their trials were not taken in turns, so nothing is paired.
+
+use iocause_core::comparison::{Comparison, Pair, Side};
+use iocause_core::document::SCHEMA;
+use iocause_core::environment::{self, Difference, Environment};
+use iocause_core::run_result::{Basis, Cell, Factor, Measure};
+use iocause_core::text::printable;
+use iocause_core::trial::Trial;
+use iocause_core::units::parse_size;
+use iocause_core::{Estimate, stats};
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CompareError {
+    #[error("it is not a result of iocause: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error("it has schema {0}, and this version of iocause reads schema {SCHEMA}")]
+    Schema(u32),
+    #[error("it is a result of '{}', and only those of 'run' can be compared", printable(.0))]
+    Kind(String),
+    #[error("it holds no finished trial")]
+    Empty,
+    #[error("{} and {} have no cell in common; run both with the same --vary and --on", printable(.0), printable(.1))]
+    NothingInCommon(String, String),
+}
+
+/// As much of a `run` result as a comparison needs.
+#[derive(Debug, Deserialize)]
+pub struct Saved {
+    #[serde(skip)]
+    name: String,
+    #[serde(default)]
+    environment: Environment,
+    workload: Option<String>,
+    #[serde(default)]
+    basis: Basis,
+    cells: Vec<Cell>,
+}
+
+impl Saved {
+    pub fn parse(name: &str, json: &[u8]) -> Result<Self, CompareError> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            schema: u32,
+            kind: String,
+        }
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        match serde_json::from_slice(json)? {
+            Envelope { schema, .. } if schema != SCHEMA => {
+                return Err(CompareError::Schema(schema));
+            }
+            Envelope { kind, .. } if kind != "run" => return Err(CompareError::Kind(kind)),
+            Envelope { .. } => {}
+        }
+        let saved = Self { name: name.to_owned(), ..serde_json::from_slice(json)? };
+        let is_usable = |trial: &Trial| trial.seconds > 0.0;
+        let has_trials = saved.cells.iter().any(|cell| cell.whole_trials().any(is_usable));
+        if has_trials { Ok(saved) } else { Err(CompareError::Empty) }
+    }
+
+    fn varied_keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.cells.iter().flat_map(|cell| cell.params.keys().map(String::as_str));
+        let keys: BTreeSet<&str> = keys.chain([Factor::TARGET_KEY]).collect();
+        let first = &self.cells[0];
+        keys.into_iter()
+            .filter(move |key| self.cells.iter().any(|cell| value(cell, key) != value(first, key)))
+    }
+
+    /// The workload and whatever all its cells share, less `varied` keys.
+    fn shared_settings(&self, varied: &BTreeSet<&str>) -> BTreeMap<String, String> {
+        let first = &self.cells[0];
+        let mut shared = first.params.clone();
+        shared.insert(Factor::TARGET_KEY.to_owned(), first.target.clone());
+        shared.retain(|key, _| !varied.contains(key.as_str()));
+        shared.extend(self.workload.clone().map(|name| ("workload".to_owned(), name)));
+        shared
+    }
+}
+
+/// Compares each of `others` with `baseline`.
+pub fn compare(baseline: &Saved, others: &[Saved]) -> Result<Comparison, CompareError> {
+    let all = || std::iter::once(baseline).chain(others);
+    let varied: BTreeSet<&str> = all().flat_map(Saved::varied_keys).collect();
+    let mut comparison = Comparison {
+        results: all().map(|saved| saved.name.clone()).collect(),
+        pairs: Vec::new(),
+        unmatched: Vec::new(),
+        environment_differences: environment::differences(all().map(|saved| &saved.environment)),
+        workload_differences: Difference::among(
+            &all().map(|saved| saved.shared_settings(&varied)).collect::<Vec<_>>(),
+        ),
+    };
+    for (result, other) in (1..).zip(others) {
+        let basis = if other.basis == Basis::Time { baseline.basis } else { other.basis };
+        let pairs_before = comparison.pairs.len();
+        let mut left: Vec<&Cell> = other.cells.iter().collect();
+        let unmatched = |saved: &Saved, cell| format!("{}: {}", saved.name, label(cell, &varied));
+        for cell in &baseline.cells {
+            let at = left.iter().position(|twin| varied.iter().all(|key| is_same(cell, twin, key)));
+            match at
+                .and_then(|at| pair(result, label(cell, &varied), [cell, left.remove(at)], basis))
+            {
+                Some(pair) => comparison.pairs.push(pair),
+                None => comparison.unmatched.push(unmatched(baseline, cell)),
+            }
+        }
+        comparison.unmatched.extend(left.into_iter().map(|cell| unmatched(other, cell)));
+        if comparison.pairs.len() == pairs_before {
+            return Err(CompareError::NothingInCommon(baseline.name.clone(), other.name.clone()));
+        }
+    }
+    Ok(comparison)
+}
+
+fn value<'a>(cell: &'a Cell, key: &str) -> Option<&'a String> {
+    if key == Factor::TARGET_KEY { Some(&cell.target) } else { cell.params.get(key) }
+}
+
+/// `4k` is `4096`, and `Cold` is `cold`.
+fn is_same(a: &Cell, b: &Cell, key: &str) -> bool {
+    let meaning =
+        |cell| value(cell, key).map(|text| parse_size(text).map_err(|_| text.to_lowercase()));
+    meaning(a) == meaning(b)
+}
+
+fn label(cell: &Cell, keys: &BTreeSet<&str>) -> String {
+    let settings = keys.iter().filter_map(|key| Some(format!("{key}={}", value(cell, key)?)));
+    settings.collect::<Vec<_>>().join(" ")
+}
+
+fn pair(result: usize, cell: String, [baseline, other]: [&Cell; 2], basis: Basis) -> Option<Pair> {
+    let mut ratio = stats::unpaired_ratio(&other.costs(basis), &baseline.costs(basis))?;
+    if baseline.modelled && other.modelled {
+        ratio = Estimate::exact(ratio.mean);
+    }
+    let (baseline, other) = (side(baseline)?, side(other)?);
+    Some(Pair { result, cell, baseline, other, basis, ratio, significant: ratio.is_significant() })
+}
+
+fn side(cell: &Cell) -> Option<Side> {
+    let seconds = cell.costs(Basis::Time);
+    Some(Side {
+        seconds: stats::mean(&seconds)?,
+        trials: seconds.len(),
+        device_read_bytes: cell.typical(Measure::DeviceReadBytes).map(|bytes| bytes as u64),
+        device_write_bytes: cell.typical(Measure::DeviceWriteBytes).map(|bytes| bytes as u64),
+    })
+}

@@ -1,0 +1,79 @@
+//! The text of `iocause compare`.
+
+use crate::estimate;
+use crate::table::{Table, heading, paragraph};
+use iocause_core::comparison::{Comparison, Pair, Side};
+use iocause_core::environment::Difference;
+use iocause_core::method::ENOUGH_ROUNDS;
+use iocause_core::run_result::Basis;
+use iocause_core::units::show_bytes;
+
+pub fn text(comparison: &Comparison) -> String {
+    let mut sections = vec![pairs(comparison)];
+    if !comparison.unmatched.is_empty() {
+        sections.push(paragraph("No match for ", &comparison.unmatched.join("; ")));
+    }
+    if !comparison.workload_differences.is_empty() {
+        sections.push(differences(
+            "The workloads differ",
+            &comparison.workload_differences,
+            comparison,
+        ));
+    }
+    sections.push(match &comparison.environment_differences[..] {
+        [] => "The environments are the same in all that was recorded.\n".to_owned(),
+        some => differences("The environments differ", some, comparison),
+    });
+    let is_thin = |pair: &Pair| {
+        pair.ratio.margin() != Some(0.0)
+            && pair.baseline.trials.min(pair.other.trials) < ENOUGH_ROUNDS as usize
+    };
+    if comparison.pairs.iter().any(is_thin) {
+        let advice =
+            format!("Too few samples for a sound interval. Use --rounds {ENOUGH_ROUNDS} or more.");
+        sections.push(paragraph("Warning  ", &advice));
+    }
+    sections.join("\n")
+}
+
+fn pairs(comparison: &Comparison) -> String {
+    let titles =
+        ["cell", "result", "trials", "time", "device reads", "device writes", "against the first"];
+    let mut table = Table::new(2, titles);
+    let row = |cell: &str, result: usize, side: &Side, change: String| {
+        let [reads, writes] = [side.device_read_bytes, side.device_write_bytes]
+            .map(|bytes| bytes.map(show_bytes).unwrap_or_default());
+        let name = comparison.results.get(result).cloned().unwrap_or_default();
+        [
+            cell.to_owned(),
+            name,
+            side.trials.to_string(),
+            estimate::seconds(side.seconds),
+            reads,
+            writes,
+            change,
+        ]
+    };
+    let mut pairs: Vec<&Pair> = comparison.pairs.iter().collect();
+    pairs.sort_by_cached_key(|pair| {
+        comparison.pairs.iter().position(|first| first.cell == pair.cell)
+    });
+    for group in pairs.chunk_by(|a, b| a.cell == b.cell && a.baseline == b.baseline) {
+        table.add(row(&group[0].cell, 0, &group[0].baseline, String::new()));
+        for pair in group {
+            let unit = if pair.basis == Basis::Time { "" } else { " for each byte" };
+            table.add(row("", pair.result, &pair.other, estimate::change(pair.ratio) + unit));
+        }
+    }
+    table.text()
+}
+
+fn differences(title: &str, differences: &[Difference], comparison: &Comparison) -> String {
+    let names = comparison.results.iter().map(String::as_str);
+    let mut table = Table::new(usize::MAX, [""].into_iter().chain(names));
+    for difference in differences {
+        let values = difference.values.iter().map(|value| value.as_deref().unwrap_or("-"));
+        table.add([difference.field.as_str()].into_iter().chain(values));
+    }
+    heading(title) + &table.text()
+}

@@ -1,0 +1,56 @@
+//! Estimates in words and figures.
+
+use iocause_core::Estimate;
+use iocause_core::units::{show_seconds, show_share, three_digits};
+
+/// `48.0 ms ±3%`.
+pub(crate) fn seconds(estimate: Estimate) -> String {
+    match estimate.margin().filter(|margin| *margin > 0.0) {
+        Some(margin) => format!("{} ±{}", show_seconds(estimate.mean), show_share(margin)),
+        None => show_seconds(estimate.mean),
+    }
+}
+
+/// As [`change`], but short enough for a matrix.
+pub(crate) fn brief_change(ratio: Estimate) -> String {
+    change(ratio).replace("no measurable difference", "no difference").replace(" to ", "–")
+}
+
+/// A ratio of times: `2.10× slower (1.95 to 2.26)`, or that no difference can be told.
+pub(crate) fn change(ratio: Estimate) -> String {
+    let (word, size) =
+        if ratio.mean < 1.0 { ("faster", ratio.inverse()) } else { ("slower", ratio) };
+    match ratio.low {
+        None => format!("{}× {word} (no interval)", three_digits(size.mean)),
+        Some(_) if ratio.is_significant() => {
+            format!("{}× {word}{}", three_digits(size.mean), interval(size))
+        }
+        Some(_) => format!("no measurable difference{}", interval(ratio)),
+    }
+}
+
+fn interval(estimate: Estimate) -> String {
+    match estimate.low.zip(estimate.high) {
+        Some((low, high)) if low < high => {
+            format!(" ({} to {})", three_digits(low), three_digits(high))
+        }
+        _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_claimed_only_when_its_interval_leaves_out_one() {
+        let between = |low, mean, high| Estimate { mean, low: Some(low), high: Some(high) };
+        assert_eq!(change(between(0.4, 0.5, 0.625)), "2.00× faster (1.60 to 2.50)");
+        assert_eq!(change(between(0.9, 1.5, 2.5)), "no measurable difference (0.90 to 2.50)");
+        assert_eq!(change(Estimate::exact(3.0)), "3.00× slower");
+        assert_eq!(
+            change(Estimate { mean: 3.0, low: None, high: None }),
+            "3.00× slower (no interval)"
+        );
+    }
+}

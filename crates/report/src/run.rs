@@ -1,0 +1,280 @@
+//! The text of `iocause run`.
+
+use crate::estimate;
+use crate::table::{Table, heading, paragraph};
+use iocause_core::environment::Environment;
+use iocause_core::run_result::{Basis, Cell, Cliff, Effect, Measure, RunResult, Warning};
+use iocause_core::text::printable;
+use iocause_core::trial::{DeviceSource, Trial};
+use iocause_core::units::{show_bytes, show_plural, show_share};
+use std::collections::BTreeSet;
+
+/// A list of cells is cut short after this many.
+const MAX_NAMED_CELLS: usize = 4;
+/// With more columns, a matrix would not fit a terminal.
+const MAX_MATRIX_COLUMNS: usize = 8;
+
+pub fn text(result: &RunResult, environment: &Environment) -> String {
+    let figures = match &result.cells[..] {
+        [only] => single(only),
+        _ => matrices(result).unwrap_or_else(|| list(result)),
+    };
+    let warnings: String = result.warnings.iter().map(|each| warning(each, result)).collect();
+    let sections = [
+        introduction(result, environment),
+        figures,
+        summary(result),
+        warnings,
+        method(result, environment),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn introduction(result: &RunResult, environment: &Environment) -> String {
+    let params = result.cells.iter().take(1).flat_map(|cell| &cell.params);
+    let shared = params
+        .filter(|(key, value)| result.cells.iter().all(|cell| cell.params.get(*key) == Some(value)))
+        .map(|(key, value)| format!("{key}={value}"));
+    let settings = shared.collect::<Vec<_>>().join(" ");
+    let mut text = heading(&result.workload);
+    if !settings.is_empty() {
+        text += &paragraph("  with ", &settings);
+    }
+    let place = |cell: &Cell| match &cell.storage {
+        None => format!("{}: modelled, not measured", cell.target),
+        Some(storage) if storage.directory == environment.storage.directory => storage.to_string(),
+        Some(storage) => format!("a lab: {storage}"),
+    };
+    for place in result.cells.iter().map(place).collect::<BTreeSet<_>>() {
+        text += &paragraph("  on   ", &place);
+    }
+    text
+}
+
+fn single(cell: &Cell) -> String {
+    let mut trials: Vec<&Trial> = cell.whole_trials().collect();
+    trials.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let Some(middle) = trials.get(trials.len() / 2).copied().or(cell.trials.first()) else {
+        return String::new();
+    };
+    let details = crate::trial::details(middle);
+    match cell.seconds.filter(|_| trials.len() > 1) {
+        Some(seconds) => {
+            heading(&format!("{} on average. The median trial:", estimate::seconds(seconds)))
+                + &details
+        }
+        None => details,
+    }
+}
+
+/// A figure that a table or a matrix shows for each cell.
+struct Column {
+    title: &'static str,
+    entry: fn(&Cell) -> Option<String>,
+}
+
+fn columns(result: &RunResult) -> [Column; 8] {
+    let against = match result.basis {
+        Basis::Time => "against the first",
+        Basis::TimePerByte => "for each byte, against the first",
+    };
+    [
+        Column { title: "time", entry: |cell| cell.seconds.map(estimate::seconds) },
+        Column { title: against, entry: |cell| cell.ratio.map(estimate::change) },
+        Column { title: "throughput", entry: throughput },
+        Column { title: "device reads", entry: |cell| shown(cell, Measure::DeviceReadBytes) },
+        Column { title: "device writes", entry: |cell| shown(cell, Measure::DeviceWriteBytes) },
+        Column { title: "write requests", entry: |cell| shown(cell, Measure::DeviceWriteRequests) },
+        Column { title: "CPU", entry: cpu_share },
+        Column { title: "causes", entry: causes },
+    ]
+}
+
+fn shown(cell: &Cell, measure: Measure) -> Option<String> {
+    cell.typical(measure).map(|figure| measure.show(figure))
+}
+
+fn throughput(cell: &Cell) -> Option<String> {
+    let rate = cell.median(|trial| trial.bytes_per_second).filter(|rate| *rate > 0.0)?;
+    Some(format!("{}/s", show_bytes(rate as u64)))
+}
+
+fn cpu_share(cell: &Cell) -> Option<String> {
+    let share = cell.median(|trial| trial.cpu.map(|cpu| cpu.busy_seconds() / cpu.worker_seconds));
+    share.filter(|share| share.is_finite()).map(|share| show_share(share.min(1.0)))
+}
+
+fn causes(cell: &Cell) -> Option<String> {
+    let names: Vec<&str> = cell.causes().into_iter().map(|cause| cause.name()).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn entry(result: &RunResult, column: &Column, index: usize) -> String {
+    let is_own_baseline = index == 0 && column.title.ends_with("the first");
+    (column.entry)(&result.cells[index]).filter(|_| !is_own_baseline).unwrap_or_default()
+}
+
+/// Two tables, since one would be too wide: what each cell cost, and what the device did.
+fn list(result: &RunResult) -> String {
+    let columns = columns(result);
+    let table = |columns: &[Column]| {
+        let keys = result.factors.iter().map(|factor| factor.key.as_str());
+        let mut table =
+            Table::new(result.factors.len(), keys.chain(columns.iter().map(|column| column.title)));
+        for (index, cell) in result.cells.iter().enumerate() {
+            let values = result.factors.iter().zip(&cell.levels).map(|(factor, level)| {
+                level
+                    .and_then(|level| factor.values.get(level))
+                    .map_or("-".to_owned(), String::clone)
+            });
+            table.add(values.chain(columns.iter().map(|column| entry(result, column, index))));
+        }
+        table.text()
+    };
+    format!("{}\n{}", table(&columns[..3]), table(&columns[3..]))
+}
+
+/// One matrix for each figure, if the cells are a full grid of two factors.
+fn matrices(result: &RunResult) -> Option<String> {
+    let [down, across] = &result.factors[..] else { return None };
+    let width = across.values.len();
+    if result.cells.len() != down.values.len() * width || !(1..=MAX_MATRIX_COLUMNS).contains(&width)
+    {
+        return None;
+    }
+    let [time, against, throughput, reads, writes, requests, _, causes] = columns(result);
+    let speed = if result.basis == Basis::Time { time } else { throughput };
+    let ratio = Column { entry: |cell| cell.ratio.map(estimate::brief_change), ..against };
+    let matrix = |column: Column| {
+        let entries: Vec<String> =
+            (0..result.cells.len()).map(|index| entry(result, &column, index)).collect();
+        if entries.iter().all(|entry| *entry == entries[0]) {
+            let line = format!("{}: {} in every cell", column.title, entries[0]);
+            return (!entries[0].is_empty()).then(|| heading(&line));
+        }
+        let corner = format!("{} \\ {}", down.key, across.key);
+        let mut table = Table::new(1, [&corner].into_iter().chain(&across.values));
+        for (value, row) in down.values.iter().zip(entries.chunks(width)) {
+            let row = row.iter().map(|entry| if entry.is_empty() { "-" } else { entry });
+            table.add([value.as_str()].into_iter().chain(row));
+        }
+        Some(heading(column.title) + &table.text())
+    };
+    let matrices = [speed, ratio, reads, writes, requests, causes].into_iter().filter_map(matrix);
+    Some(matrices.collect::<Vec<_>>().join("\n"))
+}
+
+fn summary(result: &RunResult) -> String {
+    let summary = &result.summary;
+    let contrasts = summary.contrasts.iter().map(|contrast| {
+        let scope = if contrast.within_effect { "In those cells, " } else { "On average, " };
+        format!(
+            "{scope}{} against {}: {}.",
+            contrast.to,
+            contrast.from,
+            estimate::change(contrast.ratio)
+        )
+    });
+    let mut effects = summary.effects.iter().map(effect);
+    // The contrasts speak of the first effect's cells.
+    let lines = effects
+        .next()
+        .into_iter()
+        .chain(contrasts)
+        .chain(effects)
+        .chain(summary.cliffs.iter().map(cliff));
+    let lines: String = lines.map(|line| paragraph("  - ", &line)).collect();
+    if lines.is_empty() { lines } else { heading("Summary") + &lines }
+}
+
+fn effect(effect: &Effect) -> String {
+    let needs: Vec<String> = effect
+        .needs
+        .iter()
+        .map(|need| {
+            (0..need.values.len())
+                .filter_map(|level| need.setting(level))
+                .collect::<Vec<_>>()
+                .join(" or ")
+        })
+        .collect();
+    let needs = match &needs[..] {
+        [] => "some of the targets".to_owned(),
+        [one] => one.clone(),
+        [first, second] => format!("both {first}, and {second}"),
+        all => format!("all {} of these: {}", all.len(), all.join("; ")),
+    };
+    let what = match effect.measure {
+        Measure::DeviceReadBytes => "Reading from the device",
+        Measure::DeviceWriteBytes | Measure::DeviceWriteRequests => {
+            "The extra writing to the device"
+        }
+        Measure::Time => "The slowdown",
+    };
+    let [with, without] =
+        [effect.least_with, effect.most_without].map(|figure| effect.measure.show(figure));
+    format!(
+        "{what} needs {needs} ({}: at least {with} there, at most {without} elsewhere).",
+        effect.measure.name()
+    )
+}
+
+fn cliff(cliff: &Cliff) -> String {
+    let (Cliff { key, measure, values: [first, second], .. }, given) =
+        (cliff, cliff.given.join(" "));
+    let [from, to] = cliff.figures.map(|figure| measure.show(figure));
+    let given = if given.is_empty() { given } else { format!(", with {given}") };
+    format!(
+        "A cliff from {key}={first} to {second}: {} {from} against {to}{given}.",
+        measure.name()
+    )
+}
+
+fn warning(warning: &Warning, result: &RunResult) -> String {
+    let cells = warning.cells.iter().filter_map(|index| result.cells.get(*index));
+    let mut names: Vec<String> =
+        cells.take(MAX_NAMED_CELLS).map(|cell| result.label(cell)).collect();
+    if let Some(more @ 1..) = warning.cells.len().checked_sub(MAX_NAMED_CELLS) {
+        names.push(format!("{} more", show_plural(more as u64, "cell")));
+    }
+    let place = match &names[..] {
+        _ if result.cells.len() == 1 => String::new(),
+        [] => String::new(),
+        [only] => format!(" That is for {only}."),
+        [first, ..] if warning.cells.len() == result.cells.len() => {
+            format!(" That is for {first}, and likewise for every cell.")
+        }
+        [first, rest @ ..] => {
+            format!(" That is for {first}, and likewise for {}.", rest.join("; "))
+        }
+    };
+    paragraph("Warning  ", &format!("{}{place} {}", warning.text, warning.remedy))
+}
+
+fn method(result: &RunResult, environment: &Environment) -> String {
+    let mut method = format!("{}.", result.method);
+    if result.cells.len() > 1 && result.method.rounds > 1 {
+        method += " Cells ran in a shuffled order, and ratios are paired by round.";
+    }
+    if result.method.rounds > 1 {
+        method += " Intervals are 95%.";
+    }
+    let sources =
+        || result.cells.iter().flat_map(|cell| &cell.trials).map(|trial| trial.device_source);
+    let notes = [
+        (
+            DeviceSource::Diskstats,
+            " Device writes are the whole device's, other programs' included.",
+        ),
+        (DeviceSource::TaskIo, " Of the device, only the bytes read can be seen here."),
+    ];
+    if result.cells.len() > 1 {
+        method.extend(
+            notes
+                .iter()
+                .filter(|(source, _)| sources().any(|used| used == Some(*source)))
+                .map(|(_, note)| *note),
+        );
+    }
+    paragraph("Method   ", &method) + &format!("Repeat   {}\n", printable(&environment.command))
+}

@@ -1,0 +1,73 @@
+//! The text of `iocause survey`.
+
+use crate::estimate;
+use crate::table::{heading, paragraph};
+use iocause_core::environment::Environment;
+use iocause_core::run_result::{Warning, WarningKind};
+use iocause_core::survey::{Case, Survey};
+use iocause_core::text::printable;
+use iocause_core::units::show_bytes;
+
+pub fn text(survey: &Survey, environment: &Environment) -> String {
+    let storage = &environment.storage;
+    let place = storage.directory.as_deref().unwrap_or("this directory");
+    let present = survey.cases.iter().filter(|case| case.present == Some(true)).count();
+    let mut text = heading(&format!(
+        "{place} has {present} of the {} classic problems tried",
+        survey.cases.len()
+    ));
+    text += &paragraph("  ", &format!("It is {storage}."));
+    text += &paragraph(
+        "  ",
+        &match survey.safe_write_bytes {
+            _ if storage.is_in_memory() => "It is in memory, so any write size is safe.".to_owned(),
+            Some(bytes) => format!(
+                "The safe write size is {}: aligned multiples of it are written without a read.",
+                show_bytes(bytes)
+            ),
+            None => "No safe write size was found.".to_owned(),
+        },
+    );
+    for each in &survey.cases {
+        text += &format!("\n{}", case(each));
+    }
+    text + &warnings(survey)
+}
+
+fn case(case: &Case) -> String {
+    let verdict = match case.present {
+        Some(true) => "PRESENT",
+        Some(false) => "absent",
+        None => "unknown",
+    };
+    let mut text = heading(&format!("{verdict:<8} {}: {}", case.name, case.problem));
+    text += &paragraph("         ", &case.evidence);
+    if case.present == Some(true) {
+        if let Some(slowdown) = case.slowdown {
+            text += &paragraph("  Cost   ", &estimate::change(slowdown));
+        }
+        text += &paragraph("  Fix    ", &case.advice);
+        if let Some(gain) = case.fix_gain {
+            let gain = estimate::change(gain.inverse());
+            text += &paragraph("         ", &format!("Through iocause's cache library: {gain}"));
+        }
+        text += &format!("  Again  {}\n", printable(&case.command));
+    }
+    text
+}
+
+/// Only what others did to the machine: a survey is short by design, and its controls are cached.
+fn warnings(survey: &Survey) -> String {
+    let first = |kind| {
+        let mut warnings = survey.cases.iter().flat_map(|case| &case.warnings);
+        warnings.find(|warning| warning.warning == kind)
+    };
+    let line = |warning: &Warning| {
+        format!("\n{}", paragraph("Warning  ", &format!("{} {}", warning.text, warning.remedy)))
+    };
+    [WarningKind::OtherTraffic, WarningKind::CacheState]
+        .into_iter()
+        .filter_map(first)
+        .map(line)
+        .collect()
+}

@@ -12,6 +12,6 @@ pub mod interrupt;
 pub mod launch;
 pub mod page_cache;
 mod signals;
-pub mod trial;
 pub mod trace_file;
+pub mod trial;
 pub mod watch;

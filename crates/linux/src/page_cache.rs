@@ -5,6 +5,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::time::Duration;
 
@@ -29,6 +30,19 @@ pub fn size_bytes(file: &File) -> io::Result<u64> {
 pub fn cached_bytes(file: &File) -> io::Result<Option<u64>> {
     let ranges = cached_ranges(file)?;
     Ok(ranges.map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()))
+}
+
+/// As [`cached_bytes`], in whole pages, for a tracer that must not keep a program waiting.
+pub(crate) fn cached_bytes_if_quick(file: &File) -> Option<u64> {
+    // Calls as new as this one have the same number on every architecture.
+    const SYS_CACHESTAT: libc::c_long = 451;
+    let (whole_file, mut pages) = ([0u64; 2], [0u64; 5]);
+    // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
+    if unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &whole_file, &mut pages, 0) } == 0 {
+        return Some(pages[0] * rustix::param::page_size() as u64);
+    }
+    let is_missing = io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
+    (is_missing && size_bytes(file).ok()? <= WINDOW_BYTES).then(|| cached_bytes(file).ok()?)?
 }
 
 /// The byte ranges that [`cached_bytes`] adds up, in order.

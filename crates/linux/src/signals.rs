@@ -43,7 +43,7 @@ pub(crate) fn was_ignored(signal: i32) -> bool {
 /// Puts back the dispositions, mask and closed streams of the start, in a child about to exec.
 pub(crate) fn restore_inherited() {
     for signal in 1..=LAST_SIGNAL {
-        replace(signal, if was_ignored(signal) { libc::SIG_IGN } else { libc::SIG_DFL });
+        replace(signal, if was_ignored(signal) { libc::SIG_IGN } else { libc::SIG_DFL }, 0);
     }
     for stream in (0..3).filter(|stream| CLOSED_AT_START.load(Relaxed) >> stream & 1 == 1) {
         // SAFETY: this is the runtime's /dev/null, which nothing uses between here and exec.
@@ -56,19 +56,25 @@ pub(crate) fn restore_inherited() {
 
 /// Installs a handler, which must be async-signal-safe, and returns the action that it replaced.
 pub(crate) fn catch(signal: i32, handler: extern "C" fn(i32)) -> libc::sigaction {
-    replace(signal, handler as libc::sighandler_t)
+    replace(signal, handler as libc::sighandler_t, libc::SA_RESTART)
+}
+
+/// As [`catch`], but the signal is unblocked and makes a blocking call fail with `EINTR`.
+pub(crate) fn interrupt_calls_with(signal: i32, handler: extern "C" fn(i32)) {
+    replace(signal, handler as libc::sighandler_t, 0);
+    set_mask(libc::SIG_UNBLOCK, &set_of([signal]));
 }
 
 pub(crate) fn set_default(signal: i32) -> libc::sigaction {
-    replace(signal, libc::SIG_DFL)
+    replace(signal, libc::SIG_DFL, 0)
 }
 
-fn replace(signal: i32, handler: libc::sighandler_t) -> libc::sigaction {
+fn replace(signal: i32, handler: libc::sighandler_t, flags: i32) -> libc::sigaction {
     // SAFETY: zeroed sigactions are valid, and `handler` is a handler function or a SIG_ constant.
     unsafe {
         let (mut action, mut old): (libc::sigaction, libc::sigaction) = (zeroed(), zeroed());
         action.sa_sigaction = handler;
-        action.sa_flags = libc::SA_RESTART;
+        action.sa_flags = flags;
         libc::sigfillset(&mut action.sa_mask);
         libc::sigaction(signal, &action, &mut old);
         old

@@ -1,12 +1,14 @@
 //! Picks the best tracer that works, and remembers why the better ones did not.
 
-use super::process_tree::{Attached, descendants};
+use super::inspect::process_tree::{Attached, descendants};
+use super::inspect::procfs::ProcDir;
+use super::ptrace::PtraceTracer;
+use super::sampler::Sampler;
 use super::{Source, Subject, Target, Watch, WatchError};
 use crate::launch::Held;
 use iocause_core::evidence::Tracer;
 use iocause_core::text::printable;
 use std::str::FromStr;
-use std::time::Instant;
 use std::{fmt, io};
 
 const BEST_FIRST: [Tracer; 3] = [Tracer::Bpf, Tracer::Ptrace, Tracer::Proc];
@@ -72,17 +74,27 @@ pub(super) fn attach_best(target: &Target, choice: TracerChoice) -> Result<Watch
 
 fn attach(target: &Target, tracer: Tracer) -> Result<Watch, WatchError> {
     let subject = match target {
+        Target::Command(launch) if tracer == Tracer::Ptrace => {
+            let (source, held) = PtraceTracer::launch(launch)?;
+            return Ok(Watch::new(Box::new(source), Subject::Command(held)));
+        }
         Target::Command(launch) => Subject::Command(launch.hold()?),
-        Target::Process { pid, duration } => Subject::Process(Attached::find(*pid)?, *duration),
+        Target::Process { pid, duration } => {
+            let process = Attached::find(&ProcDir::root().map_err(WatchError::Tracer)?, *pid);
+            Subject::Process(process.ok_or(WatchError::NoSuchProcess(*pid))?, *duration)
+        }
     };
-    let mut source = start_source(tracer).map_err(WatchError::Tracer)?;
-    let start = Instant::now();
-    follow(&mut *source, &subject).map_err(WatchError::Tracer)?;
-    Ok(Watch { source, subject, passed_over: Vec::new(), start })
+    let mut watch = Watch::new(start_source(tracer).map_err(WatchError::Tracer)?, subject);
+    follow(&mut *watch.source, &watch.subject).map_err(WatchError::Tracer)?;
+    Ok(watch)
 }
 
-fn start_source(_tracer: Tracer) -> io::Result<Box<dyn Source>> {
-    Err(io::Error::other("it is not part of this build"))
+fn start_source(tracer: Tracer) -> io::Result<Box<dyn Source>> {
+    match tracer {
+        Tracer::Proc => Ok(Box::new(Sampler::start()?)),
+        Tracer::Ptrace => Err(io::Error::other("it cannot attach to a running process")),
+        _ => Err(io::Error::other("it is not part of this build")),
+    }
 }
 
 fn follow(source: &mut dyn Source, subject: &Subject<Held>) -> io::Result<()> {
@@ -91,10 +103,11 @@ fn follow(source: &mut dyn Source, subject: &Subject<Held>) -> io::Result<()> {
         Subject::Process(process, _) => process.pid,
     };
     source.follow(root)?;
+    let proc = ProcDir::root()?;
     // The second pass finds what was started during the first, by a parent not yet followed.
     let mut followed = rustc_hash::FxHashSet::default();
     for _ in 0..2 {
-        for pid in descendants(root).into_iter().filter(|pid| followed.insert(*pid)) {
+        for pid in descendants(&proc, root).into_iter().filter(|pid| followed.insert(*pid)) {
             // It may have ended since it was listed.
             let _ = source.follow(pid);
         }

@@ -4,14 +4,16 @@
 //! [`Watch::run`] then lets the program go and feeds a sink until the end.
 
 mod choice;
-mod process_tree;
+mod inspect;
+mod ptrace;
+mod sampler;
 
 pub use choice::{Refusal, TracerChoice};
 
 use crate::interrupt;
 use crate::launch::{Child, Held, Launch, LaunchError, await_readable};
+use inspect::process_tree::Attached;
 use iocause_core::{Event, EventSink, Evidence};
-use process_tree::Attached;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
@@ -91,6 +93,10 @@ enum Subject<C> {
 }
 
 impl Watch {
+    fn new(source: Box<dyn Source>, subject: Subject<Held>) -> Self {
+        Self { source, subject, passed_over: Vec::new(), start: Instant::now() }
+    }
+
     pub fn start(target: &Target, choice: TracerChoice) -> Result<Self, WatchError> {
         interrupt::install();
         choice::attach_best(target, choice)

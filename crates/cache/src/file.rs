@@ -6,6 +6,7 @@ use crate::store::Durable;
 use rustix::io::Errno;
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -187,6 +188,13 @@ impl Write for CachedFile {
 impl Seek for CachedFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         (&*self).seek(to)
+    }
+}
+
+/// The backing file, for locks and metadata. Changing its contents this way corrupts the cache.
+impl AsFd for CachedFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.shared().store().as_fd()
     }
 }
 

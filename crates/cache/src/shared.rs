@@ -78,6 +78,10 @@ impl Shared {
         }
     }
 
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
     pub fn block(&self) -> BlockSize {
         self.block
     }

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd};
 use std::sync::{PoisonError, RwLock};
 
 /// What a flush makes durable.
@@ -17,7 +17,7 @@ pub(crate) enum Durable {
 }
 
 /// Reads and writes may be short or interrupted. Tests put a faulty store in the file's place.
-pub(crate) trait Store: Send + Sync {
+pub(crate) trait Store: AsFd + Send + Sync {
     fn read(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize>;
     fn write(&self, buffers: &[IoSlice<'_>], offset: u64) -> io::Result<usize>;
     /// Starts reading into the kernel's cache, if there is one.
@@ -76,6 +76,12 @@ impl FileStore {
 
 fn span(offset: u64, lengths: impl Iterator<Item = usize>) -> Range<u64> {
     offset..offset + lengths.sum::<usize>() as u64
+}
+
+impl AsFd for FileStore {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
 }
 
 impl Store for FileStore {

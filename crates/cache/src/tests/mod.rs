@@ -9,6 +9,7 @@ use crate::{CachedFile, Options};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -49,6 +50,12 @@ impl Spy {
 
     fn note(&self, call: Call, offset: u64, moved: io::Result<usize>) -> io::Result<usize> {
         moved.inspect(|moved| self.log.lock().unwrap().push((call, offset..offset + *moved as u64)))
+    }
+}
+
+impl AsFd for Spy {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inner.as_fd()
     }
 }
 

@@ -141,6 +141,7 @@ impl Machine {
         let Some(library) = self.libraries.get_mut(&op.file()) else { return now_ns };
         let stays_open = match op {
             Op::Open { flags, .. } if !flags.contains(OpenFlags::TRUNCATE) => return now_ns,
+            Op::Writeback { wait: false, .. } => return now_ns,
             Op::Advise { .. } | Op::Stat { .. } | Op::SetAttributes { .. } => return now_ns,
             Op::Sync { .. } | Op::Writeback { .. } => true,
             _ => false,

@@ -167,7 +167,7 @@ impl<'a> Runner<'a> {
         let meter = match op {
             Op::Read { .. } => &mut self.meters.read,
             Op::Write { .. } => &mut self.meters.write,
-            Op::Sync { .. } | Op::Writeback { .. } => &mut self.meters.sync,
+            Op::Sync { .. } => &mut self.meters.sync,
             _ => &mut self.meters.other,
         };
         meter.flow.calls += 1;

@@ -3,7 +3,9 @@
 use crate::pair::compare;
 use iocause_cache::{CachedFile, Options};
 use iocause_core::disk::DiskCosts;
+use iocause_core::workload::{Params, builtin};
 use iocause_linux::lab::Lab;
+use iocause_linux::trial::{self, Observe, TrialOptions};
 use iocause_testkit::{cold_file, evict, scratch, warm_file};
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -48,7 +50,9 @@ pub fn overwrite() {
             out.into_inner().expect("flush").sync_all().expect("sync");
         })
     };
-    let library = |is_direct| cold_seconds(path, || fill(cached(path, is_direct), 1448).sync().expect("sync"));
+    let library = |is_direct| {
+        cold_seconds(path, || fill(cached(path, is_direct), 1448).sync().expect("sync"))
+    };
     compare(
         "Overwrite a cold 128 MiB file, then fsync",
         "s",
@@ -85,10 +89,14 @@ pub fn rewrite() {
         "MiB/s",
         3,
         &mut [
-            ("half the transfer rate", &mut || DiskCosts::HDD.bytes_per_second as f64 / (2 * MIB) as f64),
+            ("half the transfer rate", &mut || {
+                DiskCosts::HDD.bytes_per_second as f64 / (2 * MIB) as f64
+            }),
             ("kernel", &mut || rate(&|| rewrite(plain(path)).sync_all().expect("sync"))),
             ("CachedFile", &mut || rate(&|| rewrite(cached(path, false)).sync().expect("sync"))),
-            ("CachedFile direct", &mut || rate(&|| rewrite(cached(path, true)).sync().expect("sync"))),
+            ("CachedFile direct", &mut || {
+                rate(&|| rewrite(cached(path, true)).sync().expect("sync"))
+            }),
         ],
     );
 }
@@ -117,6 +125,39 @@ pub fn hit() {
             &mut [
                 ("pread", &mut || nanos_each(&kernel, &mut vec![0; len])),
                 ("CachedFile", &mut || nanos_each(&library, &mut vec![0; len])),
+            ],
+        );
+    }
+}
+
+/// `IOCAUSE_BENCH_WORKLOADS`, such as `bonnie phases=read;postmark`, replaces the built-ins' defaults.
+pub fn builtins() {
+    let dir = scratch();
+    let defaults = || builtin::ALL.iter().map(|builtin| builtin.name).collect::<Vec<_>>().join(";");
+    for case in std::env::var("IOCAUSE_BENCH_WORKLOADS").unwrap_or_else(|_| defaults()).split(';') {
+        let seconds = |layer: &str| {
+            let mut words = case.split_whitespace();
+            let builtin = words.next().and_then(builtin::find).expect("a built-in's name");
+            let settings = words
+                .map(|word| word.split_once('=').expect("KEY=VALUE"))
+                .chain([("layer", layer)]);
+            let settings: Vec<_> =
+                settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+            let workload = builtin.build(Params::new(settings)).expect("valid settings");
+            let options =
+                TrialOptions { observe: Observe::Nothing, ..TrialOptions::new(dir.path()) };
+            let trial = trial::run(&workload, &options).expect("a trial");
+            assert_eq!(trial.stopped, None);
+            trial.seconds
+        };
+        compare(
+            case,
+            "s",
+            5,
+            &mut [
+                ("layer=none", &mut || seconds("none")),
+                ("layer=cached", &mut || seconds("cached")),
+                ("layer=cached-direct", &mut || seconds("cached-direct")),
             ],
         );
     }

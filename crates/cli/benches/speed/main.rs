@@ -1,9 +1,15 @@
 //! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
 
+mod library;
 mod pair;
 
 /// A benchmark prints its own figures.
-const BENCHMARKS: &[(&str, fn())] = &[];
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("library-overwrite", library::overwrite),
+    ("library-rewrite", library::rewrite),
+    ("library-hit", library::hit),
+    ("library-builtins", library::builtins),
+];
 
 fn main() {
     let wanted: Vec<String> =

@@ -5,6 +5,7 @@ use super::driver::{self, Finished};
 use super::lane::{Lane, Mark, NAP, Order};
 use super::site::Site;
 use super::{Progress, TrialError, with_device_counts};
+use crate::engine::SharedFiles;
 use crate::interrupt;
 use iocause_core::Counts;
 use iocause_core::trial::{PhaseResult, Stop, StopReason, Trial};
@@ -53,6 +54,7 @@ pub struct Stage<'a> {
     pub site: &'a Site<'a>,
     pub clock: Clock,
     pub lanes: Vec<Lane>,
+    pub layer_files: SharedFiles,
     /// Raised to 1 when every worker is ready.
     pub start: Mark,
     ready_count: AtomicU64,
@@ -124,6 +126,7 @@ pub fn run(
         site,
         clock: Clock::calibrated(),
         lanes: phase.workers.iter().map(|_| Lane::default()).collect(),
+        layer_files: SharedFiles::default(),
         start: Mark::default(),
         ready_count: AtomicU64::new(0),
         ended_count: AtomicU64::new(0),

@@ -132,6 +132,9 @@ fn remedy(op: Op, errno: Errno) -> &'static str {
         (Op::Read { .. } | Op::Write { .. }, Errno::INVAL) => {
             "; direct I/O needs offsets and lengths that are multiples of the device's block size"
         }
+        (Op::Read { .. } | Op::Write { .. }, Errno::NOTSUP) => {
+            "; `layer` needs a regular file, and cached-direct a filesystem with direct I/O"
+        }
         (_, Errno::MFILE) => "; keep fewer files open, or raise `ulimit -n`",
         _ => "",
     }

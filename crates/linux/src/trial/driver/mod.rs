@@ -11,10 +11,11 @@ use super::lane::{Lane, NAP, Order};
 use super::meter::Meter;
 use super::phase::Stage;
 use super::usage::Usage;
-use crate::engine::{Aio, Blocking, Buffers, Engine, Mapped, Null, Uring, Vectored};
+use crate::engine::{Aio, Blocking, Buffers, Engine, Layered, Mapped, Null, Uring, Vectored};
 use iocause_core::event::Direction;
+use iocause_core::op::OpenFlags;
 use iocause_core::trial::{Cpu, Stop, StopReason, WorkerResult};
-use iocause_core::workload::{EngineKind, Notice, OpStream, Step, Worker};
+use iocause_core::workload::{EngineKind, Layer, Notice, OpStream, Step, Worker};
 use iocause_core::{FileId, Op};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
@@ -43,6 +44,18 @@ pub fn run(stage: &Stage, index: usize) -> Result<Finished, String> {
     let buffers = Buffers::new(depth, worker.max_io_bytes as usize, index as u64)
         .map_err(|errno| format!("cannot allocate its buffers: {errno}"))?;
     let unavailable = |errno| explain_unavailable(worker.engine, errno);
+    let layer = stage.workload.settings.layer;
+    if layer != Layer::None && worker.engine != EngineKind::Null {
+        let may_write =
+            &|file| stage.site.permit(Op::Open { file, flags: OpenFlags::WRITE }).is_ok();
+        let is_direct = layer == Layer::CachedDirect;
+        return drive(
+            Layered { is_direct, shared: &stage.layer_files, may_write },
+            buffers,
+            stage,
+            index,
+        );
+    }
     match worker.engine {
         EngineKind::Sync => drive(Blocking::Cursor, buffers, stage, index),
         EngineKind::Psync => drive(Blocking::Positional, buffers, stage, index),

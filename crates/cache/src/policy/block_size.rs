@@ -1,6 +1,6 @@
 //! Arithmetic on block boundaries.
 
-use std::ops::Range;
+use core::ops::Range;
 
 /// The smallest write that needs no read. Always a power of two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Gathers small writes into whole blocks, in one buffer that the caller owns.
 
 use super::BlockSize;
-use std::ops::Range;
+use core::ops::Range;
 
 /// One contiguous run of held bytes. The buffer's first byte is the file's byte `held().start`.
 #[derive(Debug, Clone)]
@@ -27,6 +27,11 @@ impl Gather {
     /// `capacity_bytes` should be several blocks: a write above half of it is never held.
     pub const fn new(block: BlockSize, capacity_bytes: usize) -> Self {
         Self { block, capacity_bytes: capacity_bytes as u64, held: 0..0 }
+    }
+
+    /// Takes up a run that the caller keeps elsewhere.
+    pub const fn holding(self, held: Range<u64>) -> Self {
+        Self { held, ..self }
     }
 
     pub fn held(&self) -> Range<u64> {

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod advice;
 mod causes;
 pub mod comparison;
 pub mod counts;

@@ -13,8 +13,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-/// Small enough to stay in the processor's cache between the two copies.
-pub const CAPACITY_BYTES: usize = 256 << 10;
+pub const CAPACITY_BYTES: usize = Gather::SHIM_CAPACITY_BYTES;
 
 const OPEN: u32 = 1 << 31;
 const APPENDING: u32 = 1 << 30;

@@ -24,6 +24,9 @@ pub enum Gathered {
 }
 
 impl Gather {
+    /// What the shim uses: small enough to stay in the processor's cache between its two copies.
+    pub const SHIM_CAPACITY_BYTES: usize = 256 << 10;
+
     /// `capacity_bytes` should be several blocks: a write above half of it is never held.
     pub const fn new(block: BlockSize, capacity_bytes: usize) -> Self {
         Self { block, capacity_bytes: capacity_bytes as u64, held: 0..0 }

@@ -22,6 +22,7 @@ pub mod evidence;
 pub mod file_table;
 pub mod finding;
 pub mod formats;
+pub mod host;
 pub mod lab_spec;
 pub mod method;
 pub mod model;

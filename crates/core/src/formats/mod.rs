@@ -1,7 +1,10 @@
 //! The files that iocause reads and writes. Every parser is a pure function of bytes.
 
+pub mod fio;
 pub mod iolog;
 mod lines;
+pub mod postmark;
 pub mod recording;
+pub mod script;
 pub mod strace;
 pub mod trace;

@@ -179,3 +179,9 @@ pub fn print_stderr(text: &str) {
     // With standard error broken there is nobody left to tell.
     let _ = write_stream(anstream::stderr().lock(), text.as_bytes());
 }
+
+/// Says something on standard error that is not a failure.
+pub fn print_note(note: &str) {
+    let lines: Vec<String> = note.lines().map(iocause_core::text::printable).collect();
+    print_stderr(&format!("iocause: note: {}\n", lines.join("\n")));
+}

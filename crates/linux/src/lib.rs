@@ -3,6 +3,7 @@
 //! This crate is internal to iocause: its items may change in any release.
 
 pub mod environment;
+pub mod host;
 pub mod lab;
 pub mod scratch;
 
@@ -15,3 +16,4 @@ mod signals;
 pub mod trace_file;
 pub mod trial;
 pub mod watch;
+pub mod workload_source;

@@ -2,6 +2,7 @@
 
 pub mod compare;
 mod estimate;
+pub mod plan;
 pub mod run;
 pub mod survey;
 mod table;

@@ -2,6 +2,7 @@
 
 mod compare;
 mod lab;
+mod plan;
 mod receive;
 mod run;
 mod send;

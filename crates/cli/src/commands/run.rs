@@ -1,17 +1,19 @@
 //! `iocause run`: runs a workload, or a grid of them, in rounds.
 
+use super::plan;
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
 use crate::output::{DirArgs, Output, OutputArgs, print_stderr};
 use crate::status_line::StatusLine;
 use iocause_core::run_result::RunResult;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{parse_duration, show_share};
-use iocause_core::workload::{Params, builtin};
+use iocause_core::workload::builtin;
 use iocause_experiment::grid::{Grid, GridRequest};
 use iocause_experiment::rounds::Length;
 use iocause_experiment::run::{Experiment, Listener, Options, RunError, analyse};
 use iocause_linux::interrupt;
 use iocause_linux::trial::{Overwrite, Progress};
+use iocause_linux::workload_source::Source;
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -74,17 +76,17 @@ pub fn run(args: Args) -> CommandResult {
         workload_has_size: true,
     };
     let grid = Grid::new(request).or_exit(BAD_INPUT)?;
-    let name = from_os(&args.workload);
-    let source = builtin::find(&name)
-        .ok_or_else(|| anyhow::anyhow!("no workload is named '{name}'"))
-        .or_exit(BAD_INPUT)?;
+    let source = Source::open(&args.workload, options.dir).or_exit(BAD_INPUT)?;
     let mut cells = Vec::new();
     for point in grid.points {
-        let workload =
-            source.build(Params::new(point.workload_settings.clone())).or_exit(BAD_INPUT)?;
-        cells.push((point, workload));
+        let loaded = source.load(&point.workload_settings).or_exit(BAD_INPUT)?;
+        cells.push((point, loaded));
     }
-    let experiment = Experiment { name, factors: grid.factors, cells };
+    if args.plan {
+        return plan::show(cells, &options, &args.output.open("plan", options.dir)?);
+    }
+    let cells = plan::accept(cells)?;
+    let experiment = Experiment { name: from_os(&args.workload), factors: grid.factors, cells };
     measure(&experiment, &options, &args.output.open("run", options.dir)?)
 }
 

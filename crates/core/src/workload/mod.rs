@@ -6,8 +6,11 @@
 
 pub mod builtin;
 mod files;
+pub mod fio;
 mod flush_behind;
 mod params;
+pub mod plan;
+pub mod postmark;
 mod settings;
 mod steady_state;
 mod stream;

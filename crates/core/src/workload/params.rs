@@ -77,6 +77,11 @@ impl Params {
         self.value(key, default, |text| choose(text, choices))
     }
 
+    /// Notes a default that the workload worked out for itself.
+    pub fn record(&mut self, key: &str, value: String) {
+        self.resolved.push((key.to_owned(), value));
+    }
+
     /// Takes every pair that is left, in order, for a workload that checks its own keys.
     pub fn take_rest(&mut self) -> Vec<(String, String)> {
         self.resolved.extend(self.given.iter().cloned());

@@ -44,6 +44,11 @@ pub const ALL: &[Builtin] = &[
         summary: "write, rewrite, read and seek in one large file, then make many small ones",
         define: bonnie::define,
     },
+    Builtin {
+        name: "postmark",
+        summary: "create, read, append to and delete many small files, as PostMark does",
+        define: super::postmark::define,
+    },
 ];
 
 pub fn find(name: &str) -> Option<&'static Builtin> {

@@ -1,0 +1,48 @@
+//! The plans of `iocause run`: shown for `--plan`, and checked before a run.
+
+use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
+use crate::output::{Output, print_note};
+use iocause_core::workload::Workload;
+use iocause_core::workload::plan::{Loaded, Plan};
+use iocause_experiment::grid::Point;
+use iocause_experiment::run::{Experiment, Options};
+use serde::Serialize;
+use std::collections::HashSet;
+
+#[derive(Serialize)]
+struct Plans {
+    cells: Vec<Cell>,
+}
+
+#[derive(Serialize)]
+struct Cell {
+    target: String,
+    #[serde(flatten)]
+    plan: Plan,
+}
+
+pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> CommandResult {
+    let (mut plans, mut texts) = (Plans { cells: Vec::new() }, Vec::new());
+    for (point, Loaded { workload, mut plan }) in cells {
+        let refusal = Experiment::check_cell(&point, &workload, options).err();
+        plan.refusals.extend(refusal.map(|refusal| refusal.to_string()));
+        let target_settings = point.target_settings.into_iter();
+        plan.params.extend(target_settings.map(|(key, value)| (key, value.into())));
+        texts.push(iocause_report::plan::text(&plan, &point.target_name));
+        plans.cells.push(Cell { target: point.target_name, plan });
+    }
+    output.print(&texts.join("\n"))?;
+    output.save(&plans)?;
+    Ok(SUCCESS)
+}
+
+/// Fails if any plan is refused, and prints each note once.
+pub fn accept(cells: Vec<(Point, Loaded)>) -> Result<Vec<(Point, Workload)>, Failure> {
+    for (_, loaded) in &cells {
+        loaded.runnable().or_exit(BAD_INPUT)?;
+    }
+    let mut said = HashSet::new();
+    let notes = cells.iter().flat_map(|(_, loaded)| &loaded.plan.notes);
+    notes.filter(|note| said.insert(*note)).for_each(|note| print_note(note));
+    Ok(cells.into_iter().map(|(point, loaded)| (point, loaded.workload)).collect())
+}

@@ -1,0 +1,56 @@
+//! This machine, as a job file sees it.
+
+use iocause_core::host::{Found, Host, Machine};
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+pub struct ThisHost;
+
+impl Host for ThisHost {
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(File::open(path)?))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+
+    fn machine(&self) -> Machine {
+        let system = rustix::system::sysinfo();
+        // SAFETY: `sysconf` takes no pointer.
+        let online_cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+        Machine {
+            page_bytes: rustix::param::page_size() as u64,
+            memory_bytes: (system.totalram as u64).saturating_mul(system.mem_unit.into()),
+            cpus: online_cpus.max(1) as u64,
+        }
+    }
+
+    fn find(&self, path: &Path) -> Option<Found> {
+        let Ok(found) = fs::metadata(path) else {
+            return path.is_symlink().then_some(Found::Other);
+        };
+        Some(match found.file_type() {
+            kind if kind.is_file() => Found::File { size_bytes: found.len() },
+            kind if kind.is_dir() => Found::Directory,
+            kind if kind.is_block_device() => {
+                Found::BlockDevice { size_bytes: device_bytes(found.rdev()).unwrap_or(0) }
+            }
+            _ => Found::Other,
+        })
+    }
+
+    fn entropy(&self) -> u64 {
+        RandomState::new().hash_one(())
+    }
+}
+
+/// From sysfs, which needs no permission and leaves the device unopened.
+fn device_bytes(device: u64) -> Option<u64> {
+    let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
+    let sectors = fs::read_to_string(format!("/sys/dev/block/{major}:{minor}/size")).ok()?;
+    sectors.trim().parse::<u64>().ok()?.checked_mul(512)
+}

@@ -1,0 +1,73 @@
+//! Finds what the argument of `iocause run` names: a built-in, or a file by its contents.
+
+use crate::host::ThisHost;
+use iocause_core::formats::fio::{self, Section};
+use iocause_core::formats::postmark;
+use iocause_core::formats::script::Origin;
+use iocause_core::host::Host;
+use iocause_core::text::from_os;
+use iocause_core::workload::builtin::{self, Builtin};
+use iocause_core::workload::fio::{Context, Placement};
+use iocause_core::workload::plan::{LoadError, Loaded};
+use iocause_core::workload::{self, Params, did_you_mean};
+use std::io::ErrorKind;
+use std::path::Path;
+
+pub struct Source<'a> {
+    path: &'a Path,
+    dir: &'a Path,
+    kind: Kind,
+}
+
+enum Kind {
+    Builtin(&'static Builtin),
+    Fio(Vec<Section>),
+    Postmark(Vec<u8>),
+}
+
+impl<'a> Source<'a> {
+    /// A built-in's name wins over a file of that name. Scratch files will go under `dir`.
+    pub fn open(path: &'a Path, dir: &'a Path) -> Result<Self, LoadError> {
+        let kind = match builtin::find(&from_os(path)) {
+            Some(builtin) => Kind::Builtin(builtin),
+            None => Kind::of_file(path)?,
+        };
+        Ok(Self { path, dir, kind })
+    }
+
+    /// The workload with these keys set. It only looks at the files that the workload names.
+    pub fn load(&self, settings: &[(String, String)]) -> Result<Loaded, LoadError> {
+        let params = Params::new(settings.iter().cloned());
+        match &self.kind {
+            Kind::Builtin(builtin) => Ok(Loaded::new(builtin.build(params)?)),
+            Kind::Fio(sections) => {
+                let placement = Placement::Scratch { dir: self.dir };
+                let context = Context { host: &ThisHost, placement };
+                workload::fio::load(&from_os(self.path), sections, params, context)
+            }
+            Kind::Postmark(bytes) => workload::postmark::load(self.path, bytes, params, &ThisHost),
+        }
+    }
+}
+
+impl Kind {
+    fn of_file(path: &Path) -> Result<Self, LoadError> {
+        let name = from_os(path);
+        let error = |problem: String| LoadError::from(Origin::argument(&name).error(problem));
+        let bytes = ThisHost.read(path).map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => {
+                let names: Vec<&str> = builtin::ALL.iter().map(|builtin| builtin.name).collect();
+                let (hint, all) = (did_you_mean(&name, names.clone()), names.join(", "));
+                error(format!("no such file or built-in workload{hint}; the built-ins are {all}"))
+            }
+            _ => error(cause.to_string()),
+        })?;
+        if postmark::looks_like_config(&bytes) {
+            return Ok(Self::Postmark(bytes));
+        }
+        if fio::looks_like_job(&bytes) || path.extension().is_some_and(|ending| ending == "fio") {
+            return Ok(Self::Fio(fio::parse(path, &bytes, &ThisHost)?));
+        }
+        Err(error("it is not a fio job file, a PostMark config or a recording".to_owned()))
+    }
+}

@@ -1,8 +1,8 @@
 //! Reads the [`Environment`] from `/proc` and `/sys`, in a millisecond or so.
 
+use crate::mounts::Mount;
 use iocause_core::environment::{Device, Environment, Storage};
 use iocause_core::text::{from_bytes, from_os, shell_command};
-use rustix::fs::{AtFlags, CWD, StatxFlags};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -126,47 +126,9 @@ fn first_field(path: &str, names: &[&str]) -> Option<String> {
     })
 }
 
-#[derive(Debug, PartialEq)]
-struct Mount {
-    filesystem: String,
-    source: String,
-    options: String,
-}
-
-impl Mount {
-    fn holding(path: &Path) -> Option<Self> {
-        let file = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
-        // Kernels before 5.8 give no mount id.
-        let (column, wanted) = if file.stx_mask & StatxFlags::MNT_ID.bits() != 0 {
-            (0, file.stx_mnt_id.to_string())
-        } else {
-            (2, format!("{}:{}", file.stx_dev_major, file.stx_dev_minor))
-        };
-        let table = from_bytes(&fs::read("/proc/thread-self/mountinfo").ok()?);
-        Self::parse(table.lines().find(|line| line.split(' ').nth(column) == Some(&wanted))?)
-    }
-
-    fn parse(line: &str) -> Option<Self> {
-        let (of_mount, of_filesystem) = line.split_once(" - ")?;
-        let mut fields = of_filesystem.split(' ');
-        let (filesystem, source) = (fields.next()?.to_owned(), fields.next()?.to_owned());
-        let mut options: Vec<&str> = of_mount.split(' ').nth(5)?.split(',').collect();
-        options.extend(fields.next()?.split(',').filter(|option| !matches!(*option, "rw" | "ro")));
-        Some(Self { filesystem, source, options: options.join(",") })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_mount_joins_its_own_options_with_its_filesystems() {
-        let line = "36 35 98:0 / /mnt\\040a rw,noatime master:1 - ext4 /dev/sda1 rw,sync";
-        let mount = Mount::parse(line).unwrap();
-        assert_eq!((&*mount.filesystem, &*mount.source), ("ext4", "/dev/sda1"));
-        assert_eq!(mount.options, "rw,noatime,sync");
-    }
 
     #[test]
     fn what_cannot_be_read_is_absent() {

@@ -11,6 +11,7 @@ mod engine;
 mod helper_process;
 pub mod interrupt;
 pub mod launch;
+mod mounts;
 pub mod page_cache;
 mod signals;
 pub mod trace_file;

@@ -1,5 +1,6 @@
 //! Picks the best tracer that works, and remembers why the better ones did not.
 
+use super::bpf::{BpfTracer, Scope};
 use super::inspect::process_tree::{Attached, descendants};
 use super::inspect::procfs::ProcDir;
 use super::ptrace::PtraceTracer;
@@ -93,7 +94,7 @@ fn start_source(tracer: Tracer) -> io::Result<Box<dyn Source>> {
     match tracer {
         Tracer::Proc => Ok(Box::new(Sampler::start()?)),
         Tracer::Ptrace => Err(io::Error::other("it cannot attach to a running process")),
-        _ => Err(io::Error::other("it is not part of this build")),
+        _ => Ok(Box::new(BpfTracer::start(Scope::Everything)?)),
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`Watch::start`] picks and attaches a tracer, so its [`Evidence`] is known before the first event.
 //! [`Watch::run`] then lets the program go and feeds a sink until the end.
 
+pub mod bpf;
 mod choice;
 mod inspect;
 mod ptrace;

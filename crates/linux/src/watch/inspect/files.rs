@@ -108,9 +108,7 @@ impl Files {
 
     /// A file of which only the name is known. `None` for one of the kernel's own.
     pub fn of_name(&mut self, path: &Path, sink: &mut dyn EventSink) -> Option<FileId> {
-        let is_under = |directory: &&str| path.starts_with(directory);
-        let is_kernels = ["/proc", "/sys", "/dev"].iter().any(is_under) && !is_under(&"/dev/shm");
-        (!is_kernels).then(|| self.table.announce(path, sink))
+        (!is_kernels_own(path)).then(|| self.table.announce(path, sink))
     }
 
     fn describe(&mut self, found: &Found<'_>, sink: &mut dyn EventSink) -> Referent {
@@ -186,7 +184,12 @@ impl Found<'_> {
     }
 }
 
-fn kind_of_filesystem(magic: u32) -> Option<FileKind> {
+pub fn is_kernels_own(path: &Path) -> bool {
+    let is_under = |directory: &&str| path.starts_with(directory);
+    ["/proc", "/sys", "/dev"].iter().any(is_under) && !is_under(&"/dev/shm")
+}
+
+pub fn kind_of_filesystem(magic: u32) -> Option<FileKind> {
     // proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs, selinuxfs, bpf, nsfs, devpts,
     // mqueue, anonymous inodes and pidfs.
     const KERNELS_OWN: [u32; 14] = [
@@ -261,7 +264,7 @@ pub fn without_deleted_mark(path: PathBuf) -> PathBuf {
 }
 
 /// The loader reads a library's header before it maps it, so only the name can tell in time.
-fn is_library(path: &Path) -> bool {
+pub fn is_library(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
     let stem_len = name.iter().rposition(|byte| !byte.is_ascii_digit() && *byte != b'.');
     name == b"ld.so.cache" || name[..stem_len.map_or(0, |last| last + 1)].ends_with(b".so")

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// The BPF helpers and macros that the tracer uses, so that building it needs clang and nothing else.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef int s32;
+typedef long long s64;
+typedef _Bool bool;
+#define true 1
+#define false 0
+#define NULL ((void *)0)
+
+#define SECTION(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
+
+// Stops clang from moving or merging a bounds check that the verifier has to see.
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+
+#define MAP_NUMBER(name, value) int (*name)[value]
+#define MAP_TYPE(name, type) typeof(type) *name
+enum { MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
+enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WAKEUP = 1 };
+
+#define HAS_FIELD(field) __builtin_preserve_field_info(field, 2)
+#define FIELD_OFFSET(type, field) __builtin_preserve_field_info(((type *)0)->field, 0)
+#define TYPE_SIZE(type) __builtin_preserve_type_info(*(type *)0, 1)
+
+// For pointers whose type the verifier has lost. A bad address reads as zero.
+#define READ(pointer, field)                                                                       \
+    ({                                                                                             \
+        typeof((pointer)->field) value_;                                                           \
+        probe_read_kernel(&value_, sizeof value_, &(pointer)->field);                              \
+        value_;                                                                                    \
+    })
+
+struct task_struct;
+static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static long (*const map_delete)(void *map, const void *key) = (void *)3;
+static u64 (*const now_ns)(void) = (void *)5;
+static long (*const get_stack)(void *context, void *frames, u32 bytes, u64 flags) = (void *)67;
+static long (*const probe_read_user)(void *to, u32 bytes, const void *from) = (void *)112;
+static long (*const probe_read_kernel)(void *to, u32 bytes, const void *from) = (void *)113;
+static long (*const probe_read_user_str)(void *to, u32 bytes, const void *from) = (void *)114;
+static long (*const probe_read_kernel_str)(void *to, u32 bytes, const void *from) = (void *)115;
+static long (*const ring_output)(void *ring, void *data, u64 bytes, u64 flags) = (void *)130;
+static void *(*const task_storage_get)(void *map, struct task_struct *task, void *value, u64 flags) = (void *)156;
+static struct task_struct *(*const current_task)(void) = (void *)158;
+static long (*const format)(char *to, u32 bytes, const char *pattern, u64 *values, u32 value_bytes) = (void *)165;
+static void *(*const task_registers)(struct task_struct *task) = (void *)175;
+static long (*const find_vma)(struct task_struct *task, u64 address, void *callback, void *context, u64 flags) = (void *)180;
+static long (*const loop)(u32 times, void *callback, void *context, u64 flags) = (void *)181;
+
+INLINE u64 read_word(const void *address) {
+    u64 word;
+    probe_read_kernel(&word, sizeof word, address);
+    return word;
+}

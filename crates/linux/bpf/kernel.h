@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// The kernel fields that the tracer reads. The loader finds their offsets in the running kernel's
+// BTF. A name with a `___suffix` is another shape of the same type, and every difference between
+// kernels and architectures is settled in this file.
+#pragma once
+#include "helpers.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct hlist_node { struct hlist_node *next; };
+struct hlist_head { struct hlist_node *first; };
+struct rb_node { struct rb_node *rb_right, *rb_left; };
+struct rb_root { struct rb_node *rb_node; };
+struct rb_root_cached { struct rb_root rb_root; };
+struct block_device { u32 bd_dev; };
+struct super_block { u32 s_dev; unsigned long s_flags, s_magic, s_blocksize; struct block_device *s_bdev; };
+struct address_space { struct inode *host; unsigned long nrpages; };
+struct inode {
+    u16 i_mode;
+    u32 i_flags, i_generation;
+    unsigned long i_ino;
+    s64 i_size;
+    u64 i_blocks;
+    struct super_block *i_sb;
+    struct address_space *i_mapping;
+    struct hlist_head i_dentry;
+};
+struct qstr { u64 hash_len; const unsigned char *name; };
+struct dentry { struct dentry *d_parent; struct qstr d_name; struct hlist_node d_alias; };
+struct dentry___union { union { struct hlist_node d_alias; } d_u; };
+struct vfsmount { struct dentry *mnt_root; };
+struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
+struct path { struct vfsmount *mnt; struct dentry *dentry; };
+struct file { struct path f_path; struct address_space *f_mapping; u32 f_flags; s64 f_pos; void *private_data; };
+struct fdtable { u32 max_fds; struct file **fd; };
+struct files_struct { struct fdtable *fdt; };
+struct fs_struct { struct path root, pwd; };
+struct mm_struct { struct file *exe_file; };
+struct vm_area_struct { struct file *vm_file; };
+struct upid { int nr; };
+struct pid { u32 level; struct upid numbers[1]; };
+struct signal_struct { u32 flags; int group_exit_code; };
+struct task_struct {
+    u32 __state, flags;
+    int pid, tgid;
+    char comm[16];
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct files_struct *files;
+    struct fs_struct *fs;
+    struct mm_struct *mm;
+    struct signal_struct *signal;
+    struct bio_list *bio_list;
+    void *worker_private;
+};
+struct task_struct___smp { int on_cpu; };
+struct page { unsigned long flags; };
+struct folio { struct address_space *mapping; unsigned long index; };
+struct bio_vec { struct page *bv_page; u32 bv_len, bv_offset; };
+struct bvec_iter { u32 bi_size, bi_idx, bi_offset; };
+struct bvec_iter___done { u32 bi_bvec_done; };
+struct bio {
+    struct block_device *bi_bdev;
+    u32 bi_opf;
+    struct bvec_iter bi_iter;
+    struct bio_vec *bi_io_vec;
+    void *bi_private;
+    u16 bi_vcnt;
+};
+struct kiocb { struct file *ki_filp; s64 ki_pos; };
+struct iomap_dio { struct kiocb *iocb; };
+struct io_cqe { s32 res, fd; };
+struct io_wq_work { int cancel_seq; };
+struct io_kiocb { struct file *file; u8 opcode; struct io_cqe cqe; struct io_wq_work work; };
+struct io_rw { struct kiocb kiocb; int flags; };
+struct io_sync { int flags; };
+struct io_worker { struct io_wq_work *cur_work; };
+struct epoll_filefd { struct file *file; };
+struct epitem { struct rb_node rbn; struct epoll_filefd ffd; };
+struct eventpoll { struct rb_root_cached rbr; };
+struct bpf_iter__task { struct task_struct *task; };
+struct pt_regs___x86 { unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp, bp, cs; };
+struct pt_regs___arm64 { u64 regs[31], sp, pc, pstate, orig_x0; s32 syscallno; };
+#pragma clang attribute pop
+
+enum { TASK_KILLABLE = 0x102, TASK_UNINTERRUPTIBLE = 2, TASK_DEAD = 0x80 };
+enum { PF_IO_WORKER = 0x10, SIGNAL_GROUP_EXIT = 4 };
+enum { S_IFMT = 0170000, S_IFIFO = 0010000, S_IFCHR = 0020000, S_IFDIR = 0040000, S_IFBLK = 0060000,
+       S_IFREG = 0100000, S_IFSOCK = 0140000 };
+enum { S_SYNC = 1, SB_SYNCHRONOUS = 16, O_APPEND = 02000, PROT_EXEC = 4, MS_SYNC = 4, AT_FDCWD = -100 };
+enum { REQ_OP_MASK = 0xff, REQ_OP_READ = 0, REQ_OP_WRITE = 1, REQ_OP_ZONE_APPEND = 7, REQ_META = 1 << 12 };
+enum { ETIMEDOUT = 110, NO_SYSCALL = -1 };
+enum { OVERLAY_MAGIC = 0x794c7630, BTRFS_MAGIC = 0x9123683e };
+
+// Set by the loader.
+const volatile u32 page_shift = 12;
+const volatile u32 o_direct = 0;
+
+#define IS_X86 HAS_FIELD(((struct pt_regs___x86 *)0)->orig_ax)
+
+INLINE long syscall_number(void *registers) {
+    if (IS_X86)
+        return ((struct pt_regs___x86 *)registers)->orig_ax;
+    return ((struct pt_regs___arm64 *)registers)->syscallno;
+}
+
+// Two more than there are arguments, so that a masked index is always in bounds.
+struct arguments { u64 at[8]; };
+
+INLINE void load_arguments(void *registers, struct arguments *arguments) {
+    struct pt_regs___x86 *x86 = registers;
+    struct pt_regs___arm64 *arm = registers;
+    if (IS_X86)
+        *arguments = (struct arguments){{x86->di, x86->si, x86->dx, x86->r10, x86->r8, x86->r9}};
+    else
+        *arguments = (struct arguments){{arm->orig_x0, arm->regs[1], arm->regs[2], arm->regs[3], arm->regs[4], arm->regs[5]}};
+}
+
+// A 32-bit program has other call numbers.
+INLINE bool is_32_bit(void *registers) {
+    if (IS_X86)
+        return (u16)((struct pt_regs___x86 *)registers)->cs == 0x23;
+    return ((struct pt_regs___arm64 *)registers)->pstate & 0x10;
+}
+
+struct unwind_registers { u64 instruction, stack, frame, link; };
+
+INLINE struct unwind_registers unwind_registers(void *registers) {
+    struct pt_regs___x86 *x86 = registers;
+    struct pt_regs___arm64 *arm = registers;
+    if (IS_X86)
+        return (struct unwind_registers){x86->ip, x86->sp, x86->bp, 0};
+    return (struct unwind_registers){arm->pc, arm->sp, arm->regs[29], arm->regs[30]};
+}
+
+INLINE bool is_write_fault(u64 error_code) {
+    return error_code & (IS_X86 ? 1 << 1 : 1 << 6);
+}
+
+INLINE bool is_on_cpu(struct task_struct *task) {
+    struct task_struct___smp *smp = (void *)task;
+    // The field has been both an int and a byte. Its low byte comes first on both architectures.
+    return HAS_FIELD(smp->on_cpu) && (u8)read_word(&smp->on_cpu);
+}
+
+INLINE struct dentry *first_dentry(struct inode *inode) {
+    u64 alias = (u64)READ(inode, i_dentry.first);
+    if (!alias)
+        return NULL;
+    if (HAS_FIELD(((struct dentry *)0)->d_alias))
+        return (void *)(alias - FIELD_OFFSET(struct dentry, d_alias));
+    return (void *)(alias - FIELD_OFFSET(struct dentry___union, d_u.d_alias));
+}
+
+// A tail page's second word has its low bit set, and holds its head's address or a mask that gives it.
+INLINE struct folio *folio_of(struct page *page) {
+    u64 link = read_word((void *)page + 8);
+    if (!(link & 1))
+        return (void *)page;
+    return (void *)(link >> 32 == 0xffffffff ? (u64)page & (link - 1) : link - 1);
+}
+
+INLINE u32 bytes_done(struct bio *bio) {
+    if (HAS_FIELD(bio->bi_iter.bi_offset))
+        return bio->bi_iter.bi_offset;
+    struct bvec_iter___done *iterator = (void *)&bio->bi_iter;
+    return READ(iterator, bi_bvec_done);
+}
+
+INLINE struct file *file_of(struct task_struct *task, u32 descriptor) {
+    struct fdtable *table = task->files->fdt;
+    if (descriptor >= table->max_fds)
+        return NULL;
+    return (void *)read_word(READ(table, fd) + descriptor);
+}
+
+// Not `f_inode`: for a block device, that is only its node in /dev.
+INLINE struct inode *inode_of(struct file *file) {
+    struct address_space *mapping = READ(file, f_mapping);
+    return READ(mapping, host);
+}
+
+INLINE bool is_pseudo_filesystem(u32 magic) {
+    switch (magic) {
+    case 0x9fa0:     // proc
+    case 0x62656572: // sysfs
+    case 0x27e0eb:   // cgroup
+    case 0x63677270: // cgroup2
+    case 0x64626720: // debugfs
+    case 0x74726163: // tracefs
+    case 0x73636673: // securityfs
+    case 0xf97cff8c: // selinuxfs
+    case 0x09041934: // anonymous inodes
+    case 0x50494446: // pidfs
+    case 0x6e736673: // nsfs
+    case 0x1cd1:     // devpts
+    case 0x19800202: // mqueue
+        return true;
+    }
+    return false;
+}

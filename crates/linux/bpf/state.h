@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// The maps, and what is kept for each followed task.
+#pragma once
+#include "kernel.h"
+#include "record.h"
+
+// Set by the loader.
+const volatile struct syscall syscalls[SYSCALLS] = {};
+
+// Changes whenever a descriptor may have come to mean another file or another name.
+u32 descriptor_epoch;
+u32 last_file_id;
+
+// A descriptor, resolved. An id of 0 is anything but a file.
+struct resolved {
+    struct file *file;
+    u32 epoch;
+    u32 id;
+    u8 bits;
+    bool is_marked_written;
+};
+
+enum { CACHED_DESCRIPTORS = 8 };
+
+struct task {
+    // The call in progress, or the last fault, which is sent when the task does something else.
+    struct record work;
+    bool is_in_call;
+    bool has_fault;
+    bool is_fault_major;
+    bool is_fault_a_store;
+    bool is_throttled;
+    bool is_throttling_next;
+    bool has_async_files;
+    u8 wait;
+    struct file *work_file;
+    struct address_space *fault_mapping;
+    struct address_space *dirtied_mapping;
+    u32 dirtied_epoch;
+    u64 queued_ns;
+    u64 throttled_ns;
+    // The source of a copy.
+    u32 source_id;
+    u32 source_flags;
+    u64 source_offset;
+
+    // When the task last got a CPU, lost it and was woken. Each is 0 until it happens.
+    u64 on_cpu_ns;
+    u64 off_cpu_ns;
+    u64 woken_ns;
+    // A sleep whose reason only the call's result will tell.
+    struct record undecided;
+
+    struct kiocb *direct_request;
+    u64 direct_offset;
+    struct io_kiocb *uring_request;
+
+    u64 stack_site;
+    u32 stack_id;
+    u32 stack_uses;
+
+    struct resolved descriptors[CACHED_DESCRIPTORS];
+};
+
+// A record with room for text. The slack lets the verifier see that the last write fits.
+struct long_record {
+    struct record head;
+    char text[5 * PATH_BYTES];
+};
+
+struct {
+    MAP_NUMBER(type, MAP_RINGBUF);
+    MAP_NUMBER(max_entries, 16 << 20);
+} records SECTION(".maps");
+
+struct {
+    MAP_NUMBER(type, MAP_TASK_STORAGE);
+    MAP_NUMBER(map_flags, MAP_NO_PREALLOC);
+    MAP_TYPE(key, int);
+    MAP_TYPE(value, struct task);
+} tasks SECTION(".maps");
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, struct control);
+} control SECTION(".maps");
+
+// A program that interrupts another on the same CPU must not use its buffer.
+enum buffer { FOR_CALLS, FOR_TRAFFIC, FOR_TASKS, FOR_URING, BUFFERS };
+
+struct {
+    MAP_NUMBER(type, MAP_PERCPU_ARRAY);
+    MAP_NUMBER(max_entries, BUFFERS);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, struct long_record);
+} buffers SECTION(".maps");
+
+INLINE struct task *followed(struct task_struct *task) {
+    return task_storage_get(&tasks, task, NULL, 0);
+}
+
+INLINE struct control *the_control(void) {
+    u32 only = 0;
+    return map_lookup(&control, &only);
+}
+
+INLINE struct long_record *buffer(u32 which) {
+    return map_lookup(&buffers, &which);
+}
+
+INLINE const volatile struct syscall *syscall_at(u64 number) {
+    if (number >= SYSCALLS)
+        return NULL;
+    OPAQUE(number);
+    return &syscalls[number & (SYSCALLS - 1)];
+}
+
+INLINE u64 argument(struct arguments *arguments, u8 position) {
+    return arguments->at[position & 7];
+}
+
+INLINE void count_lost(void) {
+    struct control *shared = the_control();
+    if (shared)
+        __sync_fetch_and_add(&shared->lost, 1);
+}
+
+// The reader polls on a timer, which costs the program far less than being woken for each record.
+INLINE bool send_bytes(void *record, u64 bytes) {
+    if (ring_output(&records, record, bytes, RING_NO_WAKEUP) == 0)
+        return true;
+    count_lost();
+    return false;
+}
+
+INLINE bool send(struct record *record) {
+    return send_bytes(record, sizeof *record);
+}
+
+INLINE bool send_with_text(struct long_record *record, u64 text_bytes) {
+    OPAQUE(text_bytes);
+    return text_bytes <= sizeof record->text && send_bytes(record, sizeof record->head + text_bytes);
+}
+
+OUTLINE void send_notice(enum notice notice) {
+    struct record record = {.kind = NOTICE, .bits = notice};
+    send(&record);
+}

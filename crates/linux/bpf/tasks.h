@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// Which tasks are followed: those that the loader names, and all that they start.
+#pragma once
+#include "waits.h"
+
+// A process's id as the loader sees it, which differs from the kernel's inside a PID namespace.
+INLINE u32 visible_pid(struct task_struct *member, u32 level) {
+    struct pid *pid = READ(READ(member, group_leader), thread_pid);
+    struct upid *number = (void *)pid + FIELD_OFFSET(struct pid, numbers) + level * TYPE_SIZE(struct upid);
+    return READ(number, nr);
+}
+
+OUTLINE void send_task(struct task_struct *member) {
+    struct control *shared = the_control();
+    struct { struct record head; char command[16], executable[32]; } record = {{TASK, .task = member->pid}};
+    if (!shared)
+        return;
+    record.head.extra = visible_pid(member, shared->pid_level);
+    probe_read_kernel_str(record.command, sizeof record.command, &READ(member, group_leader)->comm);
+    struct dentry *executable = READ(READ(READ(member, mm), exe_file), f_path.dentry);
+    probe_read_kernel_str(record.executable, sizeof record.executable, READ(executable, d_name.name));
+    send_bytes(&record, sizeof record);
+}
+
+INLINE struct task *follow(struct task_struct *member) {
+    struct task *task = task_storage_get(&tasks, member, NULL, STORAGE_CREATE);
+    if (task)
+        send_task(member);
+    else
+        send_notice(UNTRACKED_TASK);
+    return task;
+}
+
+// Unlike sched_process_fork, this also fires for io_uring's workers.
+SECTION("tp_btf/task_newtask")
+int task_newtask(u64 *context) {
+    struct task *child = followed(current_task()) ? follow((void *)context[0]) : NULL;
+    if (child)
+        child->off_cpu_ns = child->woken_ns = now_ns();
+    return 0;
+}
+
+SECTION("tp_btf/sched_process_exec")
+int sched_process_exec(u64 *context) {
+    struct task_struct *current = current_task();
+    if (!followed(current))
+        return 0;
+    descriptor_epoch++;
+    send_task(current);
+    mark_as_code(READ(READ(current, mm), exe_file), FOR_TASKS);
+    if (is_32_bit(task_registers(current)))
+        send_notice(CALLS_OF_32_BIT);
+    return 0;
+}
+
+INLINE void begin_following(struct task_struct *member) {
+    struct task *task = followed(member) ? NULL : follow(member);
+    if (!task)
+        return;
+    if (is_on_cpu(member))
+        task->on_cpu_ns = now_ns();
+    else
+        begin_sleep(member, task, member->__state, now_ns());
+    if (member->mm && is_32_bit(task_registers(member)))
+        send_notice(CALLS_OF_32_BIT);
+}
+
+// Sends the time that a task has spent since its last record.
+INLINE void end_following(struct task_struct *member) {
+    struct task *task = followed(member);
+    if (!task)
+        return;
+    // Its call will never be sent, so the sleep in it has to be.
+    if (task->wait == IN_CALL)
+        task->wait = ASYNC_FILE_IO;
+    end_fault(task);
+    end_run(member, task, now_ns());
+    const volatile struct syscall *call = syscall_at(syscall_number(task_registers(member)));
+    if (call && task->undecided.blocked_ns) {
+        // Another process's memory cannot be read from here, and so neither can its poll list.
+        bool is_known = call->shape == FUTEX || call->shape == EPOLL;
+        if (is_known)
+            decide(member, task, call->shape, false);
+    }
+}
+
+// The loader runs this over every task that it can see.
+SECTION("iter/task")
+int visit_task(struct bpf_iter__task *context) {
+    struct task_struct *member = context->task;
+    struct control *shared = the_control();
+    if (!member || !shared)
+        return 0;
+    if (shared->order == FINISH) {
+        end_following(member);
+        return 0;
+    }
+    shared->pid_level = current_task()->thread_pid->level;
+    if (visible_pid(member, shared->pid_level) == shared->pid) {
+        shared->matches++;
+        begin_following(member);
+    }
+    return 0;
+}

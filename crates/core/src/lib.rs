@@ -19,6 +19,7 @@ pub mod environment;
 pub mod estimate;
 pub mod event;
 pub mod evidence;
+pub mod explanation;
 pub mod file_table;
 pub mod finding;
 pub mod formats;

@@ -3,6 +3,7 @@
 pub mod compare;
 mod estimate;
 pub mod plan;
+pub mod explain;
 pub mod run;
 pub mod survey;
 mod table;

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod compare;
+mod explain;
 mod lab;
 mod plan;
 mod receive;
@@ -12,6 +13,8 @@ use crate::exit::CommandResult;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Say why a program's file I/O is slow: which file, which mechanism, what to change
+    Explain(explain::Args),
     /// Run a workload in rounds, varying what you like, and report what the device did
     Run(run::Args),
     /// Say which classic problems this storage has, and what each costs
@@ -27,6 +30,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> CommandResult {
         match self {
+            Self::Explain(args) => explain::run(args),
             Self::Run(args) => run::run(args),
             Self::Survey(args) => survey::run(args),
             Self::Compare(args) => compare::run(args),

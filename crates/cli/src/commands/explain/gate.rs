@@ -1,0 +1,34 @@
+//! `--fail-on`.
+
+use iocause_core::finding::UnknownCause;
+use iocause_core::{Cause, Finding};
+use std::str::FromStr;
+
+/// The causes that one `--fail-on` names.
+#[derive(Debug, Clone)]
+pub struct Gate(Vec<Cause>);
+
+impl Gate {
+    pub fn first_tripped(gates: &[Gate], findings: &[Finding]) -> Option<Cause> {
+        findings
+            .iter()
+            .map(|finding| finding.cause)
+            .find(|cause| gates.iter().any(|gate| gate.0.contains(cause)))
+    }
+}
+
+impl FromStr for Gate {
+    type Err = UnknownCause;
+
+    fn from_str(text: &str) -> Result<Self, UnknownCause> {
+        let mut causes = Vec::new();
+        for name in text.split(',') {
+            if name.trim().eq_ignore_ascii_case("any") {
+                causes.extend(Cause::ALL);
+            } else {
+                causes.push(name.parse()?);
+            }
+        }
+        Ok(Self(causes))
+    }
+}

@@ -1,0 +1,291 @@
+//! The report of `explain`, for a terminal.
+
+use crate::table::{HEADING, Table, paragraph};
+use anstyle::{AnsiColor, Style};
+use iocause_core::diagnosis::{Diagnosis, FileRow, Verdict};
+use iocause_core::event::FileKind;
+use iocause_core::evidence::Tracer;
+use iocause_core::explanation::Explanation;
+use iocause_core::finding::{Advice, Basis, Finding};
+use iocause_core::profile::TimeUse;
+use iocause_core::text::{from_os, printable};
+use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, show_share};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const PROBLEM: Style = AnsiColor::Red.on_default().bold();
+const FINE: Style = AnsiColor::Green.on_default().bold();
+const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
+const DIM: Style = Style::new().dimmed();
+
+const LISTED_FILES: usize = 5;
+const NAME_LETTERS: usize = 36;
+const SUBJECT_LETTERS: usize = 90;
+const SHOWN_FRAMES: usize = 4;
+const SHOWN_SHARE: f64 = 0.01;
+
+/// Paths under `here` are shown relative to it.
+pub fn text(explanation: &Explanation, here: &Path) -> String {
+    let diagnosis = &explanation.diagnosis;
+    let names = Names { prefix: format!("{}/", from_os(here).trim_end_matches('/')) };
+    let mut sections = vec![head(explanation)];
+    sections
+        .extend(diagnosis.findings.iter().map(|found| finding(found, diagnosis.seconds, &names)));
+    sections.push(next_step(explanation));
+    sections.push(files(diagnosis, &names));
+    sections.push(foot(explanation));
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+struct Names {
+    prefix: String,
+}
+
+impl Names {
+    fn of<'a>(&self, path: &'a str) -> &'a str {
+        path.strip_prefix(&self.prefix)
+            .filter(|rest| !rest.is_empty() && self.prefix != "/")
+            .unwrap_or(path)
+    }
+}
+
+fn head(explanation: &Explanation) -> String {
+    let diagnosis = &explanation.diagnosis;
+    let (style, meaning) = match diagnosis.verdict {
+        Verdict::IoProblem
+            if diagnosis.findings.iter().all(|found| found.basis == Basis::Predicted) =>
+        {
+            (DOUBT, "predicted from the calls, not measured".to_owned())
+        }
+        Verdict::IoProblem => {
+            (PROBLEM, format!("{} found", show_plural(diagnosis.findings.len() as u64, "cause")))
+        }
+        Verdict::Healthy => (FINE, "its file I/O shows no waste".to_owned()),
+        Verdict::NotFileIo => (FINE, where_else(diagnosis)),
+        Verdict::Inconclusive => (DOUBT, "nothing was found, but evidence is missing".to_owned()),
+    };
+    let mut facts: Vec<String> = diagnosis.seconds.map(show_seconds).into_iter().collect();
+    facts.push(format!("{} tracer", diagnosis.tracer.name()));
+    facts.extend(
+        explanation
+            .exit_status
+            .filter(|status| *status != 0)
+            .map(|status| format!("exit status {status}")),
+    );
+    let mut text = format!("{style}{}{style:#}: {meaning}\n", diagnosis.verdict.name());
+    text += &format!(
+        "  {}  {DIM}({}){DIM:#}\n",
+        cut_end(&printable(&explanation.subject)),
+        facts.join(", ")
+    );
+    let shares: Vec<String> = (diagnosis.time.iter().filter(|time| time.share >= SHOWN_SHARE))
+        .map(|time| format!("{} {}", time.spent_on.words(), show_share(time.share)))
+        .collect();
+    if !shares.is_empty() {
+        text += &paragraph("  Time: ", &shares.join(", "));
+    }
+    text
+}
+
+fn where_else(diagnosis: &Diagnosis) -> String {
+    let is_elsewhere = |spent_on: TimeUse| !matches!(spent_on, TimeUse::FileIo | TimeUse::Loading);
+    let Some(time) = diagnosis.time.iter().find(|time| is_elsewhere(time.spent_on)) else {
+        return "little of the time is file I/O".to_owned();
+    };
+    let reason = match time.spent_on {
+        TimeUse::Cpu => "computing on the CPU",
+        TimeUse::RunQueue => "waiting in the run queue of a busy CPU",
+        TimeUse::Pipe => "waiting for a pipe",
+        TimeUse::Socket => "waiting for a socket",
+        TimeUse::Terminal => "waiting for a terminal or another character device",
+        TimeUse::Timer => "sleeping on a timer",
+        TimeUse::Lock => "waiting for a lock",
+        TimeUse::Child => "waiting for a child",
+        TimeUse::FileIo | TimeUse::Loading | TimeUse::Other => {
+            "waiting for something that is no file"
+        }
+    };
+    format!("{} of the time went to {reason}", show_share(time.share))
+}
+
+fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
+    let cost = match (finding.basis, finding.time_share, seconds) {
+        (Basis::Predicted, ..) => "predicted".to_owned(),
+        (_, Some(share), Some(seconds)) if share > 0.0 => {
+            format!("{} of {}", show_share(share), show_seconds(seconds))
+        }
+        (_, Some(_), _) => "no time of its own".to_owned(),
+        _ => "time not measured".to_owned(),
+    };
+    let files = match finding.files.as_slice() {
+        [] => String::new(),
+        [only] => names.of(only).to_owned(),
+        [first, second] => format!("{} and {}", names.of(first), names.of(second)),
+        [first, ..] => format!("{} and others", names.of(first)),
+    };
+    let mut text = format!(
+        "{PROBLEM}{}{PROBLEM:#}   {HEADING}{cost}{HEADING:#}   {}\n",
+        finding.cause,
+        printable(&files)
+    );
+    text.extend(finding.evidence.iter().map(|sentence| paragraph("  ", sentence)));
+    for (label, frames) in [("kernel ", &finding.kernel_stack), ("program", &finding.call_site)] {
+        if !frames.is_empty() {
+            let frames = frames[..frames.len().min(SHOWN_FRAMES)].join(" ← ");
+            text += &format!(
+                "{DIM}{}{DIM:#}\n",
+                paragraph(&format!("    {label} "), &frames).trim_end()
+            );
+        }
+    }
+    for (index, advice) in finding.advice.iter().enumerate() {
+        text += &cure(if index == 0 { "  Fix   " } else { "        " }, advice);
+    }
+    text
+}
+
+fn cure(lead: &str, advice: &Advice) -> String {
+    let durability = format!("durability: {}", advice.durability);
+    // A command stays on one line, so that it can be pasted.
+    let words = match advice.text.contains("iocause fix ") {
+        true => format!("{lead}{}\n", printable(&advice.text)),
+        false => paragraph(lead, &advice.text),
+    };
+    format!("{words}{DIM}{}{DIM:#}\n", paragraph("          ", &durability).trim_end())
+}
+
+fn next_step(explanation: &Explanation) -> String {
+    let findings = &explanation.diagnosis.findings;
+    if findings.is_empty() || findings.iter().any(|finding| finding.proof.is_some()) {
+        return String::new();
+    }
+    format!(
+        "{HEADING}Prove{HEADING:#}   iocause explain --prove {}\n",
+        printable(&explanation.arguments)
+    )
+}
+
+fn files(diagnosis: &Diagnosis, names: &Names) -> String {
+    let has_moved_data = |file: &&FileRow| {
+        let counts = file.counts;
+        let amounts = [
+            counts.read_calls,
+            counts.write_calls,
+            counts.sync_calls,
+            counts.device_read_bytes,
+            counts.device_write_bytes,
+        ];
+        file.kind != FileKind::Code && amounts.into_iter().flatten().any(|amount| amount > 0)
+    };
+    let used: Vec<&FileRow> = diagnosis.files.iter().filter(has_moved_data).collect();
+    // What a runtime reads as it starts would otherwise fill the table.
+    let most_seconds = used.first().and_then(|file| file.seconds).unwrap_or(0.0);
+    let is_telling =
+        |file: &&&FileRow| file.seconds.is_none_or(|seconds| seconds >= most_seconds / 100.0);
+    let listed: Vec<&&FileRow> = used.iter().take(LISTED_FILES).filter(is_telling).collect();
+    if listed.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(
+        1,
+        [
+            "File (bytes/requests)",
+            "Asked to read",
+            "Device read",
+            "Asked to write",
+            "Device wrote",
+            "Flushes",
+        ],
+    );
+    let mut rows: Vec<_> =
+        listed.iter().map(|file| (cut_start(names.of(&file.path)), file.counts)).collect();
+    if used.len() > listed.len() {
+        rows.push((format!("all {} files", show_count(used.len() as u64)), diagnosis.totals));
+    }
+    for (name, counts) in rows {
+        table.add([
+            name,
+            amount(counts.read_bytes, counts.read_calls),
+            amount(counts.device_read_bytes, counts.device_read_requests),
+            amount(counts.write_bytes, counts.write_calls),
+            amount(counts.device_write_bytes, counts.device_write_requests),
+            counts.sync_calls.filter(|count| *count > 0).map(show_count).unwrap_or_default(),
+        ]);
+    }
+    table.text()
+}
+
+/// Empty where nothing was measured.
+fn amount(bytes: Option<u64>, requests: Option<u64>) -> String {
+    match (bytes, requests) {
+        (None, _) => String::new(),
+        (Some(0), None | Some(0)) => "0".to_owned(),
+        (Some(bytes), None) => show_bytes(bytes),
+        (Some(bytes), Some(requests)) => format!("{}/{}", show_bytes(bytes), show_count(requests)),
+    }
+}
+
+fn foot(explanation: &Explanation) -> String {
+    let diagnosis = &explanation.diagnosis;
+    let mut text = String::new();
+    for note in &diagnosis.notes {
+        text += &paragraph("Note: ", &format!("{}. {}", note.note.name(), note.text));
+    }
+    text.extend(explanation.remarks.iter().map(|remark| paragraph("Note: ", remark)));
+    if diagnosis.lost_events > 0 {
+        let lost = show_plural(diagnosis.lost_events, "event");
+        text += &paragraph(
+            "Lost: ",
+            &format!("{lost} came too fast to keep, so the counts are too low."),
+        );
+    }
+    if !diagnosis.ruled_out.is_empty() {
+        // A reason is worth its space only where some of the pattern was seen.
+        let is_absent = |reason: &str| reason.starts_with("no ") || reason.starts_with("0 ");
+        let causes: Vec<String> = (diagnosis.ruled_out.iter())
+            .map(|out| {
+                if is_absent(&out.reason) {
+                    out.cause.to_string()
+                } else {
+                    format!("{} ({})", out.cause, out.reason)
+                }
+            })
+            .collect();
+        text += &format!(
+            "{DIM}{}{DIM:#}\n",
+            paragraph("Ruled out: ", &format!("{}.", causes.join(", "))).trim_end()
+        );
+    }
+    let mut by_missing: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for unchecked in &diagnosis.not_checked {
+        by_missing.entry(&unchecked.missing).or_default().push(unchecked.cause.name());
+    }
+    if !by_missing.is_empty() {
+        let groups: Vec<String> = by_missing
+            .iter()
+            .map(|(missing, causes)| format!("{} (needs {missing})", causes.join(", ")))
+            .collect();
+        text += &paragraph("Not checked: ", &format!("{}.", groups.join("; ")));
+    }
+    match diagnosis.not_visible.as_slice() {
+        [] if diagnosis.tracer != Tracer::Bpf => text,
+        [] => text + &format!("{DIM}Not visible: nothing.{DIM:#}\n"),
+        hidden => text + &paragraph("Not visible: ", &format!("{}.", hidden.join("; "))),
+    }
+}
+
+/// A path says most at its end.
+fn cut_start(path: &str) -> String {
+    match path.chars().count().checked_sub(NAME_LETTERS) {
+        None | Some(0) => path.to_owned(),
+        Some(excess) => format!("…{}", path.chars().skip(excess + 1).collect::<String>()),
+    }
+}
+
+fn cut_end(line: &str) -> String {
+    match line.char_indices().nth(SUBJECT_LETTERS) {
+        None => line.to_owned(),
+        Some((end, _)) => format!("{}…", &line[..end]),
+    }
+}

@@ -1,9 +1,11 @@
 //! What one run of a workload measured.
 
 mod latency;
+mod timeline;
 mod worker;
 
 pub use latency::{Latency, LatencyRecorder};
+pub use timeline::Timeline;
 pub use worker::{Cpu, Flow, LoggedIo, Sample, Work, WorkerResult};
 
 use crate::workload::SteadyStateResult;
@@ -116,42 +118,6 @@ pub struct CacheCheck {
     pub cached_bytes: u64,
     /// Whether each file was in the state that the workload asked for.
     pub as_asked: bool,
-}
-
-/// Device traffic in equal steps of the trial's time.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Timeline {
-    pub step_seconds: f64,
-    pub device_read_bytes: Vec<u64>,
-    pub device_write_bytes: Vec<u64>,
-}
-
-impl Default for Timeline {
-    fn default() -> Self {
-        Self { step_seconds: 0.001, device_read_bytes: vec![], device_write_bytes: vec![] }
-    }
-}
-
-impl Timeline {
-    /// Steps double in length to stay within this many.
-    pub const MAX_STEPS: usize = 128;
-
-    /// Adds traffic, and lengthens the timeline to reach it.
-    pub fn add(&mut self, at_seconds: f64, read_bytes: u64, write_bytes: u64) {
-        while at_seconds >= self.step_seconds * Self::MAX_STEPS as f64 {
-            self.step_seconds *= 2.0;
-            for series in [&mut self.device_read_bytes, &mut self.device_write_bytes] {
-                *series = series.chunks(2).map(|pair| pair.iter().sum()).collect();
-            }
-        }
-        let step = (at_seconds / self.step_seconds) as usize;
-        for (series, bytes) in
-            [(&mut self.device_read_bytes, read_bytes), (&mut self.device_write_bytes, write_bytes)]
-        {
-            series.resize(series.len().max(step + 1), 0);
-            series[step] += bytes;
-        }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

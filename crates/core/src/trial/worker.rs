@@ -5,6 +5,8 @@ use crate::Counts;
 use crate::event::Direction;
 use serde::{Deserialize, Serialize};
 
+const CPU_BOUND_SHARE: f64 = 0.8;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkerResult {
@@ -150,14 +152,13 @@ impl Cpu {
         (self.worker_seconds - known).max(0.0)
     }
 
+    /// Waiting for a device takes CPU time of its own, so a bare majority is not CPU-bound.
     pub fn bound(self) -> Option<Bound> {
-        let shares = [
-            (self.busy_seconds() + self.run_queue_seconds.unwrap_or(0.0), Bound::Cpu),
-            (self.io_wait_seconds(), Bound::Io),
-            (self.paced_seconds, Bound::Pace),
-        ];
-        let largest = shares.into_iter().max_by(|one, other| one.0.total_cmp(&other.0));
-        largest.filter(|(seconds, _)| *seconds > 0.0).map(|(_, bound)| bound)
+        let on_cpu_seconds = self.busy_seconds() + self.run_queue_seconds.unwrap_or(0.0);
+        let wait =
+            if self.paced_seconds > self.io_wait_seconds() { Bound::Pace } else { Bound::Io };
+        let is_on_cpu = on_cpu_seconds >= self.worker_seconds * CPU_BOUND_SHARE;
+        (self.worker_seconds > 0.0).then_some(if is_on_cpu { Bound::Cpu } else { wait })
     }
 }
 

@@ -100,6 +100,8 @@ pub struct Phase {
     /// the workload has `cache=warm`.
     pub evicts: Vec<FileId>,
     pub steady_states: Vec<SteadyState>,
+    /// Later phases need all of its work done, so a diagnosis may not cut it short.
+    pub is_needed_later: bool,
 }
 
 impl Phase {

@@ -22,6 +22,7 @@ pub struct Counters {
     statistics: Vec<File>,
     counts_own_reads: bool,
     latest: [Moved; 2],
+    polled: Instant,
     whole_device_bytes: u64,
     ledger: Ledger,
 }
@@ -46,6 +47,7 @@ impl Counters {
             statistics,
             counts_own_reads,
             latest: Default::default(),
+            polled: Instant::now(),
             whole_device_bytes: 0,
             ledger,
         })
@@ -84,7 +86,8 @@ impl Observer for Counters {
         let now = self.read();
         let [whole, ours] = [0, 1].map(|at| now[at].combine(self.latest[at], u64::saturating_sub));
         self.whole_device_bytes += whole.read_bytes + whole.write_bytes;
-        self.ledger.add(Instant::now(), ours);
+        let since = std::mem::replace(&mut self.polled, Instant::now());
+        self.ledger.add(since..=self.polled, ours);
         self.latest = now;
     }
 

@@ -3,6 +3,7 @@
 use super::with_device_counts;
 use iocause_core::Counts;
 use iocause_core::trial::{DeviceSource, Timeline, Trial};
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 /// Requests and bytes, in each direction.
@@ -45,15 +46,22 @@ impl Ledger {
         (self.phase_start, self.phase) = (Some(Instant::now()), Moved::default());
     }
 
-    pub fn add(&mut self, when: Instant, moved: Moved) {
+    pub fn is_in_phase(&self) -> bool {
+        self.phase_start.is_some()
+    }
+
+    /// Adds what moved at some time within `when`.
+    pub fn add(&mut self, when: RangeInclusive<Instant>, moved: Moved) {
         let Some(start) = self.phase_start else { return };
-        let at_seconds = self.earlier_seconds + when.saturating_duration_since(start).as_secs_f64();
-        self.timeline.add(at_seconds, moved.read_bytes, moved.write_bytes);
+        let [from, to] = [when.start(), when.end()]
+            .map(|at| self.earlier_seconds + at.saturating_duration_since(start).as_secs_f64());
+        self.timeline.spread(from..to, moved.read_bytes, moved.write_bytes);
         self.phase = self.phase.combine(moved, u64::saturating_add);
     }
 
     pub fn end_phase(&mut self) -> Counts {
-        self.add(Instant::now(), Moved::default());
+        let now = Instant::now();
+        self.add(now..=now, Moved::default());
         self.earlier_seconds +=
             self.phase_start.take().map_or(0.0, |at| at.elapsed().as_secs_f64());
         self.total = self.total.combine(self.phase, u64::saturating_add);

@@ -3,9 +3,11 @@
 //! [`run`] checks that the run is safe, lays the files out, sets their cache state, and then runs
 //! each phase with one thread for each worker while the calling thread watches the device.
 
+mod causes;
 mod clock;
 mod counters;
 mod driver;
+mod exact;
 mod feed;
 mod lane;
 mod layout;
@@ -15,16 +17,19 @@ mod phase;
 mod safety;
 mod site;
 mod starting_cache;
+mod steadiness;
+mod tap;
 mod usage;
 
 pub use feed::send;
 
 use crate::interrupt::Interrupted;
 use crate::scratch::ScratchError;
+use causes::Inquest;
 use iocause_core::Counts;
 use iocause_core::text::{from_os, printable};
-use iocause_core::trial::{PhaseResult, Trial};
-use iocause_core::workload::{CacheState, Workload};
+use iocause_core::trial::{CacheCheck, Trial};
+use iocause_core::workload::Workload;
 use phase::{Observer, Supervision};
 use site::Site;
 use std::io;
@@ -114,31 +119,57 @@ pub fn check(workload: &Workload, options: &TrialOptions) -> Result<(), TrialErr
 
 /// Call [`crate::interrupt::install`] first, so that Ctrl-C gives a partial result.
 pub fn run(workload: &Workload, options: &TrialOptions) -> Result<Trial, TrialError> {
-    let site = Site::prepare(workload, options)?;
-    run_prepared(&site, options, &mut *device_observer(&site, options.observe), None)
+    let mut site = Site::prepare(workload, options)?;
+    if options.observe != Observe::Causes || !workload.touches_files() {
+        return measure(&site, options);
+    }
+    // What stays in the user's files must be the work of the whole run, so there that comes last.
+    let early_inquest = site.leaves_data().then(|| Inquest::hold(&site, options)).transpose()?;
+    if early_inquest.is_some() {
+        site = site.renew(options)?;
+    }
+    let mut trial = measure(&site, options)?;
+    if trial.stopped.is_none() {
+        let late_inquest = || Inquest::hold(&site.renew(options)?, options);
+        match early_inquest.map_or_else(late_inquest, Ok) {
+            Ok(inquest) => inquest.conclude(&mut trial),
+            Err(error) => trial.remarks.push(format!("Causes were not looked for: {error}.")),
+        }
+    }
+    Ok(trial)
 }
 
-fn device_observer(site: &Site, observe: Observe) -> Box<dyn Observer> {
-    if observe == Observe::Nothing || !site.workload.touches_files() {
-        return Box::new(());
+fn measure(site: &Site, options: &TrialOptions) -> Result<Trial, TrialError> {
+    let mut remarks = Vec::new();
+    let cache = reach_starting_state(site, options, &mut remarks)?;
+    let mut observer = device_observer(site, options.observe);
+    let (mut phases, mut stopped) = (Vec::new(), None);
+    for phase in &site.workload.phases {
+        starting_cache::evict_before(phase, site, &mut remarks);
+        let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
+        let outcome = phase::run(
+            site,
+            phase,
+            Supervision { observer, ..Supervision::new(options.progress) },
+        )?;
+        phases.push(outcome.result);
+        stopped = outcome.stop;
+        if stopped.is_some() {
+            break;
+        }
     }
-    match counters::Counters::of(site) {
-        Some(counters) => Box::new(counters),
-        None => Box::new(()),
-    }
+    let mut trial = Trial { cache, remarks, stopped, ..Trial::of_phases(phases) };
+    observer.iter_mut().for_each(|observer| observer.conclude(&mut trial));
+    Ok(trial)
 }
 
-/// `phase_limit` cuts each phase short.
-fn run_prepared(
+fn reach_starting_state(
     site: &Site,
     options: &TrialOptions,
-    observer: &mut dyn Observer,
-    phase_limit: Option<Duration>,
-) -> Result<Trial, TrialError> {
-    let workload = site.workload;
-    for phase in &workload.setup {
-        let unwatched = Supervision { observer: &mut (), progress: options.progress, limit: None };
-        if let (_, Some(stop)) = phase::run(site, phase, unwatched)? {
+    remarks: &mut Vec<String>,
+) -> Result<Option<CacheCheck>, TrialError> {
+    for phase in &site.workload.setup {
+        if let Some(stop) = phase::run(site, phase, Supervision::new(options.progress))?.stop {
             crate::interrupt::check()?;
             return Err(TrialError::Worker { name: phase.name.clone(), problem: stop.message });
         }
@@ -146,25 +177,18 @@ fn run_prepared(
     if options.observe != Observe::Nothing {
         site.settle();
     }
-    let mut remarks = Vec::new();
-    let cache = starting_cache::establish(site, &mut remarks)?;
+    starting_cache::establish(site, remarks)
+}
 
-    let (mut phases, mut stopped) = (Vec::<PhaseResult>::new(), None);
-    for phase in &workload.phases {
-        if workload.settings.cache != Some(CacheState::Warm) {
-            starting_cache::evict_between_phases(site, &phase.evicts, &mut remarks);
-        }
-        let supervision = Supervision { observer, progress: options.progress, limit: phase_limit };
-        let result;
-        (result, stopped) = phase::run(site, phase, supervision)?;
-        phases.push(result);
-        if stopped.is_some() {
-            break;
-        }
+/// The best source of device counts that there is.
+fn device_observer<'a>(site: &'a Site, observe: Observe) -> Option<Box<dyn Observer + 'a>> {
+    if observe == Observe::Nothing || !site.workload.touches_files() {
+        return None;
     }
-    let mut trial = Trial { cache, remarks, stopped, ..Trial::of_phases(phases) };
-    observer.conclude(&mut trial);
-    Ok(trial)
+    match exact::Exact::start(site) {
+        Some(exact) => Some(Box::new(exact)),
+        None => Some(Box::new(counters::Counters::of(site)?)),
+    }
 }
 
 /// `calls` with the device's side taken from `device`.

@@ -4,6 +4,8 @@ use super::clock::Clock;
 use super::driver::{self, Finished};
 use super::lane::{Lane, Mark, NAP, Order};
 use super::site::Site;
+use super::steadiness::Steadiness;
+use super::tap::Tap;
 use super::{Progress, TrialError, with_device_counts};
 use crate::engine::SharedFiles;
 use crate::interrupt;
@@ -17,34 +19,45 @@ use std::time::{Duration, Instant};
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 const WORKER_STACK_BYTES: usize = 512 << 10;
 
-/// Watches the device while phases run. `()` watches nothing.
+/// Watches the device while phases run.
 pub trait Observer {
     /// A phase's clock starts.
-    fn begin(&mut self) {}
+    fn begin(&mut self);
 
     /// How long it may go without a [`Observer::poll`].
     fn interval(&self) -> Duration {
         NAP
     }
 
-    fn poll(&mut self) {}
+    fn poll(&mut self);
 
     /// The phase is over. Returns its device counts.
-    fn end(&mut self) -> Counts {
-        Counts::default()
-    }
+    fn end(&mut self) -> Counts;
 
     /// Adds what it saw of all the phases.
     fn conclude(&mut self, _trial: &mut Trial) {}
 }
 
-impl Observer for () {}
-
 pub struct Supervision<'a> {
-    pub observer: &'a mut dyn Observer,
+    pub observer: Option<&'a mut dyn Observer>,
     pub progress: Option<&'a dyn Fn(&Progress)>,
     /// Every worker's time is up after this long.
     pub limit: Option<Duration>,
+    /// Whether each worker keeps a [`Tap`].
+    pub taps: bool,
+}
+
+impl<'a> Supervision<'a> {
+    pub fn new(progress: Option<&'a dyn Fn(&Progress)>) -> Self {
+        Self { observer: None, progress, limit: None, taps: false }
+    }
+}
+
+pub struct Outcome {
+    pub result: PhaseResult,
+    /// Why it ended early.
+    pub stop: Option<Stop>,
+    pub taps: Vec<Tap>,
 }
 
 /// What the workers of a running phase share.
@@ -53,6 +66,7 @@ pub struct Stage<'a> {
     pub phase: &'a Phase,
     pub site: &'a Site<'a>,
     pub clock: Clock,
+    pub taps: bool,
     pub lanes: Vec<Lane>,
     pub layer_files: SharedFiles,
     /// Raised to 1 when every worker is ready.
@@ -114,17 +128,17 @@ impl Drop for Attendance<'_> {
     }
 }
 
-/// Returns the phase's result, and why it stopped early if it did.
 pub fn run(
     site: &Site,
     phase: &Phase,
     mut supervision: Supervision,
-) -> Result<(PhaseResult, Option<Stop>), TrialError> {
+) -> Result<Outcome, TrialError> {
     let stage = &Stage {
         workload: site.workload,
         phase,
         site,
         clock: Clock::calibrated(),
+        taps: supervision.taps,
         lanes: phase.workers.iter().map(|_| Lane::default()).collect(),
         layer_files: SharedFiles::default(),
         start: Mark::default(),
@@ -156,7 +170,8 @@ pub fn run(
     Ok(sum_up(phase, finished, watched))
 }
 
-fn sum_up(phase: &Phase, finished: Vec<Finished>, watched: Watched) -> (PhaseResult, Option<Stop>) {
+fn sum_up(phase: &Phase, mut finished: Vec<Finished>, watched: Watched) -> Outcome {
+    let taps = finished.iter_mut().filter_map(|worker| worker.tap.take()).collect();
     let start_ns = finished.iter().map(|worker| worker.span_ns.start).min().unwrap_or(0);
     let end_ns = finished.iter().map(|worker| worker.span_ns.end).max().unwrap_or(0);
     let workers: Vec<_> = finished.into_iter().map(|worker| worker.result).collect();
@@ -171,7 +186,7 @@ fn sum_up(phase: &Phase, finished: Vec<Finished>, watched: Watched) -> (PhaseRes
     let mut result = PhaseResult::new(&phase.name, seconds, workers);
     result.counts = with_device_counts(result.counts, watched.device);
     result.steady_states = watched.steady_states;
-    (result, stop)
+    Outcome { result, stop, taps }
 }
 
 struct Watched {
@@ -183,12 +198,10 @@ fn supervise(stage: &Stage, supervision: &mut Supervision) -> Watched {
     while !stage.is_everyone(&stage.ready_count) && !stage.is_called_off() {
         thread::park_timeout(NAP);
     }
-    let observer = &mut *supervision.observer;
+    let Supervision { observer, progress, limit, .. } = supervision;
     // Traffic during a ramp is left out, as its calls are.
     let mut has_begun = stage.phase.workers.iter().any(|worker| worker.pacing.ramp.is_zero());
-    if has_begun {
-        observer.begin();
-    }
+    observer.iter_mut().filter(|_| has_begun).for_each(|observer| observer.begin());
     let (start, mut reported) = (Instant::now(), Duration::ZERO);
     let mut steadiness = Steadiness::new(stage.phase);
     stage.start.raise(1);
@@ -196,30 +209,28 @@ fn supervise(stage: &Stage, supervision: &mut Supervision) -> Watched {
         let is_over = stage.is_everyone(&stage.ended_count);
         if !has_begun && (is_over || stage.lanes.iter().any(Lane::is_measuring)) {
             has_begun = true;
-            observer.begin();
+            observer.iter_mut().for_each(|observer| observer.begin());
         }
         if is_over {
-            return Watched { device: observer.end(), steady_states: steadiness.results };
+            let device = observer.as_mut().map(|observer| observer.end()).unwrap_or_default();
+            return Watched { device, steady_states: steadiness.results };
         }
-        if has_begun {
-            observer.poll();
-        }
+        observer.iter_mut().filter(|_| has_begun).for_each(|observer| observer.poll());
         let elapsed = start.elapsed();
         if interrupt::is_requested() {
             stage.order_all(Order::Abort);
-        } else if supervision.limit.is_some_and(|limit| elapsed >= limit) {
+        } else if limit.is_some_and(|limit| elapsed >= limit) {
             stage.order_all(Order::WindUp);
         }
         steadiness.judge(stage, elapsed);
-        if let Some(progress) =
-            supervision.progress.filter(|_| elapsed >= reported + PROGRESS_INTERVAL)
-        {
+        if let Some(show) = progress.filter(|_| elapsed >= reported + PROGRESS_INTERVAL) {
             reported = elapsed;
-            progress(&progress_of(stage, elapsed));
+            show(&progress_of(stage, elapsed));
         }
         // Early polls come sooner, so that a short phase still has a timeline.
         let early = (elapsed / 16).max(Duration::from_millis(1));
-        thread::park_timeout(observer.interval().min(early).min(steadiness.until_due(elapsed)));
+        let interval = observer.as_ref().map_or(NAP, |observer| observer.interval().min(early));
+        thread::park_timeout(interval.min(NAP).min(steadiness.until_due(elapsed)));
     }
 }
 
@@ -244,58 +255,5 @@ fn progress_of<'a>(stage: &Stage<'a>, elapsed: Duration) -> Progress<'a> {
         elapsed,
         bytes: stage.lanes.iter().map(|lane| lane.transfers().1).sum(),
         share_done: shares.map(|sum| sum / stage.lanes.len() as f64),
-    }
-}
-
-/// Feeds each steady state its workers' throughput, once a second.
-struct Steadiness {
-    results: Vec<SteadyStateResult>,
-    tracks: Vec<Track>,
-    judged: Duration,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Track {
-    calls: u64,
-    bytes: u64,
-    /// Ticks since all its workers began to be measured.
-    ticks: u32,
-}
-
-impl Steadiness {
-    fn new(phase: &Phase) -> Self {
-        let count = phase.steady_states.len();
-        let (results, tracks) = (vec![Default::default(); count], vec![Track::default(); count]);
-        Self { results, tracks, judged: Duration::ZERO }
-    }
-
-    fn until_due(&self, elapsed: Duration) -> Duration {
-        (self.judged + Duration::from_secs(1)).saturating_sub(elapsed)
-    }
-
-    fn judge(&mut self, stage: &Stage, elapsed: Duration) {
-        if !self.until_due(elapsed).is_zero() {
-            return;
-        }
-        let seconds = (elapsed - std::mem::replace(&mut self.judged, elapsed)).as_secs_f64();
-        let goals = stage.phase.steady_states.iter().zip(&mut self.results).zip(&mut self.tracks);
-        for ((goal, result), track) in goals {
-            let lanes = || goal.workers.iter().filter_map(|index| stage.lanes.get(*index));
-            let is_running = lanes().all(Lane::is_measuring)
-                && !lanes().all(|lane| lane.mark.has_reached(Mark::ENDED));
-            let now = Track {
-                calls: lanes().map(|lane| lane.transfers().0).sum(),
-                bytes: lanes().map(|lane| lane.transfers().1).sum(),
-                ticks: track.ticks + u32::from(is_running),
-            };
-            let before = std::mem::replace(track, now);
-            if is_running && now.ticks > goal.ramp_seconds && !result.attained {
-                let rate = |now: u64, before: u64| ((now - before) as f64 / seconds).round() as u64;
-                goal.observe(result, rate(now.calls, before.calls), rate(now.bytes, before.bytes));
-            }
-            if result.attained {
-                lanes().for_each(|lane| lane.give(Order::WindUp));
-            }
-        }
     }
 }

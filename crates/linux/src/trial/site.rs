@@ -3,11 +3,14 @@
 use super::{TrialError, TrialOptions, layout, safety};
 use crate::engine::Location;
 use crate::scratch::Scratch;
+use crate::watch::inspect::files::kind_of_filesystem;
+use iocause_core::event::{FileInfo, FileKind};
 use iocause_core::op::{FileId, Op, OpenFlags};
-use iocause_core::workload::{FileSpec, OpStream, Place, Start, Workload};
+use iocause_core::workload::{Contents, FileSpec, OpStream, Place, Start, Workload};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -21,6 +24,9 @@ pub struct Site<'a> {
     annexes: FxHashMap<FileId, Private>,
     /// The user's paths that did not exist before and are not to be kept, parents first.
     made: Vec<PathBuf>,
+    kept: Vec<PathBuf>,
+    /// The last part of each path that the user named, after any link.
+    named_names: FxHashSet<OsString>,
     _device_claims: Vec<OwnedFd>,
 }
 
@@ -45,6 +51,8 @@ impl<'a> Site<'a> {
             home: None,
             annexes: FxHashMap::default(),
             made: Vec::new(),
+            kept: Vec::new(),
+            named_names: FxHashSet::default(),
             _device_claims: safety::check(workload, options)?,
         };
         lift_process_limits();
@@ -61,6 +69,36 @@ impl<'a> Site<'a> {
         site.make_directories()?;
         layout::lay_out(&site, options.progress)?;
         Ok(site)
+    }
+
+    /// The files in their starting state again. Where it can, it spares laying them out twice.
+    pub fn renew(mut self, options: &TrialOptions) -> Result<Self, TrialError> {
+        let workload = self.workload;
+        let stays_laid_out = |file: &FileSpec| match file.start {
+            Start::File { size_bytes, contents: Contents::Written } => {
+                file.grows_to_bytes <= size_bytes
+            }
+            _ => false,
+        };
+        if workload.undeclared_bytes == 0 && workload.files.iter().all(stays_laid_out) {
+            layout::lay_out(&self, options.progress)?;
+            return Ok(self);
+        }
+        self.made.append(&mut self.kept);
+        self.made.sort();
+        drop(self);
+        Self::prepare(workload, options)
+    }
+
+    /// Whether something that the workload writes is still there afterwards.
+    pub fn leaves_data(&self) -> bool {
+        let made: FxHashSet<&PathBuf> = self.made.iter().collect();
+        self.workload.files.iter().any(|file| match &file.place {
+            Place::Named { path, is_written: true, .. } => {
+                file.start != Start::Directory && !made.contains(path)
+            }
+            _ => false,
+        })
     }
 
     fn make_directories(&mut self) -> Result<(), TrialError> {
@@ -91,15 +129,15 @@ impl<'a> Site<'a> {
 
     /// Makes the missing parents of a file that the user named.
     fn make_way_for(&mut self, path: &Path, keep: bool) -> Result<(), TrialError> {
+        let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        self.named_names.extend(resolved.file_name().map(OsString::from));
         let is_missing = |path: &&Path| *path != Path::new("") && path.symlink_metadata().is_err();
         let missing: Vec<&Path> = path.ancestors().take_while(is_missing).collect();
         for place in missing.into_iter().rev() {
             if place != path {
                 fs::create_dir(place).map_err(TrialError::preparing(place))?;
             }
-            if !keep {
-                self.made.push(place.to_owned());
-            }
+            if keep { &mut self.kept } else { &mut self.made }.push(place.to_owned());
         }
         Ok(())
     }
@@ -116,8 +154,28 @@ impl<'a> Site<'a> {
     }
 
     /// The directories of our own, in which every file is the workload's.
-    pub fn private_directories(&self) -> impl Iterator<Item = &Path> {
+    fn private_directories(&self) -> impl Iterator<Item = &Path> {
         self.home.iter().chain(self.annexes.values()).map(|private| private.scratch.path())
+    }
+
+    /// The part of a tracer's `path` that lies inside a directory of ours. Only the directory's own,
+    /// random name is compared, since a tracer may see it under another mount.
+    pub fn short_name<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let is_ours =
+            |up: &&Path| self.private_directories().any(|ours| ours.file_name() == up.file_name());
+        path.strip_prefix(path.ancestors().skip(1).find(is_ours)?).ok()
+    }
+
+    /// Whether a file that a tracer saw this process use is one of the workload's.
+    pub fn owns(&self, file: &FileInfo) -> bool {
+        self.short_name(&file.path).is_some()
+            || file.path.file_name().is_some_and(|name| self.named_names.contains(name))
+    }
+
+    /// Whether any of the files are on NFS, FUSE or the like, whose traffic no local device shows.
+    pub fn is_remote(&self) -> bool {
+        let kind = |path| kind_of_filesystem(rustix::fs::statfs(path).ok()?.f_type as u32);
+        self.storage_paths().into_iter().any(|path| kind(path) == Some(FileKind::Remote))
     }
 
     /// One existing path on each filesystem that the workload uses, and each device that it names.

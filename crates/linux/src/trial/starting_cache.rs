@@ -3,10 +3,9 @@
 use super::TrialError;
 use super::site::Site;
 use crate::{interrupt, page_cache};
-use iocause_core::FileId;
 use iocause_core::trial::CacheCheck;
 use iocause_core::units::show_bytes;
-use iocause_core::workload::{CacheState, FileSpec, Place, Start};
+use iocause_core::workload::{CacheState, FileSpec, Phase, Place, Start};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileTypeExt;
@@ -52,10 +51,12 @@ pub fn establish(site: &Site, remarks: &mut Vec<String>) -> Result<Option<CacheC
     Ok((check.data_bytes > 0).then_some(check))
 }
 
-pub fn evict_between_phases(site: &Site, files: &[FileId], remarks: &mut Vec<String>) {
+pub fn evict_before(phase: &Phase, site: &Site, remarks: &mut Vec<String>) {
     let workload = site.workload;
-    let files =
-        files.iter().filter_map(|id| workload.file(*id)).filter(|_| workload.touches_files());
+    if workload.settings.cache == Some(CacheState::Warm) || !workload.touches_files() {
+        return;
+    }
+    let files = phase.evicts.iter().filter_map(|id| workload.file(*id));
     let stays = |file: &FileSpec| match open_data(&site.path(file)) {
         Ok(Some(file)) => page_cache::evict(&file).map_or(true, |left| left.unwrap_or(0) > 0),
         _ => false,

@@ -45,6 +45,10 @@ pub fn process_read_bytes() -> u64 {
     resource_usage(libc::RUSAGE_SELF).ru_inblock as u64 * 512
 }
 
+pub fn thread_read_bytes() -> u64 {
+    resource_usage(libc::RUSAGE_THREAD).ru_inblock as u64 * 512
+}
+
 fn resource_usage(who: i32) -> libc::rusage {
     // SAFETY: all zeros is a valid `rusage`, and the call writes one.
     unsafe {

@@ -5,7 +5,7 @@
 
 pub mod bpf;
 mod choice;
-mod inspect;
+pub(crate) mod inspect;
 mod ptrace;
 mod sampler;
 

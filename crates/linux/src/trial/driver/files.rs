@@ -16,6 +16,13 @@ impl<E: Engine> Driver<'_, E> {
         let start_ns = self.stage.clock.now_ns();
         let result = self.call(op);
         self.pace.latest_ns = self.stage.clock.now_ns();
+        if let Some(tap) = &mut self.tap {
+            tap.record(op, start_ns..self.pace.latest_ns, result.map(|()| 0));
+            let is_by_name = matches!(op, Op::Open { .. } | Op::Stat { .. } | Op::Unlink { .. });
+            if is_by_name && self.stage.workload.file(op.file()).is_none() && !tap.is_full() {
+                tap.names.insert(op.file(), self.paths[0].clone());
+            }
+        }
         if let Err(errno) = result {
             return self.fail(op, errno);
         }

@@ -10,6 +10,7 @@ use super::feed::Inlet;
 use super::lane::{Lane, NAP, Order};
 use super::meter::Meter;
 use super::phase::Stage;
+use super::tap::Tap;
 use super::usage::Usage;
 use crate::engine::{Aio, Blocking, Buffers, Engine, Layered, Mapped, Null, Uring, Vectored};
 use iocause_core::event::Direction;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 pub struct Finished {
     pub result: WorkerResult,
     pub span_ns: Range<u64>,
+    pub tap: Option<Tap>,
 }
 
 /// Why the loop ends before the stream does.
@@ -100,6 +102,7 @@ fn drive<E: Engine>(
         slots: transfer::Slots::new(buffers.slots()),
         meter: Meter::new(worker.measuring, E::QUEUES),
         pace: pace::Pace::new(worker, seed),
+        tap: stage.taps.then(|| Tap::new(worker, stage.lanes.len())).flatten(),
         usage: Usage::default(),
         engine,
         buffers,
@@ -119,6 +122,7 @@ struct Driver<'a, E: Engine> {
     slots: transfer::Slots,
     meter: Meter,
     pace: pace::Pace,
+    tap: Option<Tap>,
     /// When measuring began.
     usage: Usage,
     // Fields drop in order, and the engine must let go of the buffers first.
@@ -154,7 +158,7 @@ impl<E: Engine> Driver<'_, E> {
         let result = self.meter.finish(end_ns);
         let cpu = Some(Cpu { worker_seconds: result.seconds, paced_seconds, ..cpu });
         let result = WorkerResult { name: self.worker.name.clone(), cpu, stopped, ..result };
-        Finished { result, span_ns: start_ns..end_ns }
+        Finished { result, span_ns: start_ns..end_ns, tap: self.tap }
     }
 
     fn run_steps(&mut self) -> Flow {

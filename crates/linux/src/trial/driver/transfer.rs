@@ -226,6 +226,9 @@ impl<E: Engine> Driver<'_, E> {
     #[inline(always)]
     fn complete(&mut self, slot: u32, pending: Pending, result: Result<usize, Errno>) -> Flow {
         let Pending { direction, file, offset, len, mut times } = pending;
+        if let Some(tap) = &mut self.tap {
+            tap.record(pending.op(), times.queued_ns..self.pace.latest_ns, result);
+        }
         let moved = match result {
             Ok(moved) => moved,
             Err(errno) => return self.fail(pending.op(), errno),

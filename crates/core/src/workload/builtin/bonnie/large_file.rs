@@ -82,7 +82,11 @@ impl LargeFile {
             _ => vec![self.scanner(file, name, pass, pass_bytes)],
         };
         workers.iter_mut().for_each(|worker| worker.engine = EngineKind::Sync);
-        workload.phases.push(Phase { evicts: vec![file], ..Phase::new(name, workers) });
+        workload.phases.push(Phase {
+            evicts: vec![file],
+            is_needed_later: creates,
+            ..Phase::new(name, workers)
+        });
     }
 
     fn scanner(self, file: FileId, name: &str, pass: Pass, pass_bytes: u64) -> Worker {

@@ -117,7 +117,7 @@ impl SmallFiles {
             NamedSteps { naming, steps: listings.chain(ops).map(Step::Do) }
         });
         worker.engine = EngineKind::Sync;
-        Phase::new(name, vec![worker])
+        Phase { is_needed_later: action != Action::Stat, ..Phase::new(name, vec![worker]) }
     }
 }
 

@@ -1,0 +1,136 @@
+//! Exact device counts for the workload's own files, from BPF probes on the block layer alone.
+
+use super::counters::Counters;
+use super::ledger::{Ledger, Moved};
+use super::phase::Observer;
+use super::site::Site;
+use super::with_device_counts;
+use crate::watch::Source;
+use crate::watch::bpf::{BpfTracer, Scope};
+use iocause_core::event::{Direction, FileInfo, FileKind, Traffic};
+use iocause_core::evidence::Facts;
+use iocause_core::trial::{DeviceSource, Trial};
+use iocause_core::{Counts, Event, EventSink, FileId};
+use rustc_hash::FxHashSet;
+use std::time::{Duration, Instant};
+
+pub struct Exact<'a> {
+    tracer: BpfTracer,
+    tally: Tally<'a>,
+    /// They show other programs' traffic, and stand in if the tracer misses some of ours.
+    counters: Option<Counters>,
+    counted_phases: Vec<Counts>,
+}
+
+struct Tally<'a> {
+    site: &'a Site<'a>,
+    /// What the tracer's times count from.
+    origin: Instant,
+    /// Files of this process that are not the workload's, such as its own code and its output.
+    strangers: FxHashSet<FileId>,
+    ledger: Ledger,
+    metadata_bytes: u64,
+    is_incomplete: bool,
+}
+
+impl<'a> Exact<'a> {
+    /// `None` where BPF may not be used, or no local device carries the files.
+    pub fn start(site: &'a Site) -> Option<Self> {
+        if site.is_remote() {
+            return None;
+        }
+        let mut tracer = BpfTracer::start(Scope::DeviceOnly).ok()?;
+        let needed = Facts::DEVICE_READ_BYTES | Facts::DEVICE_WRITE_BYTES | Facts::DEVICE_REQUESTS;
+        if !tracer.evidence().has(needed) {
+            return None;
+        }
+        tracer.follow(std::process::id()).ok()?;
+        let tally = Tally {
+            site,
+            origin: Instant::now(),
+            strangers: FxHashSet::default(),
+            ledger: Ledger::new(DeviceSource::Bpf),
+            metadata_bytes: 0,
+            is_incomplete: false,
+        };
+        Some(Self { tracer, tally, counters: Counters::of(site), counted_phases: Vec::new() })
+    }
+
+    fn drain(&mut self) {
+        self.tally.is_incomplete |= self.tracer.drain(&mut self.tally).is_err();
+    }
+}
+
+impl Observer for Exact<'_> {
+    fn begin(&mut self) {
+        self.drain();
+        self.tally.ledger.begin_phase();
+        self.counters.iter_mut().for_each(Observer::begin);
+    }
+
+    fn interval(&self) -> Duration {
+        self.tracer.interval()
+    }
+
+    fn poll(&mut self) {
+        self.drain();
+        self.counters.iter_mut().for_each(Observer::poll);
+    }
+
+    fn end(&mut self) -> Counts {
+        self.counted_phases.push(self.counters.as_mut().map(Observer::end).unwrap_or_default());
+        self.drain();
+        self.tally.ledger.end_phase()
+    }
+
+    fn conclude(&mut self, trial: &mut Trial) {
+        self.counters.iter_mut().for_each(|counters| counters.conclude(trial));
+        if self.tally.is_incomplete {
+            for (phase, counted) in trial.phases.iter_mut().zip(&self.counted_phases) {
+                phase.counts = with_device_counts(phase.counts, *counted);
+            }
+            let remark = "BPF missed some traffic, so the device counts are the kernel's own.";
+            return trial.remarks.push(remark.to_owned());
+        }
+        self.tally.ledger.conclude(trial);
+        let less_metadata = |bytes: u64| bytes.saturating_sub(self.tally.metadata_bytes);
+        trial.whole_device_bytes = trial.whole_device_bytes.map(less_metadata);
+    }
+}
+
+impl Tally<'_> {
+    fn add(&mut self, traffic: &Traffic) {
+        if traffic.is_metadata {
+            self.metadata_bytes += if self.ledger.is_in_phase() { traffic.bytes } else { 0 };
+            return;
+        }
+        if traffic.file.is_some_and(|file| self.strangers.contains(&file)) {
+            return;
+        }
+        let (requests, bytes) = (traffic.requests.unwrap_or(1).into(), traffic.bytes);
+        let moved = match traffic.direction {
+            Direction::Read => {
+                Moved { read_requests: requests, read_bytes: bytes, ..Moved::default() }
+            }
+            Direction::Write => {
+                Moved { write_requests: requests, write_bytes: bytes, ..Moved::default() }
+            }
+        };
+        let when = self.origin + Duration::from_nanos(traffic.time_ns);
+        self.ledger.add(when..=when, moved);
+    }
+}
+
+impl EventSink for Tally<'_> {
+    fn record(&mut self, event: &Event) {
+        match event {
+            Event::Traffic(traffic) => self.add(traffic),
+            Event::File(info) if self.site.owns(info) => {
+                self.is_incomplete |= info.kind == FileKind::Compressed;
+            }
+            Event::File(FileInfo { id, .. }) => drop(self.strangers.insert(*id)),
+            Event::Lost(_) => self.is_incomplete = true,
+            _ => {}
+        }
+    }
+}

@@ -5,6 +5,7 @@ use iocause_core::workload::{
 use iocause_core::{FileId, Op};
 use iocause_linux::trial::{self, Observe, Overwrite, TrialOptions};
 use std::path::Path;
+use std::process::Command;
 
 pub const FILE: FileId = FileId(0);
 pub const BLOCK: u64 = 4096;
@@ -47,4 +48,29 @@ pub fn complete(workload: &Workload, dir: &Path) -> Trial {
     let trial = attempt(workload, dir);
     assert_eq!(trial.stopped, None);
     trial
+}
+
+pub const IOCAUSE: &str = env!("CARGO_BIN_EXE_iocause");
+
+/// One round of `iocause run` in `dir`. `settings` is a workload's name and then its keys.
+pub fn one_round(program: impl AsRef<std::ffi::OsStr>, dir: &Path, settings: &str) -> Command {
+    let mut command = Command::new(program);
+    let mut words = settings.split_whitespace();
+    command.current_dir(dir).arg("run").args(words.next()).args(["--rounds", "1", "--json", "-"]);
+    command.args(words.flat_map(|setting| ["--set", setting]));
+    command
+}
+
+/// The first trial in a run's JSON.
+pub fn first_trial(json: &[u8]) -> Trial {
+    let mut result: serde_json::Value = serde_json::from_slice(json).expect("valid JSON");
+    serde_json::from_value(result["cells"][0]["trials"][0].take()).expect("a trial")
+}
+
+pub fn run_once(dir: &Path, settings: &str) -> Trial {
+    first_trial(&iocause_testkit::succeed(&mut one_round(IOCAUSE, dir, settings)).stdout)
+}
+
+pub fn entries(dir: &Path) -> usize {
+    dir.read_dir().expect("a directory").count()
 }

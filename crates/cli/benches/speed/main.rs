@@ -1,7 +1,9 @@
 //! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
 
 mod library;
+mod observing;
 mod pair;
+mod peers;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -9,6 +11,12 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("library-rewrite", library::rewrite),
     ("library-hit", library::hit),
     ("library-builtins", library::builtins),
+    ("peers-fio-cached", peers::cached),
+    ("peers-fio-direct", peers::direct),
+    ("peers-fio-start-up", peers::start_up),
+    ("peers-postmark", peers::postmark),
+    ("peers-bonnie", peers::bonnie),
+    ("observing", observing::run),
 ];
 
 fn main() {

@@ -2,8 +2,8 @@
 
 pub mod compare;
 mod estimate;
-pub mod plan;
 pub mod explain;
+pub mod plan;
 pub mod run;
 pub mod survey;
 mod table;

@@ -84,7 +84,7 @@ fn is_berkeley_log(name: &str) -> bool {
 }
 
 fn for_dd(cause: Cause) -> Vec<Advice> {
-    let large_blocks = "For dd: use bs=1M iflag=fullblock, and give any count=, skip= or seek= in bytes (count=1000B)";
+    let large_blocks = "For dd: use bs=1M iflag=fullblock,count_bytes and give count= in bytes (for skip= and seek=, add iflag=skip_bytes oflag=seek_bytes)";
     match cause {
         Cause::ReadBeforeWrite
         | Cause::TinyIo

@@ -13,6 +13,9 @@ const GLARING_CALLS: u64 = 20_000;
 /// Entering and leaving the kernel is outside the measured time, and costs about as much as a tiny
 /// cached read itself. So a smaller measured share than usual is enough.
 const MIN_SHARE: f64 = NOTICEABLE_SHARE * 0.6;
+/// Calls above this size, such as sectors, are common in sound programs, and must dominate to count.
+const SMALLEST_BYTES: u64 = 128;
+const MIN_SHARE_OF_LARGER_CALLS: f64 = 0.25;
 
 pub const BUFFERED: &str = "buffered bytes are lost if the process is killed";
 
@@ -23,7 +26,9 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
             >= MIN_CALLS_AN_OPEN * file.opens.max(1).saturating_add(file.sync_calls / 4)
     });
     let calls = suspects.sum(tiny);
-    let basis = inquiry.basis_in_time(suspects.ns, MIN_SHARE, calls.count >= GLARING_CALLS);
+    let min_share =
+        if calls.mean_bytes() <= SMALLEST_BYTES { MIN_SHARE } else { MIN_SHARE_OF_LARGER_CALLS };
+    let basis = inquiry.basis_in_time(suspects.ns, min_share, calls.count >= GLARING_CALLS);
     let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
         let count = inquiry.data_files().map(tiny).sum::<Tally>().count;
         return Judgement::RuledOut(show_plural(count, "tiny call"));

@@ -1,5 +1,6 @@
 //! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
 
+mod explain;
 mod library;
 mod observing;
 mod pair;
@@ -7,6 +8,9 @@ mod peers;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("explain-calls", explain::calls),
+    ("explain-start", explain::start_up_and_memory),
+    ("explain-io", explain::io_bound),
     ("library-overwrite", library::overwrite),
     ("library-rewrite", library::rewrite),
     ("library-hit", library::hit),

@@ -1,0 +1,192 @@
+//! Following the advice for a well-known program removes the finding.
+
+use crate::real_programs::{REFILL, cold_database_with_free_pages};
+use crate::{Explained, MIB, Place};
+use iocause_testkit::{evict, need_program};
+
+impl Explained {
+    #[track_caller]
+    fn advises(&self, cause: &str, name: &str, words: &str) {
+        let advice = self.finding(cause, name)["advice"].as_array().unwrap();
+        assert!(
+            advice.iter().any(|advice| advice["text"].as_str().unwrap().contains(words)),
+            "{}",
+            self.text
+        );
+        assert!(
+            advice
+                .iter()
+                .all(|advice| advice["durability"].as_str().is_some_and(|text| !text.is_empty()))
+        );
+    }
+}
+
+fn with(program: &str) -> Option<Place> {
+    Place::new().filter(|_| need_program(program))
+}
+
+#[test]
+fn dd() {
+    let Some(place) = with("dd") else { return };
+    let advised = "bs=1M iflag=fullblock,count_bytes";
+    for (cause, operands, words, cure) in [
+        ("read-before-write", "bs=1000 count=4000", advised, "count=4000000"),
+        ("tiny-io", "bs=1 count=50000", advised, "count=50000"),
+        (
+            "direct-io-misaligned",
+            "bs=1000 count=4096 oflag=direct",
+            advised,
+            "count=4096000 oflag=direct",
+        ),
+        ("sync-storm", "bs=4k count=300 oflag=dsync", "conv=fsync", "bs=4k count=300"),
+    ] {
+        place.cold("data", 4 * MIB);
+        let dd = "dd if=/dev/zero of=data conv=notrunc";
+        place.explain(&format!("{dd} {operands}")).advises(cause, "data", words);
+        place.cold("data", 4 * MIB);
+        place.explain(&format!("{dd} {words} {cure}")).is_innocent();
+    }
+}
+
+#[test]
+fn sqlite_page_size() {
+    let Some(place) = with("sqlite3") else { return };
+    cold_database_with_free_pages(&place);
+    let cure = "PRAGMA page_size=4096; VACUUM";
+    place.explain_words(&["sqlite3", "db", REFILL]).advises("read-before-write", "db", cure);
+    place.sh(&format!("sqlite3 db '{cure}; PRAGMA secure_delete=off; DELETE FROM t'"));
+    evict(&place.path("db"));
+    place.explain_words(&["sqlite3", "db", REFILL]).is_innocent();
+}
+
+#[test]
+fn sqlite_is_known_by_its_files_in_any_program() {
+    let Some(place) = with("python3") else { return };
+    let insert = |start: &str, end: &str| {
+        let code = format!(
+            "import sqlite3\nd = sqlite3.connect('app.data', isolation_level=None)\n\
+             d.executescript('CREATE TABLE IF NOT EXISTS t(a); {start}' + 'INSERT INTO t VALUES (1);' * 200 + '{end}')"
+        );
+        place.explain_words(&["/usr/bin/python3", "-c", &code])
+    };
+    let wal = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;";
+    let committed_singly = insert("", "");
+    committed_singly.advises("sync-storm", "", "BEGIN and COMMIT");
+    committed_singly.advises("sync-storm", "", wal);
+    insert("BEGIN;", "COMMIT;").is_innocent();
+    insert(wal, "").is_innocent();
+}
+
+#[test]
+fn berkeley_db() {
+    let Some(place) = Place::new() else { return };
+    place.compile("berkeley", include_str!("programs/berkeley.c"), &["-ldb"]);
+    let setting = "set_flags DB_TXN_WRITE_NOSYNC";
+    place.explain("./berkeley commit").advises("sync-storm", "log.0", setting);
+    place.sh(&format!("echo '{setting}' > DB_CONFIG"));
+    place.explain("./berkeley commit").lacks("sync-storm");
+    place.explain("./berkeley sync 1").advises(
+        "sync-storm",
+        "plain.db",
+        "DB->sync once for each batch",
+    );
+    place.explain("./berkeley sync 100").lacks("sync-storm");
+}
+
+#[test]
+fn git() {
+    let Some(place) = with("git") else { return };
+    let add = |setting: &str| {
+        place.sh(&format!(
+            "rm -rf .git; git init -q; git config core.fsync loose-object; {setting}"
+        ));
+        place.explain("git add files")
+    };
+    place.sh("mkdir files; seq 1000 | split -l 1 -a 3 - files/");
+    let batch = "git config core.fsyncMethod batch";
+    add("").advises("sync-storm", "objects", batch);
+    add(batch).lacks("sync-storm");
+
+    place.sh("git -c user.name=test -c user.email=test@localhost commit -qm files");
+    let read = "git cat-file --batch-all-objects --batch";
+    place.sh("find .git/objects -type f -exec dd if={} iflag=nocache count=0 status=none ';'");
+    place.explain(read).advises("small-files", "objects", "git gc");
+    place.sh("git gc -q");
+    place.explain(read).is_innocent();
+}
+
+#[test]
+fn rsync() {
+    let Some(place) = with("rsync") else { return };
+    place.sh("mkdir files; seq 300 | split -l 1 -a 3 - files/");
+    place.explain("rsync -r --fsync files/ first").advises("sync-storm", "first", "drop --fsync");
+    place.explain_sh("rsync -r files/ second && sync -f second").lacks("sync-storm");
+}
+
+#[test]
+fn postgresql() {
+    let Some(place) = with("setpriv") else { return };
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let Some(bin) = versions
+        .map(|version| version.path().join("bin"))
+        .find(|bin| bin.join("postgres").exists())
+    else {
+        iocause_testkit::skip("it needs PostgreSQL");
+        return;
+    };
+    let tool = format!("setpriv --reuid=65534 --regid=65534 --clear-groups {}", bin.display());
+    place.sh(&format!("{tool}/initdb --no-sync -D cluster"));
+    place.sh("(echo 'CREATE TABLE IF NOT EXISTS t(a int)'; yes 'INSERT INTO t VALUES (1)' | head -n 1000) > inserts");
+    let insert = |options: &str| {
+        place.explain_sh(&format!(
+            "{tool}/postgres --single {options} -D cluster postgres < inserts"
+        ))
+    };
+    insert("").advises("sync-storm", "pg_wal", "synchronous_commit = off");
+    insert("-c synchronous_commit=off").lacks("sync-storm");
+}
+
+#[test]
+fn python() {
+    let Some(place) = with("python3") else { return };
+    let lookups = "[m[n * n * 8192 % len(m)] for n in range(100)]";
+    let map = "import mmap; f = open('data', 'r+b'); m = mmap.mmap(f.fileno(), 0)";
+    for (cause, words, bad, good) in [
+        (
+            "tiny-io",
+            "default buffering",
+            "f = open('out', 'wb', buffering=0)\nfor _ in range(50000): f.write(b'x')",
+            "f = open('out', 'wb')\nfor _ in range(50000): f.write(b'x')",
+        ),
+        (
+            "reopen-churn",
+            "out of the loop",
+            "for _ in range(5000):\n with open('out', 'ab') as f: f.write(b'x')",
+            "with open('out', 'ab') as f:\n for _ in range(5000): f.write(b'x')",
+        ),
+        (
+            "wasted-readahead",
+            "mmap.MADV_RANDOM",
+            &format!("{map}; {lookups}"),
+            &format!("{map}; m.madvise(mmap.MADV_RANDOM); {lookups}"),
+        ),
+    ] {
+        place.cold("data", 96 * MIB);
+        place.explain_words(&["/usr/bin/python3", "-c", bad]).advises(cause, "", words);
+        evict(&place.path("data"));
+        place.explain_words(&["/usr/bin/python3", "-c", good]).is_innocent();
+    }
+}
+
+#[test]
+fn tar() {
+    let Some(place) = with("tar") else { return };
+    place.sh(
+        "mkdir files; seq 5000 | split -l 1 -a 3 - files/; tar cf files.tar files; rm -r files",
+    );
+    let extracted = place.explain("tar xf files.tar");
+    assert_eq!(extracted.causes(), ["small-files"], "{}", extracted.text);
+    extracted.advises("small-files", "files", "--to-stdout");
+    place.explain("tar xf files.tar --to-stdout").is_innocent();
+    place.explain("tar xf files.tar files/aaa files/aab").is_innocent();
+}

@@ -1,0 +1,80 @@
+//! Every family of calls is seen, whatever the language.
+
+use crate::{KIB, MIB, Place};
+use iocause_testkit::{assert_near, need_program};
+
+#[test]
+fn copies_vectors_renames_and_stdio() {
+    let Some(place) = Place::new() else { return };
+    place.compile("families", include_str!("programs/families.c"), &[]);
+    place.cold("data", MIB);
+    let explained = place.explain("./families");
+    assert_eq!(explained.counts("data", ["read_calls", "read_bytes"]), [3, 36 * KIB]);
+    for (name, bytes) in
+        [("copied", 8 * KIB), ("sent", 12 * KIB), ("spliced", 16 * KIB), ("stdio", 10_000)]
+    {
+        assert_eq!(explained.count(name, "write_bytes"), bytes, "{name}");
+    }
+    assert_eq!(explained.counts("vectored", ["read_bytes", "write_calls"]), [8 * KIB, 202]);
+    explained.finding("sync-storm", "vectored");
+    assert_eq!(
+        explained.counts("final", ["write_bytes", "device_write_bytes", "sync_calls"]),
+        [8 * KIB, 8 * KIB, 1]
+    );
+}
+
+#[test]
+fn go_java_static_programs_and_grandchildren() {
+    let has_tools = |_: &Place| ["go", "javac", "busybox"].into_iter().all(need_program);
+    let Some(place) = Place::new().filter(has_tools) else { return };
+    std::fs::write(place.path("writer.go"), include_str!("programs/writer.go")).unwrap();
+    std::fs::write(place.path("Writer.java"), include_str!("programs/Writer.java")).unwrap();
+    place.sh("HOME=${HOME:-$PWD} go build -buildvcs=false -o writer writer.go; javac Writer.java");
+    let dd = "busybox dd if=/dev/zero of=data bs=1000 count=2000 conv=notrunc";
+    for (script, program) in [
+        ("./writer", "writer"),
+        ("java Writer", "java"),
+        (&format!("(sh -c '{dd}'; :) & wait"), "busybox"),
+    ] {
+        place.cold("data", 2 * MIB);
+        let explained = place.explain_sh(script);
+        assert_eq!(
+            explained.counts("data", ["write_calls", "write_bytes"]),
+            [2000, 2_000_000],
+            "{script}"
+        );
+        assert_near(explained.count("data", "device_read_bytes"), 2_000_000, 0.01);
+        assert_eq!(explained.causes(), ["read-before-write"], "{}", explained.text);
+        assert_eq!(
+            explained.finding("read-before-write", "data")["processes"][0]["program"],
+            program
+        );
+    }
+}
+
+#[test]
+fn libaio_and_io_uring() {
+    let Some(place) = Place::new().filter(|_| need_program("fio")) else { return };
+    let fio = |options: &str| {
+        place.cold("data", 4 * MIB);
+        place.explain(&format!(
+            "fio --name=job --filename=data --size=4m --iodepth=8 --ioengine={options}"
+        ))
+    };
+    for engine in ["libaio", "io_uring", "io_uring --registerfiles --fixedbufs"] {
+        let read = fio(&format!("{engine} --direct=1 --rw=randread --bs=4k"));
+        let fields = ["read_calls", "read_bytes", "device_read_requests", "device_read_bytes"];
+        assert_eq!(
+            read.is_innocent().counts("data", fields),
+            [1024, 4 * MIB, 1024, 4 * MIB],
+            "{engine}"
+        );
+        let written = fio(&format!("{engine} --direct=1 --rw=randwrite --bs=4k"));
+        assert_eq!(
+            written.is_innocent().counts("data", ["write_bytes", "device_write_bytes"]),
+            [4 * MIB; 2],
+            "{engine}"
+        );
+        fio(&format!("{engine} --rw=write --bs=2k")).finding("read-before-write", "data");
+    }
+}

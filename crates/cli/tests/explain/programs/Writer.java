@@ -1,0 +1,9 @@
+import java.io.RandomAccessFile;
+
+public class Writer {
+    public static void main(String[] words) throws Exception {
+        try (RandomAccessFile file = new RandomAccessFile("data", "rw")) {
+            for (int turn = 0; turn < 2000; turn++) file.write(new byte[1000]);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Where the time of a program goes when it is not file I/O.
+
+use crate::{Explained, Place};
+use iocause_testkit::need_program;
+
+/// A busy machine adds a wait for the CPU to any program, so that is left out.
+#[track_caller]
+fn assert_reason(explained: &Explained, reason: &str) {
+    assert_eq!(explained.is_innocent().json["verdict"], "not-file-io", "{}", explained.text);
+    let largest =
+        explained.list("time").iter().find(|time| time["spent_on"] != "run-queue").unwrap();
+    assert_eq!(largest["spent_on"], reason, "{}", explained.text);
+    let shares = explained.list("time").iter().map(|time| time["share"].as_f64().unwrap());
+    assert!((shares.sum::<f64>() - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn programs_that_compute_sleep_or_wait() {
+    let Some(place) = Place::new() else { return };
+    assert_reason(&place.explain_sh("i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done"), "cpu");
+    assert_reason(&place.explain("sleep 0.5"), "timer");
+    assert_reason(&place.explain_sh("sleep 0.5 | cat"), "pipe");
+    assert_reason(&place.explain_sh("mkfifo fifo; (sleep 0.5; : > fifo) & cat fifo"), "pipe");
+    assert_reason(
+        &place.explain_sh("exec 9> lock; flock 9; sleep 0.6 & exec 9>&-; flock lock true"),
+        "lock",
+    );
+}
+
+#[test]
+fn waits_behind_poll_and_futex_are_told_apart() {
+    let Some(place) = Place::new().filter(|_| need_program("python3")) else { return };
+    let start = "import os, select, socket, threading\n";
+    let later = "threading.Timer(0.6, lambda: os.write(w, b'x')).start()\n";
+    let sockets = "a, b = socket.socketpair(); r, w = a.fileno(), b.fileno()\n";
+    for (code, reason) in [
+        (format!("{sockets}{later}a.recv(1)"), "socket"),
+        (
+            format!("{sockets}{later}p = select.epoll(); p.register(r, select.EPOLLIN); p.poll()"),
+            "socket",
+        ),
+        (format!("r, w = os.pipe()\n{later}select.select([r], [], [])"), "pipe"),
+        (
+            format!(
+                "r, w = os.pipe()\n{later}p = select.poll(); p.register(r, select.POLLIN); p.poll()"
+            ),
+            "pipe",
+        ),
+        ("threading.Event().wait(0.6)".to_owned(), "timer"),
+        // An idle thread is not the reason.
+        (
+            format!(
+                "{sockets}threading.Thread(target=a.recv, args=[1], daemon=True).start(); select.select([], [], [], 0.6); os._exit(0)"
+            ),
+            "timer",
+        ),
+    ] {
+        assert_reason(
+            &place.explain_words(&["/usr/bin/python3", "-c", &format!("{start}{code}")]),
+            reason,
+        );
+    }
+}

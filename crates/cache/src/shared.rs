@@ -97,6 +97,10 @@ impl Shared {
         if state.planner.note_read(offset..end) {
             self.wake_worker(&mut state);
         }
+        if state.planner.bypasses(&(offset..end)) {
+            drop(state);
+            return self.read_past_cache(&mut buffer[..(end - offset) as usize], offset);
+        }
         let mut done = 0;
         'again: loop {
             // The file may have shrunk during a stall.
@@ -120,6 +124,17 @@ impl Shared {
             }
             return Ok(done);
         }
+    }
+
+    fn read_past_cache(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let (start, wanted) = (Instant::now(), buffer.len());
+        let missing = transfer::read_run(
+            &*self.store,
+            &mut [IoSliceMut::new(buffer)],
+            offset..offset + wanted as u64,
+        )?;
+        lock(&self.state).planner.note_read_time(wanted as u64, start.elapsed().as_nanos() as u64);
+        Ok(wanted - missing as usize)
     }
 
     pub fn write(self: &Arc<Self>, data: &[u8], offset: u64) -> io::Result<usize> {
@@ -220,9 +235,13 @@ impl Shared {
     /// Lets go of the lock until the stall is over. Fails only if a job that the caller needs does.
     fn resolve<'a>(&'a self, state: Guard<'a>, stall: Stall) -> (Guard<'a>, io::Result<()>) {
         let Stall::Run(job) = stall else { return (self.wait(state), Ok(())) };
+        let (kind, is_queued_work) = (job.kind, job.is_queued_work());
+        let fetch_start = matches!(kind, JobKind::Fetch { .. }).then(Instant::now);
         let mut result = self.run(state, &job);
         let mut state = lock(&self.state);
-        let (kind, is_queued_work) = (job.kind, job.is_queued_work());
+        if let Some(start) = fetch_start {
+            state.planner.note_read_time(job.bytes(), start.elapsed().as_nanos() as u64);
+        }
         state.planner.finish(job, result.is_ok());
         if is_queued_work
             && let Err(error) = std::mem::replace(&mut result, Ok(()))

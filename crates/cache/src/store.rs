@@ -58,11 +58,11 @@ impl FileStore {
     /// leave a wrong length after a crash, so such a transfer goes through the kernel's cache.
     fn transfer(
         &self,
-        range: impl FnOnce() -> Range<u64>,
+        range: Range<u64>,
         call: impl FnOnce() -> rustix::io::Result<usize>,
     ) -> io::Result<usize> {
         let Some(direct) = &self.direct else { return Ok(call()?) };
-        if !direct.block.cuts(&range()) {
+        if !direct.block.cuts(&range) {
             let _direct = direct.mode.read().unwrap_or_else(PoisonError::into_inner);
             return Ok(call()?);
         }
@@ -87,7 +87,10 @@ impl AsFd for FileStore {
 impl Store for FileStore {
     fn read(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
         let range = span(offset, buffers.iter().map(|buffer| buffer.len()));
-        self.transfer(|| range, || rustix::io::preadv(&self.file, buffers, offset))
+        self.transfer(range, || match buffers {
+            [only] => rustix::io::pread(&self.file, &mut **only, offset),
+            _ => rustix::io::preadv(&self.file, buffers, offset),
+        })
     }
 
     fn write(&self, mut buffers: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
@@ -96,7 +99,7 @@ impl Store for FileStore {
             let is_whole = |buffer: &&IoSlice<'_>| buffer.len() as u64 == direct.block.bytes();
             buffers = &buffers[..buffers.iter().take_while(is_whole).count().max(1)];
         }
-        let range = || span(offset, buffers.iter().map(|buffer| buffer.len()));
+        let range = span(offset, buffers.iter().map(|buffer| buffer.len()));
         self.transfer(range, || rustix::io::pwritev(&self.file, buffers, offset))
     }
 

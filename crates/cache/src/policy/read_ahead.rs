@@ -51,6 +51,13 @@ impl ReadAhead {
         Self { block, max_window_bytes, streams: Streams::new() }
     }
 
+    /// All that the latest access's scan has covered, if it is a forward one.
+    pub fn forward_run(&self) -> Option<Range<u64>> {
+        let stream = self.streams.latest();
+        let is_forward = stream.pattern == Pattern::Forward && stream.steps >= STEPS_TO_TRUST;
+        is_forward.then_some(stream.origin.start..stream.last.end)
+    }
+
     /// Notes an access to a file of `file_bytes`. One who samples a cursor passes all that it moved over.
     pub fn observe(&mut self, access: Range<u64>, file_bytes: u64) -> Option<Window> {
         let (block, max_bytes) = (self.block, self.max_window_bytes);

@@ -72,6 +72,10 @@ impl Streams {
         Self([const { Stream::starting_at(0..0, 0) }; 8])
     }
 
+    pub fn latest(&self) -> &Stream {
+        &self.0[0]
+    }
+
     /// The stream that `access` moves along, if there is one.
     pub fn observe(&mut self, access: Range<u64>, block: BlockSize) -> Option<&mut Stream> {
         let streams = &mut self.0;

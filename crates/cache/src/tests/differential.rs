@@ -25,7 +25,7 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let offset = || prop_oneof![0..SPACE, (0..SPACE / 4096).prop_map(|block| block * 4096)];
-    let len = prop_oneof![0..100usize, 0..20_000usize, Just(4096), Just(1448)];
+    let len = prop_oneof![0..100usize, 0..20_000usize, Just(4096), Just(1448), Just(17_000)];
     let count = prop_oneof![3 => Just(1), 1 => 2..30i64];
     let lengths_apart = prop::sample::select(vec![1, 1, -1, 2, 5, -5]);
     let scan = (1..4u8, offset(), len, lengths_apart, count).prop_map(

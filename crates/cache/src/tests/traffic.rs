@@ -94,16 +94,24 @@ fn scans_are_read_in_few_calls_and_random_reads_as_asked() {
 }
 
 #[test]
-fn a_rewrite_takes_long_turns() {
-    let fixture = filled(48 * MIB);
-    let file = fixture.open(&direct());
-    let mut chunk = [0; 16384];
-    for offset in (0..48 * MIB).step_by(chunk.len()) {
-        file.read_exact_at(&mut chunk, offset).unwrap();
-        file.write_all_at(&chunk, offset).unwrap();
+fn a_rewrite_on_a_slow_device_takes_long_turns() {
+    let fixture = filled(12 * MIB);
+    for options in both_backings() {
+        fixture.log.lock().unwrap().clear();
+        // A turn is then about 1 MiB, and one read moves at most a third of that.
+        let options = options.memory_budget(8 << 20).max_dirty_age(Duration::MAX);
+        let file = fixture.open_faulty(&options, |call| {
+            std::thread::sleep(Duration::from_millis(if call == Call::Read { 3 } else { 0 }));
+            Fault::None
+        });
+        let mut chunk = [0; 65536];
+        for offset in (0..12 * MIB).step_by(chunk.len()) {
+            file.read_exact_at(&mut chunk, offset).unwrap();
+            file.write_all_at(&chunk, offset).unwrap();
+        }
+        file.close().unwrap();
+        assert_eq!([Call::Read, Call::Write].map(|call| fixture.bytes(call)), [12 * MIB; 2]);
+        let turns = fixture.log.lock().unwrap().chunk_by(|left, right| left.0 == right.0).count();
+        assert!(turns <= 24, "{turns}");
     }
-    file.close().unwrap();
-    assert_eq!([Call::Read, Call::Write].map(|call| fixture.bytes(call)), [48 * MIB; 2]);
-    let turns = fixture.log.lock().unwrap().chunk_by(|left, right| left.0 == right.0).count();
-    assert!(turns <= 12, "{turns}");
 }

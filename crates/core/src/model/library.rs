@@ -35,6 +35,11 @@ impl Library {
         if self.planner.note_read(range.clone()) {
             self.start_background(kernel, now_ns);
         }
+        if self.planner.bypasses(&range) {
+            let done_ns = kernel.read(now_ns, self.file, range.clone(), self.backing_flags);
+            self.planner.note_read_time(range.end - range.start, done_ns - now_ns);
+            return done_ns;
+        }
         for (index, bytes) in kernel.block.pieces(range.clone()) {
             while let Err(stall) = self.planner.read(index, bytes.clone(), range.end) {
                 now_ns = self.resolve(kernel, now_ns, stall);
@@ -100,7 +105,7 @@ impl Library {
         }
     }
 
-    fn perform(&self, kernel: &mut Kernel, now_ns: u64, job: &Job) -> u64 {
+    fn perform(&mut self, kernel: &mut Kernel, now_ns: u64, job: &Job) -> u64 {
         let (file, flags) = (self.file, self.backing_flags);
         if flags.is_empty() {
             job.advice().for_each(|range| kernel.advise(now_ns, file, range, AccessHint::WillNeed));
@@ -110,10 +115,14 @@ impl Library {
             JobKind::WriteBack(_) => kernel.write(clock_ns, file, range, flags),
         });
         match job.kind {
-            JobKind::WriteBack(push) if push != Push::Leave => {
+            JobKind::Fetch { .. } => {
+                self.planner.note_read_time(job.bytes(), done_ns - now_ns);
+                done_ns
+            }
+            JobKind::WriteBack(Push::Leave) => done_ns,
+            JobKind::WriteBack(push) => {
                 kernel.flush(done_ns, file, job.extent(), push == Push::Finish)
             }
-            _ => done_ns,
         }
     }
 }

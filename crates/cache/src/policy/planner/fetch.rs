@@ -1,24 +1,48 @@
 //! Bringing old data in, underneath whatever has been written since.
 
 use super::{Backing, Block, Job, JobKind, Memory, Piece, Planner, Stall, Validity};
+use std::ops::Range;
 
 /// The kernel reads about this much for any first read, so taking it all saves calls for nothing.
 const SMALL_FILE_BYTES: u64 = 32 << 10;
 
+/// How much of a forward scan is taken from the kernel's cache at once: little enough to still be in
+/// the processor's cache when it is copied again.
+const SCAN_BYTES: u64 = 128 << 10;
+/// From this size, a second copy costs more than the calls that it saves.
+const BYPASS_BYTES: u64 = 16 << 10;
+
 impl<M: Memory> Planner<M> {
+    /// Whether a read, already noted, should go straight to the backing file and stay out of the cache.
+    pub fn bypasses(&self, read: &Range<u64>) -> bool {
+        self.backing == Backing::Buffered
+            && read.end.saturating_sub(read.start) >= BYPASS_BYTES
+            && read.end <= self.stored_bytes
+            && self.schedule.forward_run().is_some()
+            && self.block.indexes(read).all(|index| self.blocks.find(index).is_none())
+            && !self.schedule.holds_up(self.block.index(read.start))
+    }
+
     pub(super) fn miss(&mut self, index: u64, read_end: u64) -> Stall {
         if self.blocks.get(index).is_some_and(|block| block.is_fetching) {
             return Stall::Wait;
         }
         // A read that jumped the queue would drag the disk away from a long run of writes.
-        if self.schedule.will_fetch(index)
-            && let Some(stall) = self.next_queued()
-        {
-            return stall;
+        if self.schedule.holds_up(index) {
+            if self.schedule.is_running() {
+                return Stall::Wait;
+            }
+            if let Some(stall) = self.next_queued() {
+                return stall;
+            }
         }
-        let is_small = self.backing == Backing::Buffered && self.stored_bytes <= SMALL_FILE_BYTES;
-        let end = if is_small { SMALL_FILE_BYTES.max(read_end) } else { read_end };
-        self.fetch(index..self.block.index(end - 1) + 1).map_or(Stall::Wait, Stall::Run)
+        let end = match (self.backing, self.schedule.forward_run()) {
+            (Backing::Buffered, _) if self.stored_bytes <= SMALL_FILE_BYTES => SMALL_FILE_BYTES,
+            (Backing::Buffered, Some(run)) => read_end + (run.end - run.start).min(SCAN_BYTES),
+            _ => read_end,
+        };
+        self.fetch(index..self.block.index(end.max(read_end) - 1) + 1)
+            .map_or(Stall::Wait, Stall::Run)
     }
 
     /// Fetches those of `indexes` that need it, as far as there is room.

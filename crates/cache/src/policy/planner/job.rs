@@ -74,6 +74,10 @@ impl Job {
         self.is_queued_work
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.bytes.len() as u64).sum()
+    }
+
     /// From the first byte moved to the last.
     pub fn extent(&self) -> Range<u64> {
         self.hull(&self.pieces)

@@ -11,7 +11,7 @@ const MIN_FRAMES: u64 = 4;
 /// Half a second on a slow disk, beside which a seek is nothing.
 const MAX_TURN_BYTES: u64 = 16 << 20;
 /// Large enough to hide the cost of a call, and small enough to stay in the processor's cache.
-const CHUNK_BYTES: u64 = 1 << 20;
+const WRITE_WINDOW_BYTES: u64 = 1 << 20;
 
 /// All figures count blocks.
 #[derive(Debug, Clone, Copy)]
@@ -21,8 +21,10 @@ pub(super) struct Limits {
     pub fetching: usize,
     /// How much is read, or written, before the other direction has its turn.
     pub turn: u64,
-    /// How much of a turn one job does.
-    pub chunk: u64,
+    /// The most that one job reads ahead, so that a scan can use one part while the next arrives.
+    pub read_job: u64,
+    /// The least that is flushed behind at once.
+    pub write_window: u64,
 }
 
 impl Limits {
@@ -35,7 +37,8 @@ impl Limits {
             frames: frames as usize,
             fetching: fetching as usize,
             turn: (frames / 6).min(block.index(MAX_TURN_BYTES)).max(1),
-            chunk: (fetching / 2).min(block.index(CHUNK_BYTES)).max(1),
+            read_job: (fetching / 2).min(block.index(MAX_TURN_BYTES) / 4).max(1),
+            write_window: (fetching / 2).min(block.index(WRITE_WINDOW_BYTES)).max(1),
         }
     }
 

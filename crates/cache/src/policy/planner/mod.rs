@@ -231,6 +231,10 @@ impl<M: Memory> Planner<M> {
         }
     }
 
+    fn file_fits(&self) -> bool {
+        self.block.index(self.file_bytes) < self.limits.dirty() as u64
+    }
+
     fn whole(&self) -> Range<u32> {
         0..self.block.bytes() as u32
     }

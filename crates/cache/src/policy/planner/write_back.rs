@@ -79,9 +79,9 @@ impl<M: Memory> Planner<M> {
         if succeeded {
             self.stored_bytes = self.stored_bytes.max(job.extent().end);
         }
-        // The kernel now has what a stream wrote, and a frame that is used again at once stays in
-        // the processor's cache.
-        let is_spent = self.backing == Backing::Buffered && push != Push::Leave;
+        // What a stream wrote is worth keeping only if the kernel lacks it and it may all stay.
+        let is_spent =
+            push != Push::Leave && (self.backing == Backing::Buffered || !self.file_fits());
         for piece in &job.pieces {
             let place = self.blocks.find(piece.index).expect("a block stays while it is written");
             let block = &mut self.blocks[place];

@@ -1,4 +1,4 @@
-use crate::{IOCAUSE, eventually, iocause, is_empty, refusal, stdout};
+use crate::{eventually, iocause, is_empty, refusal, stdout, unprivileged};
 use iocause_testkit::{need_program, need_root, scratch, succeed};
 use rustix::process::{Pid, Signal};
 use std::fs;
@@ -104,7 +104,8 @@ fn nothing_is_left_after_sigkill_in_the_middle_of_writing() {
             "echo $device $$; while :; do dd if=/dev/zero of=f bs=1M count=16 status=none; done";
         let spec = format!("disk={disk},size=64m,readahead=52k,dirty_limit=2m");
         let mut command = in_lab(dir.path(), &spec, script);
-        let mut child = command.stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+        let mut child =
+            command.stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let (device, shell) = line.split_once(' ').unwrap();
         let read_ahead = || fs::read_to_string(format!("{device}/queue/read_ahead_kb")).unwrap();
@@ -133,6 +134,9 @@ fn refusals_name_the_remedy() {
     let dir = scratch();
     let lab = |spec: &str| iocause(dir.path(), &format!("lab {spec} -- /bin/true"));
     assert!(refusal(&mut lab("fs=zfs"), 2).contains("ext4, xfs or btrfs"));
+    assert!(
+        refusal(&mut unprivileged(scratch().path(), "lab -- true"), 125).contains("needs root")
+    );
     if !need_root() {
         return;
     }
@@ -140,11 +144,4 @@ fn refusals_name_the_remedy() {
     assert!(refusal(&mut lab("size=16m,mount=nonsense"), 125).contains("option 'nonsense'"));
     assert!(refusal(&mut lab("size=8t"), 125).contains("--dir"));
     assert!(is_empty(dir.path()));
-
-    // A copy, because the build directory may be closed to other users.
-    let copy = dir.path().join("iocause");
-    succeed(Command::new("cp").arg(IOCAUSE).arg(&copy));
-    let mut unprivileged = Command::new(copy);
-    unprivileged.args(["lab", "--", "true"]).current_dir(dir.path()).uid(65534).gid(65534);
-    assert!(refusal(&mut unprivileged, 125).contains("needs root"));
 }

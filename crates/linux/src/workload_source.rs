@@ -35,6 +35,13 @@ impl<'a> Source<'a> {
         Ok(Self { path, dir, kind })
     }
 
+    /// Whether `size` is one of the workload's keys. If it is not, a lab may take it.
+    pub fn has_size_key(&self) -> bool {
+        let Kind::Builtin(builtin) = &self.kind else { return true };
+        let built = builtin.build(Params::new([("size", "1")]));
+        !matches!(built, Err(workload::ParamError::UnknownKey { .. }))
+    }
+
     /// The workload with these keys set. It only looks at the files that the workload names.
     pub fn load(&self, settings: &[(String, String)]) -> Result<Loaded, LoadError> {
         let params = Params::new(settings.iter().cloned());

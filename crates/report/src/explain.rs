@@ -38,6 +38,16 @@ pub fn text(explanation: &Explanation, here: &Path) -> String {
     sections.join("\n")
 }
 
+/// The findings of a workload, whose files are shown without their scratch directory.
+pub(crate) fn findings(findings: &[Finding], seconds: f64) -> String {
+    let shown = |found: &Finding| {
+        let directory = found.files.first().and_then(|path| path.rsplit_once('/'));
+        let names = Names { prefix: format!("{}/", directory.unwrap_or_default().0) };
+        format!("\n{}", finding(found, Some(seconds), &names))
+    };
+    findings.iter().map(shown).collect()
+}
+
 struct Names {
     prefix: String,
 }

@@ -57,7 +57,10 @@ fn single(cell: &Cell) -> String {
     let Some(middle) = trials.get(trials.len() / 2).copied().or(cell.trials.first()) else {
         return String::new();
     };
-    let details = crate::trial::details(middle);
+    // Only one trial of a cell is diagnosed.
+    let findings = cell.trials.iter().find_map(|trial| trial.findings.as_deref()).unwrap_or(&[]);
+    let details =
+        crate::trial::details(middle) + &crate::explain::findings(findings, middle.seconds);
     match cell.seconds.filter(|_| trials.len() > 1) {
         Some(seconds) => {
             heading(&format!("{} on average. The median trial:", estimate::seconds(seconds)))

@@ -1,6 +1,7 @@
 //! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
 
 mod explain;
+mod experiments;
 mod library;
 mod observing;
 mod pair;
@@ -11,6 +12,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("explain-calls", explain::calls),
     ("explain-start", explain::start_up_and_memory),
     ("explain-io", explain::io_bound),
+    ("experiments-false-alarms", experiments::false_alarms),
+    ("experiments-classics", experiments::classics),
     ("library-overwrite", library::overwrite),
     ("library-rewrite", library::rewrite),
     ("library-hit", library::hit),

@@ -69,14 +69,14 @@ pub fn run(args: Args) -> CommandResult {
         overwrite: if args.allow_overwrite { Overwrite::Allowed } else { Overwrite::Never },
         diagnoses: true,
     };
+    let source = Source::open(&args.workload, options.dir).or_exit(BAD_INPUT)?;
     let request = GridRequest {
         targets: &args.on,
         set: &args.set,
         vary: &args.vary,
-        workload_has_size: true,
+        workload_has_size: source.has_size_key(),
     };
     let grid = Grid::new(request).or_exit(BAD_INPUT)?;
-    let source = Source::open(&args.workload, options.dir).or_exit(BAD_INPUT)?;
     let mut cells = Vec::new();
     for point in grid.points {
         let loaded = source.load(&point.workload_settings).or_exit(BAD_INPUT)?;

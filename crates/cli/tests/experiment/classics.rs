@@ -1,8 +1,8 @@
 //! The classic cases on the real kernel, each beside a control.
 
-use crate::{items, results};
+use crate::{IOCAUSE, iocause, items, results};
 use iocause_core::units::MIB;
-use iocause_testkit::{assert_near, need_program, need_root};
+use iocause_testkit::{assert_near, need_program, need_root, read_json, scratch, succeed};
 use serde_json::{Value, json};
 
 fn count(cell: &Value, name: &str) -> u64 {
@@ -59,4 +59,86 @@ fn xfs_with_32k_blocks_reads_all_that_4k_writes_replace() {
         (&whole["storage"]["block_bytes"], &whole["emulated"]),
         (&json!(32768), &json!(false))
     );
+}
+
+fn causes(findings: &Value) -> Vec<&str> {
+    items(findings).iter().map(|finding| finding["cause"].as_str().unwrap()).collect()
+}
+
+/// For each cell of a run, whether it was diagnosed with `cause`.
+fn diagnosed(arguments: &str, cause: &str) -> Vec<bool> {
+    let (result, _) = results(&format!("run {arguments} --rounds 1"));
+    let has_cause = |cell: &Value| causes(&cell["trials"][0]["findings"]).contains(&cause);
+    items(&result["cells"]).iter().map(has_cause).collect()
+}
+
+/// The findings for `command`, run in a lab beside a cold file of 8 MiB, `data`.
+fn explained(spec: &str, command: &str) -> Value {
+    let dir = scratch();
+    let script = format!(
+        r#"dd if=/dev/zero of=data bs=1M count=8 oflag=direct conv=fsync
+           "$0" explain --json "$OLDPWD/result.json" -- {command}"#
+    );
+    succeed(
+        iocause(dir.path(), &format!("lab size=128m,{spec} -- sh -ec")).args([&script, IOCAUSE]),
+    );
+    read_json(&dir.path().join("result.json"))["findings"].take()
+}
+
+#[test]
+fn small_windows_on_a_spinning_disk_interfere_and_large_ones_do_not() {
+    if !need_root() {
+        return;
+    }
+    let rewrite = "bonnie --set phases=rewrite --set size=8m --on lab:disk=hdd,readahead=64k --vary flush_behind=64k,4m";
+    assert_eq!(diagnosed(rewrite, "read-write-interference"), [true, false]);
+}
+
+#[test]
+fn a_direct_copy_interferes_only_where_the_wait_is_more_than_its_transfer() {
+    if !need_root() {
+        return;
+    }
+    let copy = |block| format!("dd if=data of=copy bs={block} iflag=direct oflag=direct");
+    assert_eq!(causes(&explained("disk=hdd", &copy("64k"))), ["read-write-interference"]);
+    assert_eq!(explained("disk=ssd,transfer=60m", &copy("256k")), json!([]));
+}
+
+#[test]
+fn scattered_reads_between_writes_are_not_interference() {
+    if !need_root() {
+        return;
+    }
+    let dir = scratch();
+    let job = dir.path().join("job.fio");
+    std::fs::write(&job, "[job]\nrw=randrw\ndirect=1\nsize=8m\nnumber_ios=200\n").unwrap();
+    let scattered = format!("{} --on lab:disk=hdd", job.display());
+    assert_eq!(diagnosed(&scattered, "read-write-interference"), [false]);
+}
+
+#[test]
+fn a_scan_that_outruns_its_read_ahead_has_not_missed_it() {
+    if !need_root() {
+        return;
+    }
+    assert_eq!(explained("disk=hdd,readahead=64k", "dd if=data of=/dev/null bs=64k"), json!([]));
+}
+
+#[test]
+fn a_writer_is_throttled_under_a_dirty_limit_and_not_without() {
+    if !need_root() {
+        return;
+    }
+    let writer = "dd if=/dev/zero of=new bs=1M count=24";
+    assert_eq!(causes(&explained("disk=hdd,dirty_limit=4m", writer)), ["dirty-throttling"]);
+    assert_eq!(explained("disk=hdd", writer), json!([]));
+}
+
+#[test]
+fn updates_on_a_sync_mount_are_written_again_and_again() {
+    if !need_root() {
+        return;
+    }
+    let updates = "seek-update --set updates=400 --set size=32m --on lab --vary mount=sync,async";
+    assert_eq!(diagnosed(updates, "repeated-writeback"), [true, false]);
 }

@@ -58,6 +58,8 @@ pub struct FileProfile {
     pub info: FileInfo,
     /// Read calls, without faults.
     pub reads: Tally,
+    /// Reads that began where the last one ended.
+    pub sequential_reads: u64,
     pub writes: Tally,
     pub sync_calls: u64,
     pub read_faults: u64,
@@ -94,6 +96,7 @@ impl FileProfile {
         Self {
             info,
             reads: Tally::default(),
+            sequential_reads: 0,
             writes: Tally::default(),
             sync_calls: 0,
             read_faults: 0,
@@ -253,6 +256,7 @@ impl FileProfile {
         self.coverage.mark(Mark::Read, offset, moved_bytes);
         let scan =
             self.read_scans.follow(call.task, offset, moved_bytes).filter(|_| call.count == 1);
+        self.sequential_reads += u64::from(scan == Some(Scan::Forward));
         if let Some(work) = self.direct_work(call, caused) {
             return work;
         }
@@ -263,7 +267,10 @@ impl FileProfile {
         for (offset, bytes) in caused.read_ranges.iter().filter(|_| is_placed) {
             self.coverage.mark(Mark::Fetched, *offset, *bytes);
         }
-        let had_no_read_ahead = fetched.bytes <= len.saturating_add(2 * self.block_bytes());
+        // A read as large as the read-ahead window fetches only its own length, but further on.
+        let is_ahead = |(start, _): &(u64, u64)| is_placed && *start >= offset.saturating_add(len);
+        let had_no_read_ahead = fetched.bytes <= len.saturating_add(2 * self.block_bytes())
+            && !caused.read_ranges.iter().any(is_ahead);
         match scan {
             Some(scan) if had_no_read_ahead && len <= MAX_MISSED_READ_BYTES => {
                 self.missed_scan.vote(&scan, 1);
@@ -398,6 +405,7 @@ impl FileProfile {
     /// Adds all of `other`'s figures to this file's.
     pub(super) fn absorb(&mut self, other: &Self) {
         self.add_totals(other);
+        self.sequential_reads += other.sequential_reads;
         self.read_faults += other.read_faults;
         self.write_faults += other.write_faults;
         self.hidden_read_requests += other.hidden_read_requests;

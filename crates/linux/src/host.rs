@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
+use std::time::Duration;
 
 pub struct ThisHost;
 
@@ -53,4 +54,16 @@ fn device_bytes(device: u64) -> Option<u64> {
     let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
     let sectors = fs::read_to_string(format!("/sys/dev/block/{major}:{minor}/size")).ok()?;
     sectors.trim().parse::<u64>().ok()?.checked_mul(512)
+}
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A moment in local time, as in `Thu Jan  1 00:00:00 1970`.
+pub fn local_time(since_1970: Duration) -> String {
+    let (seconds, mut text) = (since_1970.as_secs() as _, [0u8; 64]);
+    // SAFETY: `ctime_r` writes 26 bytes at most.
+    unsafe { libc::ctime_r(&seconds, text.as_mut_ptr().cast()) };
+    String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned()
 }

@@ -4,6 +4,7 @@
 
 pub mod environment;
 pub mod host;
+pub mod identity;
 pub mod lab;
 pub mod scratch;
 

@@ -3,6 +3,7 @@
 pub mod compare;
 mod estimate;
 pub mod explain;
+pub mod peers;
 pub mod plan;
 pub mod run;
 pub mod survey;

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod compare;
+mod compat;
 mod explain;
 mod lab;
 mod plan;
@@ -23,6 +24,8 @@ pub enum Command {
     Compare(compare::Args),
     /// Run a command in a throwaway filesystem, on real storage or an emulated disk (needs root)
     Lab(lab::Args),
+    /// Stand in for fio, PostMark or bonnie++, with its flags and its output
+    Compat(compat::Args),
     Send(send::Args),
     Receive(receive::Args),
 }
@@ -35,6 +38,7 @@ impl Command {
             Self::Survey(args) => survey::run(args),
             Self::Compare(args) => compare::run(args),
             Self::Lab(args) => lab::run(args),
+            Self::Compat(args) => compat::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
         }

@@ -314,7 +314,6 @@ with_defaults! {
         new_group: bool = false,
         wait_for: Option<String> = None,
         exit_all: bool = false,
-        is_thread: bool = false,
     }
 }
 
@@ -383,7 +382,6 @@ with_defaults! {
         shows_percentiles: [bool; 3] = [false, true, false],
         measures_latency: [bool; 3] = [true; 3],
         measures_bandwidth: bool = true,
-        shows_disks: bool = true,
         /// The start of each log's name; empty for the job's name.
         latency_log: Option<String> = None,
         bandwidth_log: Option<String> = None,

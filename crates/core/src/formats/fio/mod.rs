@@ -3,6 +3,7 @@
 //! [`parse`] turns text into sections, and a [`Reader`] turns sections into typed [`Job`]s. What
 //! those jobs do is in [`crate::workload::fio`].
 
+pub mod arguments;
 mod arithmetic;
 mod compound;
 pub mod job;

@@ -195,7 +195,6 @@ const TIMING: &[Row] = &[
     ("new_group", |job, v| set(&mut job.order.new_group, v.flag())),
     ("wait_for", |job, v| set_some(&mut job.order.wait_for, v.name())),
     ("exitall", |job, v| set(&mut job.order.exit_all, v.flag())),
-    ("thread threads", |job, v| set(&mut job.order.is_thread, v.flag())),
 ];
 
 const METHODS: [(&str, Option<Method>); 15] = [
@@ -257,7 +256,6 @@ const REPORT: &[Row] = &[
         job.report.measures_bandwidth = negated(v)?;
         set(&mut job.report.measures_latency, negated(v).map(|measures| [measures; 3]))
     }),
-    ("disk_util", |job, v| set(&mut job.report.shows_disks, v.flag())),
     ("write_lat_log", |job, v| set_some(&mut job.report.latency_log, log_name(v))),
     ("write_bw_log", |job, v| set_some(&mut job.report.bandwidth_log, log_name(v))),
     ("write_iops_log", |job, v| set_some(&mut job.report.iops_log, log_name(v))),
@@ -286,6 +284,8 @@ const SETTLED: &[Row] = &[
     ("kb_base", |_, v| v.choice(&[("1024", ()), ("1000", ())], "")),
     // Files are always laid out before the clock starts, so the order cannot be seen.
     ("create_serialize", either_way),
+    // Jobs are always threads.
+    ("thread threads", either_way),
     // The first failure ends every job.
     ("verify_fatal", either_way),
     ("exitall_on_error", either_way),
@@ -293,6 +293,7 @@ const SETTLED: &[Row] = &[
     ("io_submit_mode", |_, v| v.choice(&[("inline", ())], "offload")),
     ("allow_mounted_write", only_off),
     ("continue_on_error", only_off),
+    ("disk_util", only_off),
     ("unified_rw_reporting", only_off),
     ("verify_dump", only_off),
     ("verify_state_save", only_off),

@@ -289,7 +289,8 @@ fn planned(task: &Task, phase: usize) -> PlannedJob {
     };
     let mut sizes: Vec<String> = [(access.reads, READ), (access.writes, WRITE)]
         .into_iter()
-        .filter_map(|(is_used, direction)| is_used.then(|| blocks(direction)))
+        .filter(|(is_used, _)| *is_used)
+        .map(|(_, direction)| blocks(direction))
         .collect();
     sizes.dedup();
     let options = job.settings.iter().map(|set| (set.name.to_owned(), set.value.clone().into()));

@@ -103,7 +103,8 @@ fn overridden(mut config: Config, overrides: &[(&str, String)]) -> Result<Config
     Ok(config)
 }
 
-fn shortfall(config: &Config, tally: &Tally) -> Option<String> {
+/// Says so if the files run out before the transactions do.
+pub fn shortfall(config: &Config, tally: &Tally) -> Option<String> {
     let [done, asked] = [tally.transactions, config.transactions].map(|n| show_count(n.into()));
     (tally.transactions < config.transactions).then(|| {
         format!(

@@ -1,0 +1,81 @@
+//! `iocause compat`: stands in for fio, PostMark or bonnie++, with their flags and their output.
+
+mod bonnie;
+mod fio;
+mod postmark;
+
+use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure};
+use crate::status_line::StatusLine;
+use iocause_core::trial::Trial;
+use iocause_core::units::show_share;
+use iocause_core::workload::Workload;
+use iocause_linux::interrupt;
+use iocause_linux::trial::{self, Observe, Overwrite, Progress, TrialOptions};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Let a fio job write to a block device that is not in use
+    #[arg(long)]
+    allow_overwrite: bool,
+    #[command(subcommand)]
+    peer: Peer,
+}
+
+#[derive(clap::Subcommand)]
+enum Peer {
+    /// Take fio's flags and job files, and write its output and logs
+    #[command(disable_help_flag = true)]
+    Fio {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
+    /// Take PostMark's commands, from a file and then standard input, and print its reports
+    Postmark {
+        /// A file of commands [default: .pmrc, if there is one]
+        config: Option<PathBuf>,
+    },
+    /// Take bonnie++'s flags, and print its table and its CSV
+    #[command(name = "bonnie++", alias = "bonnie")]
+    Bonnie(bonnie::Args),
+}
+
+pub fn run(args: Args) -> CommandResult {
+    match args.peer {
+        Peer::Fio { words } => fio::run(&words, args.allow_overwrite),
+        Peer::Postmark { config } => postmark::run(config.as_deref()),
+        Peer::Bonnie(args) => bonnie::run(args),
+    }
+}
+
+/// Runs a workload once, with no tracer, as a peer would.
+fn run_once(
+    workload: &Workload,
+    dir: &Path,
+    overwrite: Overwrite,
+    shows_progress: bool,
+) -> Result<Trial, Failure> {
+    interrupt::install();
+    let status = shows_progress.then(StatusLine::new);
+    let progress = |progress: &Progress| {
+        let done = progress.share_done.map(show_share).unwrap_or_default();
+        let text = format!("{} {done} ({} s)", progress.activity, progress.elapsed.as_secs());
+        status.iter().for_each(|status| status.show(&text));
+    };
+    let options =
+        TrialOptions { dir, overwrite, observe: Observe::Nothing, progress: Some(&progress) };
+    trial::run(workload, &options).map_err(|error| {
+        failure(if error.is_bad_input() { BAD_INPUT } else { FAILURE }, error.into())
+    })
+}
+
+/// Fails if the trial ended early.
+fn check_finished(trial: &Trial) -> Result<(), Failure> {
+    trial.stopped.clone().map_or(Ok(()), |stop| Err(failure(FAILURE, stop.into())))
+}
+
+/// A signal's status wins over `status`.
+fn failure(status: u8, error: anyhow::Error) -> Failure {
+    Failure { status: interrupt::check().map_or_else(|it| it.exit_status(), |()| status), error }
+}

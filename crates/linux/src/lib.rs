@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to iocause: its items may change in any release.
 
+pub mod advise;
 pub mod environment;
 pub mod host;
 pub mod identity;

@@ -123,6 +123,25 @@ pub fn warm_ranges(file: &File, ranges: &[Range<u64>]) -> io::Result<Option<u64>
     cached_bytes(file)
 }
 
+/// Starts reading a range into the cache, in requests as large as the device takes, without waiting.
+pub fn read_ahead(file: &File, range: Range<u64>) {
+    // The kernel silently cuts each call short at a size that depends on the device; only 128 KiB
+    // always works. The smaller calls pick up what the larger left, and otherwise find nothing to do.
+    const CALL_BYTES: [u64; 3] = [2 << 20, 512 << 10, 128 << 10];
+    for start in range.clone().step_by(CALL_BYTES[0] as usize) {
+        let end = range.end.min(start.saturating_add(CALL_BYTES[0]));
+        for call_bytes in CALL_BYTES {
+            for offset in (start..end).step_by(call_bytes as usize) {
+                let len = std::num::NonZero::new(call_bytes.min(end - offset));
+                let _ = fadvise(file, offset, len, Advice::WillNeed);
+            }
+            if end - start <= CALL_BYTES[2] {
+                break;
+            }
+        }
+    }
+}
+
 fn read_through(file: &File, mut range: Range<u64>) -> io::Result<()> {
     let mut buffer = vec![0; range.end.saturating_sub(range.start).min(READ_BYTES as u64) as usize];
     while !range.is_empty() {

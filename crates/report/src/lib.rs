@@ -4,6 +4,7 @@ pub mod compare;
 mod estimate;
 pub mod explain;
 pub mod peers;
+pub mod fix;
 pub mod plan;
 pub mod run;
 pub mod survey;

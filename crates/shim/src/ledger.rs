@@ -79,7 +79,6 @@ pub struct Outcome {
 pub struct Holding<'a> {
     pub record: &'a Record,
     pub pid: u32,
-    pub fd: i32,
     pub range: Range<u64>,
 }
 
@@ -97,7 +96,6 @@ impl Ledger {
             Some(Holding {
                 record: self.record(run.record.load(Relaxed))?,
                 pid: run.pid.load(Relaxed),
-                fd: run.fd.load(Relaxed),
                 range: run.held(),
             })
         })

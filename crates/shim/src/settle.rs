@@ -1,6 +1,6 @@
 //! Writes held bytes to their file, from any process.
 
-use crate::ledger::{Ledger, PATH_BYTES, Record};
+use crate::ledger::{Holding, Ledger, PATH_BYTES, Record};
 use crate::lock::Guard;
 use crate::reason::Reason;
 use crate::run::Run;
@@ -34,12 +34,14 @@ pub struct Locked<'a> {
 impl Ledger {
     /// Writes out a file's held bytes on behalf of their process, unless that is busy with them.
     /// If it `has_ended`, bytes that cannot be written count as lost.
-    pub fn rescue(&self, record: &Record, selection: Selection, has_ended: bool) {
+    pub fn rescue(&self, holding: &Holding, selection: Selection, has_ended: bool) {
+        let record = holding.record;
         let settler = Settler { ledger: self, selection, has_record_locks: false };
         let Some(guard) = record.lock.try_acquire() else { return };
         let locked = settler.locked_by(guard, record);
         if let Err(errno) = locked.try_settle()
             && has_ended
+            && locked.run().is_some_and(|run| run.pid.load(Relaxed) == holding.pid)
         {
             locked.fail(errno);
         }
@@ -160,7 +162,13 @@ impl<'a> Locked<'a> {
             let writes = 2u32.saturating_pow(attempts - FUTILE_ATTEMPTS_BEFORE_REST);
             record.resting_writes.store(writes.min(LONGEST_REST_WRITES), Relaxed);
         }
-        if is_resting || (reason != Reason::Scattered && record.writes_made.load(Relaxed) == 0) {
+        // A few odd writes among many that were gathered are not worth a word.
+        let is_telling = match reason {
+            Reason::Scattered => false,
+            Reason::Appending | Reason::WholeBlocks => record.writes_made.load(Relaxed) == 0,
+            _ => true,
+        };
+        if is_resting || is_telling {
             record.note_passed(reason);
         }
     }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod experiments;
+mod fix;
 mod library;
 mod observing;
 mod pair;
@@ -9,6 +10,13 @@ mod peers;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
+    ("fix-overwrite", fix::overwrite),
+    ("fix-filesystems", fix::overwrite_on_other_filesystems),
+    ("fix-disk", fix::overwrite_on_emulated_disk),
+    ("fix-programs", fix::programs),
+    ("fix-network", fix::network),
+    ("fix-healthy", fix::harmless_when_healthy),
+    ("fix-random", fix::harmless_when_random),
     ("explain-calls", explain::calls),
     ("explain-start", explain::start_up_and_memory),
     ("explain-io", explain::io_bound),

@@ -3,6 +3,7 @@
 mod compare;
 mod compat;
 mod explain;
+mod fix;
 mod lab;
 mod plan;
 mod receive;
@@ -16,6 +17,8 @@ use crate::exit::CommandResult;
 pub enum Command {
     /// Say why a program's file I/O is slow: which file, which mechanism, what to change
     Explain(explain::Args),
+    /// Run a program with the waste in its file I/O removed, or help one that is running
+    Fix(fix::Args),
     /// Run a workload in rounds, varying what you like, and report what the device did
     Run(run::Args),
     /// Say which classic problems this storage has, and what each costs
@@ -34,6 +37,7 @@ impl Command {
     pub fn run(self) -> CommandResult {
         match self {
             Self::Explain(args) => explain::run(args),
+            Self::Fix(args) => fix::run(args),
             Self::Run(args) => run::run(args),
             Self::Survey(args) => survey::run(args),
             Self::Compare(args) => compare::run(args),

@@ -267,6 +267,8 @@ pub enum Activity {
     Lock,
     Timer,
     Child,
+    /// In calls that the tracer cannot see into, which may or may not be file I/O.
+    Unseen,
     /// Any other sleep, and one that only the end of the process ended.
     Other,
 }

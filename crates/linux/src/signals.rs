@@ -19,13 +19,9 @@ static NOTE_INHERITED: extern "C" fn() = note_inherited;
 extern "C" fn note_inherited() {
     let mask = set_mask(libc::SIG_BLOCK, &set_of([]));
     for signal in 1..=LAST_SIGNAL {
-        // SAFETY: a zeroed sigaction is valid, and a null new action only queries.
-        let (action, is_blocked) = unsafe {
-            let mut action: libc::sigaction = zeroed();
-            libc::sigaction(signal, null(), &mut action);
-            (action, libc::sigismember(&mask, signal) == 1)
-        };
-        let is_ignored = action.sa_sigaction == libc::SIG_IGN;
+        // SAFETY: `mask` is a valid set.
+        let is_blocked = unsafe { libc::sigismember(&mask, signal) } == 1;
+        let is_ignored = exchange_disposition(signal, None) == libc::SIG_IGN;
         IGNORED_AT_START.fetch_or(u64::from(is_ignored) << (signal - 1), Relaxed);
         BLOCKED_AT_START.fetch_or(u64::from(is_blocked) << (signal - 1), Relaxed);
     }
@@ -43,7 +39,8 @@ pub(crate) fn was_ignored(signal: i32) -> bool {
 /// Puts back the dispositions, mask and closed streams of the start, in a child about to exec.
 pub(crate) fn restore_inherited() {
     for signal in 1..=LAST_SIGNAL {
-        replace(signal, if was_ignored(signal) { libc::SIG_IGN } else { libc::SIG_DFL }, 0);
+        let disposition = if was_ignored(signal) { libc::SIG_IGN } else { libc::SIG_DFL };
+        exchange_disposition(signal, Some(disposition));
     }
     for stream in (0..3).filter(|stream| CLOSED_AT_START.load(Relaxed) >> stream & 1 == 1) {
         // SAFETY: this is the runtime's /dev/null, which nothing uses between here and exec.
@@ -52,6 +49,16 @@ pub(crate) fn restore_inherited() {
     let blocked = BLOCKED_AT_START.load(Relaxed);
     let signals = (1..=LAST_SIGNAL).filter(|signal| blocked >> (signal - 1) & 1 == 1);
     set_mask(libc::SIG_SETMASK, &set_of(signals));
+}
+
+/// Goes to the kernel, because the C library hides the signals that it uses itself.
+fn exchange_disposition(signal: i32, new: Option<libc::sighandler_t>) -> libc::sighandler_t {
+    // The kernel's sigaction starts with the handler, and the rest may be zero.
+    let (new, mut old) = (new.map(|handler| [handler, 0, 0, 0, 0]), [0; 5]);
+    let new = new.as_ref().map_or(null(), |action| action.as_ptr());
+    // SAFETY: both arrays are large enough, and the only handlers given are SIG_IGN and SIG_DFL.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, &mut old, size_of::<u64>()) };
+    old[0]
 }
 
 /// Installs a handler, which must be async-signal-safe, and returns the action that it replaced.

@@ -178,7 +178,7 @@ fn next_step(explanation: &Explanation) -> String {
 
 fn files(diagnosis: &Diagnosis, names: &Names) -> String {
     let has_moved_data = |file: &&FileRow| {
-        let counts = file.counts;
+        let counts = file.estimated.unwrap_or(file.counts);
         let amounts = [
             counts.read_calls,
             counts.write_calls,
@@ -200,7 +200,11 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
     let mut table = Table::new(
         1,
         [
-            "File (bytes/requests)",
+            if diagnosis.estimated_totals.is_some() {
+                "File (estimates)"
+            } else {
+                "File (bytes/requests)"
+            },
             "Asked to read",
             "Device read",
             "Asked to write",
@@ -208,10 +212,13 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
             "Flushes",
         ],
     );
-    let mut rows: Vec<_> =
-        listed.iter().map(|file| (cut_start(names.of(&file.path)), file.counts)).collect();
+    let mut rows: Vec<_> = listed
+        .iter()
+        .map(|file| (cut_start(names.of(&file.path)), file.estimated.unwrap_or(file.counts)))
+        .collect();
     if used.len() > listed.len() {
-        rows.push((format!("all {} files", show_count(used.len() as u64)), diagnosis.totals));
+        let totals = diagnosis.estimated_totals.unwrap_or(diagnosis.totals);
+        rows.push((format!("all {} files", show_count(used.len() as u64)), totals));
     }
     for (name, counts) in rows {
         table.add([

@@ -7,6 +7,7 @@ mod library;
 mod observing;
 mod pair;
 mod peers;
+mod tracers;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -22,6 +23,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("explain-io", explain::io_bound),
     ("experiments-false-alarms", experiments::false_alarms),
     ("experiments-classics", experiments::classics),
+    ("ptrace", tracers::ptrace),
+    ("sampler", tracers::sampler),
     ("library-overwrite", library::overwrite),
     ("library-rewrite", library::rewrite),
     ("library-hit", library::hit),

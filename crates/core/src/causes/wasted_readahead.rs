@@ -14,8 +14,9 @@ const WASTEFUL_BYTES: u64 = 4 * MIB;
 const PLAINLY_WASTEFUL_BYTES: u64 = 16 * MIB;
 
 pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    if !inquiry.has_traffic(Facts::DEVICE_READ_BYTES) || !inquiry.has(Facts::EVERY_CALL) {
-        return Judgement::Unknown("the device reads of each call");
+    // A count of bytes does not say which blocks were read.
+    if !inquiry.has_traffic(Facts::DEVICE_REQUESTS) || !inquiry.has(Facts::EVERY_CALL) {
+        return Judgement::Unknown("the blocks that the device read");
     }
     let sees_mappings = inquiry.has(Facts::FAULTS);
     let mut suspects = inquiry.suspects(&[Work::ColdRead], |file| {

@@ -8,7 +8,7 @@ pub use notes::{Note, NoteKind};
 
 use crate::causes::{Inquiry, Judgement, RULES};
 use crate::event::{Direction, FileKind};
-use crate::evidence::{Facts, Tracer};
+use crate::evidence::{Evidence, Facts, Tracer};
 use crate::profile::{DevicePoint, FileProfile, Profile, TimeShare, TimeUse, WallTime};
 use crate::{Cause, Counts, Finding, text};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub struct Diagnosis {
     pub not_visible: Vec<String>,
     /// All data files together, without the loading of programs.
     pub totals: Counts,
+    /// A sampler's estimate of `totals`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_totals: Option<Counts>,
     /// The filesystem's own blocks that the program's tasks read and wrote.
     pub metadata_read_bytes: Option<u64>,
     pub metadata_write_bytes: Option<u64>,
@@ -86,6 +89,9 @@ pub struct FileRow {
     pub kind: FileKind,
     #[serde(flatten)]
     pub counts: Counts,
+    /// A sampler's estimate of `counts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated: Option<Counts>,
     pub opens: Option<u64>,
     /// Page faults that went to the device.
     pub read_faults: Option<u64>,
@@ -104,6 +110,12 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
     for (cause, rule) in RULES {
         match rule(&mut inquiry) {
             Judgement::Found(finding) => findings.push(*finding),
+            Judgement::RuledOut(_) if is_largely_unseen(profile, &wall) => {
+                not_checked.push(NotChecked {
+                    cause,
+                    missing: "the calls that took much of the time".to_owned(),
+                })
+            }
             Judgement::RuledOut(reason) if can_rule_out(profile) => {
                 ruled_out.push(RuledOut { cause, reason })
             }
@@ -135,7 +147,8 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
         ruled_out,
         not_checked,
         not_visible: profile.not_visible().map(str::to_owned).collect(),
-        totals: profile.totals(),
+        totals: without_estimates(profile.totals(), evidence),
+        estimated_totals: (!evidence.has(Facts::EVERY_CALL)).then(|| profile.totals()),
         metadata_read_bytes: metadata_bytes(Direction::Read),
         metadata_write_bytes: metadata_bytes(Direction::Write),
         files: file_rows(profile),
@@ -145,6 +158,18 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
             Vec::new()
         },
     }
+}
+
+fn without_estimates(counts: Counts, evidence: Evidence) -> Counts {
+    if evidence.has(Facts::EVERY_CALL) {
+        return counts;
+    }
+    Counts { device_read_bytes: counts.device_read_bytes, ..Counts::default() }
+}
+
+/// Whether so much time went to calls that the tracer cannot name that any cause could hide there.
+fn is_largely_unseen(profile: &Profile, wall: &WallTime) -> bool {
+    wall.unseen_ns > (profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue)) * FILE_IO_SHARE
 }
 
 fn can_rule_out(profile: &Profile) -> bool {
@@ -158,6 +183,9 @@ fn verdict_without_findings(profile: &Profile, wall: &WallTime) -> Verdict {
     }
     let own_ns = profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue);
     let file_io_ns = wall.ns(TimeUse::FileIo) + wall.ns(TimeUse::Loading);
+    if is_largely_unseen(profile, wall) {
+        return Verdict::Inconclusive;
+    }
     if file_io_ns < own_ns * FILE_IO_SHARE {
         // Without spans, the rest of the time could be page faults or anything else.
         let is_accounted_for = evidence.has(Facts::SPANS) || wall.ns(TimeUse::Other) < own_ns / 2.0;
@@ -184,7 +212,8 @@ fn file_rows(profile: &Profile) -> Vec<FileRow> {
     let row = |file: &FileProfile| FileRow {
         path: text::from_os(&file.info.path),
         kind: file.info.kind,
-        counts: file.counts(evidence),
+        counts: without_estimates(file.counts(evidence), evidence),
+        estimated: (!evidence.has(Facts::EVERY_CALL)).then(|| file.counts(evidence)),
         opens: evidence.has(Facts::EVERY_CALL).then_some(file.opens),
         read_faults: evidence.has(Facts::FAULTS).then_some(file.read_faults),
         write_faults: evidence.has(Facts::FAULTS).then_some(file.write_faults),

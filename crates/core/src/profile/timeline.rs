@@ -70,6 +70,8 @@ pub struct WallTime {
     ns: [f64; TimeUse::ALL.len()],
     /// The time in file I/O summed over tasks, which exceeds its elapsed time when they overlap.
     file_io_task_ns: f64,
+    /// The part of [`TimeUse::Other`] that may have been file I/O.
+    pub unseen_ns: f64,
 }
 
 impl WallTime {
@@ -114,6 +116,7 @@ enum Sum {
     Cpu,
     /// The part of `Cpu` that is also in `FileIo` or `Loading`.
     CpuInCalls,
+    Unseen,
     RunQueue,
     Pipe,
     Socket,
@@ -186,6 +189,7 @@ impl Timeline {
             Activity::Lock => Sum::Futex,
             Activity::Timer => Sum::Timer,
             Activity::Child => Sum::Child,
+            Activity::Unseen => Sum::Unseen,
             Activity::Other => return,
         };
         self.spread(sum, span.start_ns, span.duration_ns);
@@ -250,12 +254,14 @@ impl Timeline {
                 (TimeUse::Loading, ns(Sum::Loading)),
                 (TimeUse::Cpu, own_cpu_ns.max(0.0)),
                 (TimeUse::RunQueue, ns(Sum::RunQueue)),
+                (TimeUse::Other, ns(Sum::Unseen)),
             ];
             let work_ns: f64 = work.iter().map(|(_, ns)| ns).sum();
             let scale = (width_ns as f64 / work_ns.max(1.0)).min(1.0);
             for (spent_on, ns) in work {
                 wall.ns[spent_on as usize] += ns * scale;
             }
+            wall.unseen_ns += ns(Sum::Unseen) * scale;
             let mut idle_ns = (width_ns as f64 - work_ns).max(0.0);
             for (sum, spent_on) in WAITS_BY_BLAME {
                 let blamed_ns = ns(sum).min(idle_ns);

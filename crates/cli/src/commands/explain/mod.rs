@@ -3,6 +3,7 @@
 mod demo;
 mod gate;
 mod live;
+mod progress;
 
 use crate::exit::{CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE};
 use crate::output::{DirArgs, OutputArgs, print_stderr};

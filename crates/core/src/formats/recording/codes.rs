@@ -102,5 +102,5 @@ codes!(Via {
 });
 codes!(Activity {
     Cpu = 0, RunQueue = 1, AsyncFileIo = 2, OtherDisk = 3, Pipe = 4, Socket = 5, Terminal = 6,
-    Lock = 7, Timer = 8, Child = 9, Other = 10, FileLock = 11
+    Lock = 7, Timer = 8, Child = 9, Other = 10, FileLock = 11, Unseen = 12
 });

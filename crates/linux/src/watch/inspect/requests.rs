@@ -157,6 +157,9 @@ const CALLS: &[Decoder] = &[
     (libc::SYS_mkdirat, |args| Request::OnName(at(args, 0), MAKE_DIRECTORY)),
     (libc::SYS_unlinkat, |args| Request::OnName(at(args, 0), remove)),
     (libc::SYS_renameat2, |args| Request::Rename(at(args, 0), at(args, 2))),
+    // Loading a program adds to the count of bytes read, which must not pass for an earlier call's.
+    (libc::SYS_execve, |_| Request::Nothing),
+    (libc::SYS_execveat, |_| Request::Nothing),
     (libc::SYS_io_setup, |_| Request::Opaque("I/O through libaio, which only the bpf tracer sees")),
     (libc::SYS_io_uring_setup, |_| {
         Request::Opaque("I/O through io_uring, which only the bpf tracer sees")

@@ -66,7 +66,7 @@ pub fn waiting_for(task: &ProcDir, memory: Memory, call: &SystemCall) -> Activit
         libc::SYS_accept | libc::SYS_accept4 | libc::SYS_connect => Activity::Socket,
         libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_recvmmsg => Activity::Socket,
         libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => Activity::Socket,
-        libc::SYS_io_getevents | libc::SYS_io_submit => Activity::AsyncFileIo,
+        libc::SYS_io_getevents | libc::SYS_io_submit | libc::SYS_io_uring_enter => Activity::Unseen,
         libc::SYS_execve | libc::SYS_execveat => Activity::OtherDisk,
         libc::SYS_ppoll => most_telling(task, polled(memory, first, second)),
         libc::SYS_pselect6 => most_telling(task, selected(memory, first, [second, third])),
@@ -132,7 +132,7 @@ fn has_children(task: &ProcDir) -> bool {
     task.read("children").is_some_and(|children| !children.is_empty())
 }
 
-/// An event loop usually watches a pipe of its own too, so a socket says more than a pipe does.
+/// An idle event loop usually watches a pipe of its own among other things, which says nothing.
 fn most_telling(task: &ProcDir, descriptors: Vec<i32>) -> Activity {
     if descriptors.is_empty() {
         return Activity::Timer;
@@ -142,7 +142,7 @@ fn most_telling(task: &ProcDir, descriptors: Vec<i32>) -> Activity {
         .take(POLLED_LIMIT)
         .filter_map(|fd| stream_activity(task, fd))
         .collect();
-    [Activity::Socket, Activity::Terminal, Activity::Pipe]
+    [Activity::Socket, Activity::Terminal, Activity::Other, Activity::Pipe]
         .into_iter()
         .find(|activity| streams.contains(activity))
         .unwrap_or(Activity::Other)

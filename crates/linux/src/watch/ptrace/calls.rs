@@ -86,6 +86,32 @@ impl Pending {
         }
     }
 
+    /// The direction and length of a read or a write that may well be served by the cache alone.
+    pub fn buffered_transfer(&self) -> Option<(Direction, u64)> {
+        let Self::Transfer { end: End { open, .. }, direction, len, .. } = *self else {
+            return None;
+        };
+        let waits = open.flags.contains(OpenFlags::DIRECT)
+            || (direction == Direction::Write && open.flags.is_synchronous())
+            || open.file.kind == FileKind::Remote;
+        (!waits).then_some((direction, len))
+    }
+
+    /// The direction of such a call whose copying costs next to nothing.
+    pub fn tiny_transfer(&self) -> Option<Direction> {
+        self.buffered_transfer().filter(|(_, len)| *len <= 512).map(|(direction, _)| direction)
+    }
+
+    /// Whether the call can start device reads without waiting for them.
+    pub fn may_read_ahead(&self) -> bool {
+        matches!(
+            self,
+            Self::Transfer { direction: Direction::Read, .. }
+                | Self::Copy { .. }
+                | Self::Other(Op::Advise { .. }, _)
+        )
+    }
+
     /// Reports the call. Returns a file whose descriptors must be looked up again.
     pub fn finish(self, outcome: Outcome, scene: &mut Scene<'_>) -> Option<FileId> {
         match self {

@@ -3,11 +3,15 @@
 //! A stop costs tens of microseconds, and a cached call less than one. Time spent stopped is in none of
 //! a task's counters, but the CPU time of stopping and resuming is. That is measured as the program
 //! runs, by now and then stopping a task twice in a row, and is taken off every stretch.
+//! What is left of a tiny call is still swollen by cold caches, so it is capped at what such a call
+//! costs untraced.
 
 use super::meter::Stretch;
 use crate::watch::inspect::waits::Tally;
-use iocause_core::event::{Activity, Span, TaskId, Timing};
+use iocause_core::event::{Activity, Direction, Span, TaskId, Timing};
 use iocause_core::{Event, EventSink};
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 /// A task's clock is moved up rather than fall further behind the program's than this.
@@ -16,6 +20,8 @@ const MAX_LAG_NS: u64 = 20_000_000;
 const SPAN_NS: u64 = 200_000;
 /// The latest measurements of a stop that are averaged.
 const STOP_SAMPLES: usize = 16;
+/// A disk filesystem also reserves blocks and keeps times, which about doubles a tiny write.
+const DISK_TO_MEMORY_WRITE: u64 = 2;
 
 /// The whole program's clock.
 pub struct Clock {
@@ -24,14 +30,21 @@ pub struct Clock {
     pub resumed_at: Instant,
     stop_samples_ns: Vec<u64>,
     stop_ns: u64,
-    /// What the smallest read costs on this machine, untraced.
-    least_call_ns: u64,
+    /// What a read and a write of one cached byte cost on this machine, untraced.
+    tiny_read_ns: u64,
+    tiny_write_ns: u64,
 }
 
 impl Clock {
     pub fn new() -> Self {
-        let (stop_samples_ns, least_call_ns) = (Vec::new(), time_smallest_read());
-        Self { now_ns: 0, resumed_at: Instant::now(), stop_samples_ns, stop_ns: 0, least_call_ns }
+        Self {
+            tiny_write_ns: time_in_memory(|file| rustix::io::pwrite(file, &[0], 0)),
+            tiny_read_ns: time_in_memory(|file| rustix::io::pread(file, &mut [0], 0)),
+            now_ns: 0,
+            resumed_at: Instant::now(),
+            stop_samples_ns: Vec::new(),
+            stop_ns: 0,
+        }
     }
 
     pub fn now_ns(&self) -> u64 {
@@ -57,20 +70,17 @@ impl Clock {
     }
 }
 
-fn time_smallest_read() -> u64 {
-    const READS: u32 = 64;
-    let Ok(file) = rustix::fs::memfd_create(c"calibration", rustix::fs::MemfdFlags::CLOEXEC) else {
-        return 0;
-    };
+/// The time of one `call` on a file in memory.
+fn time_in_memory(call: impl Fn(&OwnedFd) -> rustix::io::Result<usize>) -> u64 {
+    const CALLS: u32 = 64;
+    let Ok(file) = memfd_create(c"calibration", MemfdFlags::CLOEXEC) else { return 0 };
     let _ = rustix::io::write(&file, &[0]);
     let batch = |_| {
         let start = Instant::now();
-        for _ in 0..READS {
-            let _ = rustix::io::pread(&file, &mut [0], 0);
-        }
-        (start.elapsed() / READS).as_nanos() as u64
+        (0..CALLS).try_for_each(|_| call(&file).map(drop)).ok()?;
+        Some((start.elapsed() / CALLS).as_nanos() as u64)
     };
-    (0..4).map(batch).min().unwrap_or(0)
+    (0..4).filter_map(batch).min().unwrap_or(0)
 }
 
 /// Takes the cost of a stop off stretches of one kind. A stretch is often shorter than that cost's
@@ -92,6 +102,8 @@ impl Deduction {
 /// One task's place on the [`Clock`], and its spans.
 pub struct TaskClock {
     task: TaskId,
+    /// What its time on a CPU counts as.
+    running: Activity,
     now_ns: u64,
     in_calls: Deduction,
     between_calls: Deduction,
@@ -101,9 +113,10 @@ pub struct TaskClock {
 }
 
 impl TaskClock {
-    pub fn new(task: TaskId, clock: &Clock) -> Self {
+    pub fn new(task: TaskId, running: Activity, clock: &Clock) -> Self {
         Self {
             task,
+            running,
             now_ns: clock.now_ns,
             in_calls: Deduction::default(),
             between_calls: Deduction::default(),
@@ -113,24 +126,34 @@ impl TaskClock {
         }
     }
 
-    /// Accounts for a file call, and returns its start and timing.
-    pub fn call(&mut self, clock: &mut Clock, stretch: Stretch) -> (u64, Timing) {
-        let cpu_ns = self.in_calls.apply(stretch.cpu_ns, clock.stop_ns, clock.least_call_ns);
-        let start_ns = self.work(clock, cpu_ns, stretch.queued_ns, stretch.asleep_ns);
-        let elapsed_ns = cpu_ns + stretch.asleep_ns;
-        (start_ns, Timing { elapsed_ns, blocked_ns: Some(stretch.asleep_ns), throttled_ns: 0 })
+    /// Accounts for a file call that was followed to its exit, and returns its start and timing.
+    pub fn call(
+        &mut self,
+        clock: &mut Clock,
+        stretch: Stretch,
+        tiny: Option<Direction>,
+    ) -> (u64, Timing) {
+        let most_ns = match tiny {
+            Some(Direction::Read) => clock.tiny_read_ns,
+            Some(Direction::Write) => clock.tiny_write_ns * DISK_TO_MEMORY_WRITE,
+            None => u64::MAX,
+        };
+        let cpu_ns = self.in_calls.apply(stretch.cpu_ns, clock.stop_ns, clock.tiny_read_ns);
+        self.work(clock, 0, stretch.queued_ns, 0);
+        self.spend(clock, cpu_ns.min(most_ns), stretch.asleep_ns)
     }
 
-    /// Accounts for a stretch between calls, but for its sleep.
-    pub fn run(&mut self, clock: &mut Clock, stretch: Stretch) {
-        let cpu_ns = self.between_calls.apply(stretch.cpu_ns, clock.stop_ns, 0);
+    /// Accounts for file I/O whose times are known, and returns its start and timing.
+    pub fn spend(&mut self, clock: &mut Clock, cpu_ns: u64, asleep_ns: u64) -> (u64, Timing) {
+        let timing =
+            Timing { elapsed_ns: cpu_ns + asleep_ns, blocked_ns: Some(asleep_ns), throttled_ns: 0 };
+        (self.work(clock, cpu_ns, 0, asleep_ns), timing)
+    }
+
+    /// Accounts for a stretch between calls, but for its sleep and for `spent_ns` of its CPU time.
+    pub fn run(&mut self, clock: &mut Clock, stretch: Stretch, spent_ns: u64) {
+        let cpu_ns = self.between_calls.apply(stretch.cpu_ns, clock.stop_ns + spent_ns, 0);
         self.work(clock, cpu_ns, stretch.queued_ns, 0);
-    }
-
-    /// Accounts for sleep in page faults, and returns its start and timing.
-    pub fn fault(&mut self, clock: &mut Clock, asleep_ns: u64) -> (u64, Timing) {
-        let timing = Timing { elapsed_ns: asleep_ns, blocked_ns: Some(asleep_ns), throttled_ns: 0 };
-        (self.work(clock, 0, 0, asleep_ns), timing)
     }
 
     fn work(&mut self, clock: &mut Clock, cpu_ns: u64, queued_ns: u64, asleep_ns: u64) -> u64 {
@@ -177,7 +200,7 @@ impl TaskClock {
         let start_ns = std::mem::replace(&mut self.unreported_from_ns, self.now_ns);
         let cpu_ns = std::mem::take(&mut self.unreported_cpu_ns);
         let queued_ns = std::mem::take(&mut self.unreported_queued_ns);
-        self.span(Activity::Cpu, start_ns, cpu_ns, sink);
+        self.span(self.running, start_ns, cpu_ns, sink);
         self.span(Activity::RunQueue, start_ns + cpu_ns, queued_ns, sink);
     }
 

@@ -1,10 +1,15 @@
 //! Measures what a task did between two of its stops, by the kernel's counters for that task.
 
 use crate::watch::inspect::faults::Faults;
-use crate::watch::inspect::procfs::{IoCounters, ProcDir, Scheduling, Stat, reread, value_of};
+use crate::watch::inspect::procfs::{
+    IoCounters, ProcDir, Scheduling, Stat, Transfers, reread, value_of,
+};
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::time::Instant;
+
+/// Less CPU time than this, with no sleep, leaves no room for a page fault that reads.
+const BRIEF_NS: u64 = 50_000;
 
 /// From a resumption to the next stop.
 #[derive(Debug, Clone, Copy, Default)]
@@ -15,6 +20,8 @@ pub struct Stretch {
     pub asleep_ns: u64,
     pub read_bytes: u64,
     pub dirtied_bytes: u64,
+    pub reads: Transfers,
+    pub writes: Transfers,
 }
 
 pub struct Meter {
@@ -30,7 +37,9 @@ pub struct Meter {
     usual_sleep_ns: u64,
     pub resumed_at: Instant,
     /// A program can close its `/proc` files to its own user, as `ssh-agent` does.
-    pub is_readable: bool,
+    pub is_refused: bool,
+    /// `io` was not read at the last stop.
+    is_stale: bool,
 }
 
 impl Meter {
@@ -40,14 +49,15 @@ impl Meter {
         let mut meter = Self {
             scheduling: schedstat.as_ref().and_then(Scheduling::read).unwrap_or_default(),
             io: io_file.as_ref().and_then(IoCounters::read).unwrap_or_default(),
-            schedstat,
-            io_file,
             status: task.open("status").ok(),
             stat: Stat::default(),
             expected_switches: None,
             usual_sleep_ns: 0,
             resumed_at: Instant::now(),
-            is_readable: true,
+            is_refused: io_file.is_none(),
+            is_stale: false,
+            schedstat,
+            io_file,
         };
         meter.expected_switches = meter.voluntary_switches();
         meter
@@ -57,13 +67,13 @@ impl Meter {
         Scheduling::read(self.schedstat.as_ref()?)
     }
 
-    /// Ends the stretch of a task that stopped at some moment in `stopped`.
-    pub fn lap(&mut self, stopped: &RangeInclusive<Instant>) -> Stretch {
+    /// Ends the stretch of a task that stopped at some moment in `stopped`. After a brief stretch
+    /// the I/O counters are read only if the caller `needs_io`.
+    pub fn lap(&mut self, stopped: &RangeInclusive<Instant>, needs_io: bool) -> Stretch {
         let scheduling = self.scheduling().unwrap_or(self.scheduling);
-        let io = self.io_file.as_ref().map(IoCounters::read);
-        self.is_readable = io != Some(None);
-        let io = io.flatten().unwrap_or(self.io);
         let spent = scheduling.since(std::mem::replace(&mut self.scheduling, scheduling));
+        self.is_stale = !needs_io && spent.slices == 1 && spent.cpu_ns < BRIEF_NS;
+        let io = if self.is_stale { self.io } else { self.read_io() };
         let moved = io.since(std::mem::replace(&mut self.io, io));
         // The stop itself is a switch, and the first slice and its wait are those of our resumption.
         self.expected_switches = self.expected_switches.map(|switches| switches + 1);
@@ -73,12 +83,29 @@ impl Meter {
             asleep_ns: 0,
             read_bytes: moved.device_read_bytes,
             dirtied_bytes: moved.dirtied_bytes,
+            reads: moved.reads,
+            writes: moved.writes,
         };
         if spent.slices != 1 {
             let sleeps = self.count_sleeps().max(u64::from(spent.slices == 0));
             stretch.asleep_ns = self.time_asleep(stopped, spent, sleeps);
         }
         stretch
+    }
+
+    /// Makes the next stretch's counts of calls and bytes exact, and says whether they will be.
+    pub fn settle(&mut self) -> bool {
+        if std::mem::take(&mut self.is_stale) {
+            let IoCounters { reads, writes, .. } = self.read_io();
+            self.io = IoCounters { reads, writes, ..self.io };
+        }
+        !self.is_refused
+    }
+
+    fn read_io(&mut self) -> IoCounters {
+        let io = self.io_file.as_ref().and_then(IoCounters::read);
+        self.is_refused = io.is_none();
+        io.unwrap_or(self.io)
     }
 
     fn voluntary_switches(&self) -> Option<u64> {
@@ -116,6 +143,10 @@ impl Meter {
             usual_ns => usual_ns - usual_ns / 8,
         };
         least_ns
+    }
+
+    pub fn skip_faults(&mut self, task: &ProcDir) {
+        self.stat = Stat::of(task).unwrap_or(self.stat);
     }
 
     /// The page faults since this was last asked.

@@ -10,6 +10,8 @@ mod clock;
 mod filter;
 mod meter;
 mod session;
+mod shortcut;
+mod sightings;
 mod stops;
 mod task;
 mod tracee;
@@ -51,6 +53,9 @@ impl PtraceTracer {
             return Err(refuse(
                 "the program is setuid or setgid, and would lose its rights".into(),
             ));
+        }
+        if !tracee::has_call_info() {
+            return Err(refuse("it needs Linux 5.3 or later".into()));
         }
         let evidence = probe_evidence().map_err(WatchError::Tracer)?;
         let (helper, mut socket) =

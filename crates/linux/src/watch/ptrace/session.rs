@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::filter::NATIVE_ARCH;
 use super::stops::{Next, Stops};
-use super::task::{Shared, Task};
+use super::task::{CLOSED_PROGRAM, Shared, Task, Visit};
 use super::tracee::{Stop, Tracee};
 use crate::watch::inspect::descriptors::Process;
 use crate::watch::inspect::files::Files;
@@ -98,17 +98,19 @@ impl Session {
             return tracee.resume(stop);
         };
         let process = self.processes.entry(task.pid).or_default();
-        if let Some(changed) = task.serve(stop, when, process, &mut self.shared, sink) {
+        if let Some(changed) =
+            task.serve(stop, &mut Visit { when, process, shared: &mut self.shared, sink })
+        {
             self.processes.values_mut().for_each(|process| process.forget_file(changed));
         }
     }
 
     fn add(&mut self, tracee: Tracee, stop: Stop, sink: &mut dyn EventSink) -> Option<()> {
         // As for any request, the answer comes once the task's counters have settled.
-        let arch = tracee.call_info().map(|info| info.arch);
+        let is_native = tracee.call_info().is_none_or(|info| Some(info.arch) == NATIVE_ARCH);
         let directory = self.proc.task(tracee.0).ok()?;
         let pid = directory.process_id()?;
-        if arch.is_some() && arch != NATIVE_ARCH {
+        if !is_native {
             self.shared.mention("the calls of a 32-bit program", sink);
         }
         let process = self.processes.entry(pid).or_default();
@@ -117,7 +119,7 @@ impl Session {
         }
         process.threads += 1;
         report_task(TaskId(tracee.0), pid, &process.program, sink);
-        self.tasks.insert(tracee, Task::new(tracee, pid, directory, &self.shared.clock));
+        self.tasks.insert(tracee, Task::new(tracee, pid, is_native, directory, &self.shared.clock));
         Some(())
     }
 
@@ -141,7 +143,7 @@ impl Session {
         let former = tracee.former().unwrap_or(tracee);
         if let Some(task) = self.tasks.get_mut(&tracee).filter(|_| former == tracee) {
             let process = self.processes.entry(task.pid).or_default();
-            task.account_to(when, process, &mut self.shared, sink);
+            task.end_own_work(false, &mut Visit { when, process, shared: &mut self.shared, sink });
         }
         self.remove(former, sink);
         self.remove(tracee, sink);
@@ -153,7 +155,7 @@ impl Session {
                 sink,
             ),
             Some(_) => {}
-            None => self.shared.mention("a program that may not be inspected", sink),
+            None => self.shared.mention(CLOSED_PROGRAM, sink),
         }
     }
 
@@ -162,7 +164,9 @@ impl Session {
         let elapsed_ns = self.shared.clock.now_ns();
         let now = Instant::now();
         for task in self.tasks.values_mut() {
-            task.cut_off(&(now..=now), &mut self.shared, sink);
+            let (when, process) = (&(now..=now), self.processes.entry(task.pid).or_default());
+            task.end_own_work(true, &mut Visit { when, process, shared: &mut self.shared, sink });
+            task.clock.report(sink);
         }
         sink.record(&Event::End { elapsed_ns });
     }

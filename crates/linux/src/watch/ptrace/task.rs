@@ -3,21 +3,26 @@
 use super::calls::{Outcome, Pending};
 use super::clock::{Clock, TaskClock};
 use super::meter::{Meter, Stretch};
+use super::shortcut::Shortcut;
+use super::sightings::{Sightings, whereabouts};
 use super::tracee::{CallInfo, Stop, Tracee};
 use crate::watch::inspect::descriptors::{Handles, Process, Scene};
+use crate::watch::inspect::faults::Faults;
 use crate::watch::inspect::files::Files;
-use crate::watch::inspect::procfs::{ProcDir, Scheduling, Whereabouts};
+use crate::watch::inspect::procfs::{ProcDir, Whereabouts};
 use crate::watch::inspect::report_device_read;
 use crate::watch::inspect::requests::Request;
-use crate::watch::inspect::waits::{Tally, is_throttle, waiting_for};
-use iocause_core::event::{Activity, Call, TaskId};
+use iocause_core::event::{Activity, Call, Direction, TaskId, Timing};
 use iocause_core::{Event, EventSink, FileId};
 use std::ops::RangeInclusive;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-/// The cost of a stop is measured again after this many calls. It is prime, so that it falls on
-/// every call of a loop in turn.
+/// The cost of a stop is measured again after this many followed calls.
 const CALLS_A_CALIBRATION: u64 = 23;
+/// Seen from outside, a task that was resumed more recently may still be in its last stop.
+const SETTLED: Duration = Duration::from_micros(100);
+
+pub const CLOSED_PROGRAM: &str = "the calls of a program that its own user may not inspect";
 
 /// What all tasks share.
 pub struct Shared {
@@ -38,75 +43,84 @@ impl Shared {
     }
 }
 
+/// The surroundings of one stop.
+pub struct Visit<'a> {
+    /// The task stopped at some moment in this range.
+    pub when: &'a RangeInclusive<Instant>,
+    pub process: &'a mut Process,
+    pub shared: &'a mut Shared,
+    pub sink: &'a mut dyn EventSink,
+}
+
 /// What the task is doing until its next stop.
 #[derive(Debug, Clone, Copy)]
 enum Doing {
     OwnWork,
     Call(Pending),
+    /// See [`Shortcut`].
+    CallThenOwnWork {
+        pending: Pending,
+        cpu_ns: u64,
+    },
     Calibration,
 }
 
 pub struct Task {
     tracee: Tracee,
     pub pid: u32,
+    is_native: bool,
     handles: Handles,
     meter: Meter,
     pub clock: TaskClock,
     doing: Doing,
-    /// What the task has been seen waiting for in this stretch.
-    waits: Tally<Activity>,
-    /// Whether each sighting in this call was of a pause for write-back.
-    throttles: Tally<bool>,
-    /// The kind of stream that this stretch began with a call on.
-    stream: Option<Activity>,
-    last_sighting: Option<(Scheduling, Activity)>,
+    shortcut: Shortcut,
+    sightings: Sightings,
 }
 
 impl Task {
-    pub fn new(tracee: Tracee, pid: u32, directory: ProcDir, clock: &Clock) -> Self {
+    pub fn new(
+        tracee: Tracee,
+        pid: u32,
+        is_native: bool,
+        directory: ProcDir,
+        clock: &Clock,
+    ) -> Self {
+        let running = if is_native { Activity::Cpu } else { Activity::Unseen };
         Self {
             tracee,
             pid,
+            is_native,
             meter: Meter::new(&directory),
             handles: Handles::new(directory, tracee.0),
-            clock: TaskClock::new(TaskId(tracee.0), clock),
+            clock: TaskClock::new(TaskId(tracee.0), running, clock),
             doing: Doing::OwnWork,
-            waits: Tally::default(),
-            throttles: Tally::default(),
-            stream: None,
-            last_sighting: None,
+            shortcut: Shortcut::default(),
+            sightings: Sightings::default(),
         }
     }
 
     /// Accounts for the stretch that has ended and resumes the task. Returns a file that it changed
     /// in a way that other processes' descriptors must learn of.
-    pub fn serve(
-        &mut self,
-        stop: Stop,
-        when: &RangeInclusive<Instant>,
-        process: &mut Process,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
-    ) -> Option<FileId> {
+    pub fn serve(&mut self, stop: Stop, visit: &mut Visit<'_>) -> Option<FileId> {
         let info = self.tracee.call_info();
         let mut changed = None;
-        match (std::mem::replace(&mut self.doing, Doing::OwnWork), stop, &info) {
-            (Doing::Calibration, Stop::Pause, _) => shared.clock.calibrate(self.meter.lap(when)),
+        match (self.doing, stop, &info) {
+            (Doing::Calibration, Stop::Pause, _) => {
+                self.doing = Doing::OwnWork;
+                visit.shared.clock.calibrate(self.meter.lap(visit.when, false));
+            }
             (Doing::Call(pending), Stop::CallExit, Some(info)) => {
-                let stretch = self.meter.lap(when);
-                changed = self.end_call(pending, info, stretch, process, shared, sink);
+                changed = self.end_call(pending, info, visit)
             }
-            (_, Stop::Exiting, _) if !self.is_leaving_by_itself() => {
-                self.cut_off(when, shared, sink)
-            }
-            _ => self.account_to(when, process, shared, sink),
+            _ => self.end_own_work(stop == Stop::Exiting && !self.is_leaving_by_itself(), visit),
         }
+        self.sightings.end_stretch();
         if let (Stop::CallEntry, Some(info)) = (stop, &info) {
-            self.begin_call(info, process, shared, sink);
+            self.begin_call(info, visit);
         }
-        self.clock.keep_up(&shared.clock, sink);
+        self.clock.keep_up(&visit.shared.clock, visit.sink);
         self.meter.resumed_at = Instant::now();
-        shared.clock.resumed_at = self.meter.resumed_at;
+        visit.shared.clock.resumed_at = self.meter.resumed_at;
         match self.doing {
             Doing::Call(_) => self.tracee.resume_until_call_exit(),
             _ => self.tracee.resume(stop),
@@ -114,27 +128,23 @@ impl Task {
         changed
     }
 
-    fn begin_call(
-        &mut self,
-        info: &CallInfo,
-        process: &mut Process,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
-    ) {
+    fn begin_call(&mut self, info: &CallInfo, visit: &mut Visit<'_>) {
         let call = info.call();
         let request = Request::decode(&call);
         match request {
-            Request::Opaque(what) => shared.mention(what, sink),
+            Request::Opaque(what) => visit.shared.mention(what, visit.sink),
             // The faults so far are not the new mapping's.
-            Request::Map { .. } => {
-                self.meter.faults(&self.handles.directory, Stretch::default());
-            }
+            Request::Map { .. } => self.meter.skip_faults(&self.handles.directory),
             _ => {}
         }
-        let pending = Pending::begin(request, &call, &mut self.scene(process, shared, sink));
-        self.doing = pending.map_or(Doing::OwnWork, Doing::Call);
-        if !self.meter.is_readable {
-            shared.mention("a program that may not be inspected", sink);
+        if let Some(pending) = Pending::begin(request, &call, &mut self.scene(visit)) {
+            self.doing = match self.shortcut.take(&pending).filter(|_| self.meter.settle()) {
+                Some(cpu_ns) => Doing::CallThenOwnWork { pending, cpu_ns },
+                None => Doing::Call(pending),
+            };
+        }
+        if self.meter.is_refused && self.handles.directory.link("cwd").is_none() {
+            visit.shared.mention(CLOSED_PROGRAM, visit.sink);
         }
     }
 
@@ -142,157 +152,131 @@ impl Task {
         &mut self,
         pending: Pending,
         info: &CallInfo,
-        stretch: Stretch,
-        process: &mut Process,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
+        visit: &mut Visit<'_>,
     ) -> Option<FileId> {
+        self.doing = Doing::OwnWork;
+        let stretch = self.meter.lap(visit.when, pending.may_read_ahead());
+        let clock = &mut visit.shared.clock;
         // A copy to or from a pipe that read nothing from a device slept on the pipe.
-        let stream = self.stream.take().filter(|_| stretch.read_bytes == 0);
+        let stream = self.sightings.stream.filter(|_| stretch.read_bytes == 0);
         let asleep_ns = if stream.is_some() { 0 } else { stretch.asleep_ns };
-        let (start_ns, mut timing) =
-            self.clock.call(&mut shared.clock, Stretch { asleep_ns, ..stretch });
-        timing.throttled_ns = self.throttles.take_share(true, asleep_ns);
-        self.throttles.clear();
-        if let Some(activity) = stream.filter(|_| stretch.asleep_ns > 0) {
-            self.waits.add(activity);
-            self.clock.wait(
-                &mut shared.clock,
-                stretch.asleep_ns,
-                Instant::now(),
-                &mut self.waits,
-                sink,
-            );
+        let tiny = pending.tiny_transfer().filter(|_| asleep_ns == 0 && stretch.read_bytes == 0);
+        let (start_ns, timing) = self.clock.call(clock, Stretch { asleep_ns, ..stretch }, tiny);
+        if asleep_ns < stretch.asleep_ns {
+            self.sightings.infer(stretch);
+            let waits = &mut self.sightings.waits;
+            self.clock.wait(clock, stretch.asleep_ns, *visit.when.start(), waits, visit.sink);
         }
-        let outcome = Outcome {
-            task: TaskId(self.tracee.0),
-            start_ns,
-            timing: shared.has_times.then_some(timing),
-            result: info.result()?,
-            read_bytes: stretch.read_bytes,
-        };
-        shared.calls += 1;
-        if shared.calls.is_multiple_of(CALLS_A_CALIBRATION) || !shared.clock.is_calibrated() {
+        let result = info.result()?;
+        self.shortcut.learn(&pending, timing, result.is_ok());
+        visit.shared.calls += 1;
+        if visit.shared.calls.is_multiple_of(CALLS_A_CALIBRATION) || !clock.is_calibrated() {
             self.tracee.pause_again();
             self.doing = Doing::Calibration;
         }
-        let changed = pending.finish(outcome, &mut self.scene(process, shared, sink));
-        self.stream = None;
-        changed
+        self.report_call(pending, (start_ns, timing), result, stretch.read_bytes, visit)
     }
 
-    fn scene<'a>(
-        &'a mut self,
-        process: &'a mut Process,
-        shared: &'a mut Shared,
-        sink: &'a mut dyn EventSink,
-    ) -> Scene<'a> {
-        let (task, stream) = (&mut self.handles, &mut self.stream);
-        Scene { task, process, files: &mut shared.files, sink, stream }
-    }
-
-    /// Accounts for a stretch outside any file call.
-    pub fn account_to(
+    fn report_call(
         &mut self,
-        when: &RangeInclusive<Instant>,
-        process: &mut Process,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
+        pending: Pending,
+        (start_ns, mut timing): (u64, Timing),
+        result: Result<u64, u16>,
+        read_bytes: u64,
+        visit: &mut Visit<'_>,
+    ) -> Option<FileId> {
+        timing.throttled_ns =
+            self.sightings.throttles.take_share(true, timing.blocked_ns.unwrap_or(0));
+        let timing = visit.shared.has_times.then_some(timing);
+        let outcome = Outcome { task: TaskId(self.tracee.0), start_ns, timing, result, read_bytes };
+        pending.finish(outcome, &mut self.scene(visit))
+    }
+
+    fn scene<'a>(&'a mut self, visit: &'a mut Visit<'_>) -> Scene<'a> {
+        let (task, stream) = (&mut self.handles, &mut self.sightings.stream);
+        Scene {
+            task,
+            process: visit.process,
+            files: &mut visit.shared.files,
+            sink: visit.sink,
+            stream,
+        }
+    }
+
+    /// Accounts for a stretch that did not end at a call's exit. A wait that was cut off by the end of
+    /// the process or of the watch delayed nothing, and is left out.
+    pub fn end_own_work(&mut self, is_cut_off: bool, visit: &mut Visit<'_>) {
+        let doing = std::mem::replace(&mut self.doing, Doing::OwnWork);
+        let mut stretch =
+            self.meter.lap(visit.when, matches!(doing, Doing::CallThenOwnWork { .. }));
+        self.sightings.infer(stretch);
+        let faults =
+            (stretch.read_bytes > 0).then(|| self.meter.faults(&self.handles.directory, stretch));
+        let faults = faults.filter(|faults| faults.major > 0 || matches!(doing, Doing::OwnWork));
+        if let Some(faults) = faults {
+            self.report_faults(faults, &mut stretch, visit);
+        }
+        let mut call_cpu_ns = 0;
+        if let Doing::CallThenOwnWork { pending, cpu_ns } = doing {
+            self.end_unfollowed_call(pending, cpu_ns, &mut stretch, visit);
+            call_cpu_ns = cpu_ns;
+        }
+        let clock = &mut visit.shared.clock;
+        self.clock.run(clock, stretch, call_cpu_ns);
+        if stretch.asleep_ns > 0 && !is_cut_off {
+            let waits = &mut self.sightings.waits;
+            self.clock.wait(clock, stretch.asleep_ns, *visit.when.start(), waits, visit.sink);
+        }
+    }
+
+    /// Takes the call's sleep out of `stretch`.
+    fn end_unfollowed_call(
+        &mut self,
+        pending: Pending,
+        cpu_ns: u64,
+        stretch: &mut Stretch,
+        visit: &mut Visit<'_>,
     ) {
-        let stretch = self.meter.lap(when);
-        self.clock.run(&mut shared.clock, stretch);
-        let stream = self.stream.take();
-        if self.waits.is_empty() && stretch.asleep_ns > 0 {
-            let faulted = (stretch.read_bytes > 0).then_some(Activity::OtherDisk);
-            let last_seen = self.last_sighting.map(|(_, activity)| activity);
-            self.waits.add(faulted.or(stream).or(last_seen).unwrap_or(Activity::Other));
-        }
-        let mut asleep_ns = stretch.asleep_ns;
-        if stretch.read_bytes > 0 {
-            asleep_ns -= self.report_faults(stretch, process, shared, sink);
-        }
-        if asleep_ns > 0 {
-            self.clock.wait(&mut shared.clock, asleep_ns, *when.start(), &mut self.waits, sink);
-        }
-        self.waits.clear();
-    }
-
-    /// Returns the part of the sleep that the faults on a data file took.
-    fn report_faults(
-        &mut self,
-        stretch: Stretch,
-        process: &mut Process,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
-    ) -> u64 {
-        let task = &self.handles.directory;
-        let faults = self.meter.faults(task, stretch);
-        let Some(call) =
-            process.blame(task, TaskId(self.tracee.0), faults, &mut shared.files, sink)
-        else {
-            return 0;
+        let Some((direction, len)) = pending.buffered_transfer() else { return };
+        let moved = match direction {
+            Direction::Read => stretch.reads,
+            Direction::Write => stretch.writes,
         };
-        let asleep_ns = self.waits.take_share(Activity::OtherDisk, stretch.asleep_ns);
-        let (start_ns, timing) = self.clock.fault(&mut shared.clock, asleep_ns);
+        let asleep_ns = self.sightings.waits.take_share(Activity::OtherDisk, stretch.asleep_ns);
+        stretch.asleep_ns -= asleep_ns;
+        if asleep_ns > 0 || moved.bytes == 0 {
+            self.shortcut.end_run();
+        }
+        let timed = self.clock.spend(&mut visit.shared.clock, cpu_ns, asleep_ns);
+        self.report_call(pending, timed, Ok(moved.bytes.min(len)), stretch.read_bytes, visit);
+    }
+
+    /// Takes the reads out of `stretch`, and their sleep too if they were of a data file.
+    fn report_faults(&mut self, faults: Faults, stretch: &mut Stretch, visit: &mut Visit<'_>) {
+        let read_bytes = std::mem::take(&mut stretch.read_bytes);
+        let Visit { process, shared, sink, .. } = visit;
+        let (task, id) = (&self.handles.directory, TaskId(self.tracee.0));
+        let Some(call) = process.blame(task, id, faults, &mut shared.files, *sink) else { return };
+        let asleep_ns = self.sightings.waits.take_share(Activity::OtherDisk, stretch.asleep_ns);
+        stretch.asleep_ns -= asleep_ns;
+        let (start_ns, timing) = self.clock.spend(&mut shared.clock, 0, asleep_ns);
         let call = Call { start_ns, timing: shared.has_times.then_some(timing), ..call };
-        report_device_read(&call, stretch.read_bytes, sink);
+        report_device_read(&call, read_bytes, *sink);
         sink.record(&Event::Call(call));
-        asleep_ns
-    }
-
-    /// Accounts for a stretch that only the end of the process or of the watch has ended.
-    pub fn cut_off(
-        &mut self,
-        when: &RangeInclusive<Instant>,
-        shared: &mut Shared,
-        sink: &mut dyn EventSink,
-    ) {
-        self.clock.run(&mut shared.clock, self.meter.lap(when));
-        self.clock.report(sink);
-    }
-
-    fn whereabouts(&self) -> Option<Whereabouts> {
-        Whereabouts::read(&self.handles.directory.open("syscall").ok()?)
     }
 
     fn is_leaving_by_itself(&self) -> bool {
         let is_exit = |number| number == libc::SYS_exit || number == libc::SYS_exit_group;
         // The main thread stands for the process, even when it is killed.
         self.tracee.0 == self.pid
-            || matches!(self.whereabouts(), Some(Whereabouts::InCall(call)) if is_exit(call.number))
+            || matches!(whereabouts(&self.handles), Some(Whereabouts::InCall(call)) if is_exit(call.number))
     }
 
-    /// Notes what the task is waiting for now. Waits are sampled, since stopping at them would cost more.
     pub fn sample_wait(&mut self) {
-        // Seen from outside, a task that has only just been resumed may still be in its last stop.
-        if self.meter.resumed_at.elapsed().as_micros() < 100 {
-            return;
-        }
         match self.doing {
-            Doing::OwnWork => self.sample_own_wait(),
-            Doing::Call(_) => match self.handles.directory.wait_channel().as_str() {
-                "0" => {}
-                function => self.throttles.add(is_throttle(function)),
-            },
-            Doing::Calibration => {}
+            _ if self.meter.resumed_at.elapsed() < SETTLED => {}
+            Doing::Call(_) => self.sightings.look_in_call(&self.handles),
+            _ => self.sightings.look_between_calls(&self.handles, &self.meter, self.is_native),
         }
-    }
-
-    fn sample_own_wait(&mut self) {
-        let Some(scheduling) = self.meter.scheduling() else { return };
-        let activity = match self.last_sighting {
-            Some((then, activity)) if then == scheduling => activity,
-            _ => match self.whereabouts() {
-                // It has come to its next stop.
-                Some(_) if self.handles.directory.wait_channel() == "ptrace_stop" => return,
-                Some(Whereabouts::InCall(call)) => {
-                    waiting_for(&self.handles.directory, self.handles.memory, &call)
-                }
-                Some(Whereabouts::InFault) => Activity::OtherDisk,
-                Some(Whereabouts::Running) | None => return,
-            },
-        };
-        self.last_sighting = Some((scheduling, activity));
-        self.waits.add(activity);
     }
 }

@@ -40,6 +40,14 @@ pub enum Waited {
     NoTraceeLeft,
 }
 
+/// Whether the kernel is new enough for [`Tracee::call_info`].
+pub fn has_call_info() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let mut parts = release.split(['.', '-']).map(|part| part.parse::<u32>().ok());
+    (parts.next().flatten(), parts.next().flatten()) >= (Some(5), Some(3))
+}
+
 pub fn wait(blocks: bool) -> Waited {
     let mut status = 0;
     let flags = libc::__WALL | if blocks { 0 } else { libc::WNOHANG };

@@ -14,12 +14,19 @@ pub struct Budget {
     rested_at: Instant,
     earliest: Instant,
     paid_until: Duration,
+    has_begun: bool,
 }
 
 impl Budget {
     pub fn new(shortest_interval: Duration) -> Self {
         let now = Instant::now();
-        Self { shortest_interval, rested_at: now, earliest: now, paid_until: cpu_time() }
+        Self {
+            shortest_interval,
+            rested_at: now,
+            earliest: now,
+            paid_until: cpu_time(),
+            has_begun: false,
+        }
     }
 
     pub fn time_left(&self) -> Duration {
@@ -46,7 +53,10 @@ impl Budget {
 
     pub fn pay_since(&mut self, cpu_before: Duration) {
         self.paid_until = cpu_time();
-        let work = self.paid_until.saturating_sub(cpu_before);
+        // The first turn also finds the processes and describes their files, which is not repeated.
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let work =
+            if is_first { Duration::ZERO } else { self.paid_until.saturating_sub(cpu_before) };
         self.rested_at = self.rested_at.max(Instant::now()) + work * REST;
     }
 }

@@ -97,7 +97,8 @@ impl SampledTask {
             sleeps: Tally::default(),
             seen: Window::default(),
             flushing_after: None,
-            user_and_kernel_ticks: (0.0, 0.0),
+            // Until the ticks say otherwise, the time may all be the kernel's.
+            user_and_kernel_ticks: (0.0, 1.0),
             last_slack: IoCounters::default(),
             flows: Flows::default(),
         })
@@ -287,21 +288,24 @@ impl SampledTask {
 
     fn kernel_share(&mut self, before: Stat, now: Stat) -> f64 {
         let (user, kernel) = &mut self.user_and_kernel_ticks;
-        *user = *user * TICK_MEMORY + now.user_ticks.saturating_sub(before.user_ticks) as f64;
-        *kernel =
-            *kernel * TICK_MEMORY + now.system_ticks.saturating_sub(before.system_ticks) as f64;
-        if *kernel > 0.0 { *kernel / (*user + *kernel) } else { 0.0 }
+        if (now.user_ticks, now.system_ticks) != (before.user_ticks, before.system_ticks) {
+            *user = *user * TICK_MEMORY + now.user_ticks.saturating_sub(before.user_ticks) as f64;
+            *kernel =
+                *kernel * TICK_MEMORY + now.system_ticks.saturating_sub(before.system_ticks) as f64;
+        }
+        *kernel / (*user + *kernel)
     }
 
     /// The time that was neither on a CPU nor waiting for one was sleep, wherever it was seen.
     fn share_sleep(&mut self, now_ns: u64, spent: Scheduling) -> Vec<(Sleep, u64)> {
         let window_ns = now_ns - std::mem::replace(&mut self.window_start_ns, now_ns).min(now_ns);
-        let oldest_ns = now_ns.saturating_sub(window_ns + UNEXPLAINED_LIMIT_NS.max(window_ns));
-        self.accounted_ns = (self.accounted_ns + spent.cpu_ns + spent.queued_ns).max(oldest_ns);
+        let oldest_ns = now_ns.saturating_sub(UNEXPLAINED_LIMIT_NS.max(window_ns));
+        self.accounted_ns += spent.cpu_ns + spent.queued_ns;
+        let until_ns = if self.sleeps.is_empty() { oldest_ns } else { now_ns };
         if self.sleeps.is_empty() {
-            return Vec::new();
+            self.sleeps.add(Sleep::Wait(Activity::Unseen));
         }
-        let asleep_ns = now_ns.saturating_sub(self.accounted_ns);
+        let asleep_ns = until_ns.saturating_sub(self.accounted_ns);
         self.accounted_ns += asleep_ns;
         self.sleeps.share_out(asleep_ns).collect()
     }

@@ -15,6 +15,8 @@ const SLEEPS_A_FLUSH: u64 = 3;
 /// Kernel time beyond this for each call and each page copied was spent on something else.
 const MOST_NS_A_STEP: u64 = 2000;
 const STEP_BYTES: u64 = 4096;
+/// More sleeps in a window than a reader with read-ahead has.
+const MANY_SLEEPS: u64 = 32;
 
 /// Where a task was seen asleep. `None` is a file that only the counters can name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -223,10 +225,11 @@ impl Window {
         let mean_bytes = flow.moved.bytes / flow.moved.calls.max(1);
         let (offset, len) =
             example.map_or((flow.offset.unwrap_or(0), mean_bytes), |it| (it.offset, it.len));
-        match file.most_read_by_write(offset, len) {
-            0 => 0,
-            _ => (flow.moved.calls + 1) * 2 * file.block_bytes,
-        }
+        // Such a write sleeps for each block or two. Far more than that for each sleep is read-ahead.
+        let most_bytes = (flow.moved.calls + 1).min(self.spent.slices) * 2 * file.block_bytes;
+        let is_read_ahead =
+            self.moved.device_read_bytes > most_bytes && self.spent.slices < MANY_SLEEPS;
+        if is_read_ahead || file.most_read_by_write(offset, len) == 0 { 0 } else { most_bytes }
     }
 
     /// Flushes are in no counter. There were at least as many as were seen. If the task kept on
@@ -280,11 +283,17 @@ impl Window {
             span(&mut now_ns, Activity::Cpu, timing.elapsed_ns - blocked_ns, sink);
             now_ns += blocked_ns;
         }
-        span(&mut now_ns, Activity::Cpu, own_cpu_ns, sink);
+        // The kernel may have been opening and listing files, for all that we can tell.
+        let user_ns = self.spent.cpu_ns.saturating_sub(self.kernel_ns).min(own_cpu_ns);
+        span(&mut now_ns, Activity::Cpu, user_ns, sink);
+        span(&mut now_ns, Activity::Unseen, own_cpu_ns - user_ns, sink);
         span(&mut now_ns, Activity::RunQueue, self.spent.queued_ns, sink);
         for (sleep, duration_ns) in &self.sleeps {
-            let activity =
-                if let Sleep::Wait(activity) = sleep { *activity } else { Activity::OtherDisk };
+            let activity = match sleep {
+                Sleep::Fault => Activity::OtherDisk,
+                Sleep::Wait(activity) if *activity != Activity::OtherDisk => *activity,
+                _ => Activity::Unseen,
+            };
             span(&mut now_ns, activity, *duration_ns, sink);
         }
     }

@@ -1,0 +1,9 @@
+//! Every tracer against real programs: the calls it sees, the causes it finds, and what it leaves alone.
+
+mod attach;
+mod behaviour;
+mod causes;
+mod harness;
+mod known_calls;
+mod postgres;
+mod ptrace;

@@ -1,0 +1,65 @@
+//! A real PostgreSQL server under pgbench, on a socket in the scratch directory.
+
+use crate::harness::{Bench, Job, eventually, tracers};
+use iocause_testkit::{skip, succeed};
+use rustix::process::Signal;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// Debian keeps the server's programs off the `PATH`.
+fn program_directory() -> Option<PathBuf> {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let mut directories =
+        versions.map(|version| version.path().join("bin")).chain(std::env::split_paths(&search));
+    directories
+        .find(|directory| ["initdb", "pgbench"].iter().all(|name| directory.join(name).is_file()))
+}
+
+#[test]
+fn log_flushes_are_found_and_the_server_is_unharmed() {
+    let Some(programs) = program_directory() else {
+        skip("it needs PostgreSQL");
+        return;
+    };
+    let bench = Bench::new();
+    let tool = |name: &str| -> Command {
+        let mut tool = bench.unprivileged(programs.join(name));
+        tool.env_clear()
+            .env("PGHOST", bench.dir())
+            .env("PGUSER", "test")
+            .env("PGDATABASE", "postgres");
+        tool
+    };
+    succeed(tool("initdb").args(["--no-sync", "--auth=trust", "--username=test", "cluster"]));
+    let mut server = Job::start(
+        tool("postgres").args(["-D", "cluster", "-c", "listen_addresses=", "-k"]).arg(bench.dir()),
+    );
+    eventually("the server is up", || {
+        tool("pg_isready").stdout(Stdio::null()).status().unwrap().success()
+    });
+    succeed(tool("pgbench").args(["--initialize", "--quiet"]));
+    let ask = |query: &str| succeed(tool("psql").args(["-XAtc", query])).stdout;
+    ask("CHECKPOINT");
+    let started = ask("SELECT pg_postmaster_start_time()");
+
+    let mut load = Job::start(tool("pgbench").args(["--no-vacuum", "--client=2", "--time=300"]));
+    eventually("the load has begun", || ask("SELECT count(*) > 0 FROM pgbench_history") == b"t\n");
+    for tracer in tracers().into_iter().filter(|tracer| *tracer != "ptrace") {
+        succeed(bench.explain(tracer).args(["--for", "3s", "--pid", &server.0.id().to_string()]));
+        let report = bench.report();
+        let files = report.files_blamed_for("sync-storm");
+        assert!(
+            !files.is_empty() && files.iter().all(|file| file.contains("/pg_wal/0")),
+            "{report}"
+        );
+    }
+
+    assert!(load.0.try_wait().unwrap().is_none(), "pgbench gave up");
+    drop(load);
+    assert_eq!(ask("SELECT pg_postmaster_start_time()"), started);
+    let balanced = "SELECT (SELECT sum(delta) FROM pgbench_history) = (SELECT sum(abalance) FROM pgbench_accounts)";
+    assert_eq!(ask(balanced), b"t\n");
+    server.signal(Signal::INT);
+    assert_eq!(server.finish(), Some(0));
+}

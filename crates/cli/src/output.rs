@@ -8,6 +8,7 @@ use iocause_core::text::from_os;
 use serde::Serialize;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -41,6 +42,10 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
+    pub fn json_path(&self) -> Option<&Path> {
+        self.json.as_deref()
+    }
+
     /// Checks that the result can be saved, and notes the machine and the storage under
     /// `directory`. Call it before any long work.
     pub fn open(&self, kind: &'static str, directory: &Path) -> Result<Output, Failure> {
@@ -124,6 +129,15 @@ impl Destination {
         }
     }
 
+    /// Opens it for a result that is written as it comes. An old file is replaced at once.
+    pub fn start(&self) -> io::Result<File> {
+        match self {
+            Self::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            Self::Stream(path) => File::options().append(true).open(path),
+            Self::File(path) => replace(path, &[]),
+        }
+    }
+
     pub fn write(&self, bytes: &[u8]) -> anyhow::Result<()> {
         match self {
             Self::Stdout => write_stream(io::stdout().lock(), bytes).context(STDOUT_FAILED),
@@ -132,7 +146,7 @@ impl Destination {
                 .open(path)
                 .and_then(|stream| write_stream(stream, bytes))
                 .with_context(|| cannot_write(path)),
-            Self::File(path) => replace(path, bytes).with_context(|| cannot_write(path)),
+            Self::File(path) => replace(path, bytes).map(drop).with_context(|| cannot_write(path)),
         }
     }
 }
@@ -151,14 +165,13 @@ fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
         .map_err(|error| error.kind().into())
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let draft = draft_beside(path)?;
     if let Some(old) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.as_file().write_all(bytes)?;
-    draft.persist(path)?;
-    Ok(())
+    Ok(draft.persist(path)?)
 }
 
 /// A reader that has left, such as `head`, is no error.

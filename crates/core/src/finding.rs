@@ -136,7 +136,12 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub name: String,
+    /// Of the whole program, where its time outside the replayed calls is known; else of those.
     pub speedup: Estimate,
+    /// Of the replayed calls alone.
+    pub io_speedup: Option<Estimate>,
+    /// What the replay took.
+    pub seconds: Option<Estimate>,
     pub durability: String,
     #[serde(flatten)]
     pub counts: Counts,

@@ -29,6 +29,7 @@ pub mod method;
 pub mod model;
 pub mod op;
 pub mod profile;
+pub mod replay;
 pub mod run_result;
 pub mod stats;
 pub mod survey;

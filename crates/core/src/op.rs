@@ -81,7 +81,11 @@ pub enum Op {
 
 impl Op {
     /// The file acted on; for a rename, its old name.
-    pub fn file(self) -> FileId {
+    pub fn file(mut self) -> FileId {
+        *self.file_mut()
+    }
+
+    pub fn file_mut(&mut self) -> &mut FileId {
         match self {
             Op::Open { file, .. }
             | Op::Close { file }

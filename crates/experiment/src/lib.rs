@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod grid;
+pub mod proof;
 pub mod rounds;
 pub mod run;
 mod summary;

@@ -44,6 +44,11 @@ pub(crate) fn note(signal: i32) {
     }
 }
 
+/// For work that goes on after a Ctrl-C has ended its first stage. The other signals still stand.
+pub fn forget_ctrl_c() {
+    let _ = RECEIVED.compare_exchange(libc::SIGINT, 0, Ordering::Relaxed, Ordering::Relaxed);
+}
+
 /// One atomic load, cheap enough for an inner loop.
 #[inline]
 pub fn is_requested() -> bool {

@@ -7,6 +7,7 @@ pub mod environment;
 pub mod host;
 pub mod identity;
 pub mod lab;
+mod replay_source;
 pub mod scratch;
 
 mod engine;

@@ -109,7 +109,7 @@ impl Source {
                 let Ending::Cut { events } = reader.read(sink)? else { return Ok(None) };
                 let events = show_plural(events, "event");
                 return Ok(Some(format!(
-                    "the recording is cut short; it was read up to the cut ({events})"
+                    "The recording is cut short; it was read up to the cut ({events})."
                 )));
             }
             Self::Iolog(input) => iolog::read(input, sink)?,
@@ -122,7 +122,7 @@ impl Source {
                 strace::read_family(&style, &family.pids, open, sink)?
             }
         };
-        Ok(is_cut.then(|| "the log's last line is cut short, and was left out".to_owned()))
+        Ok(is_cut.then(|| "The log's last line is cut short, and was left out.".to_owned()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds what the argument of `iocause run` names: a built-in, or a file by its contents.
 
 use crate::host::ThisHost;
+use crate::replay_source::ReplaySource;
 use iocause_core::formats::fio::{self, Section};
 use iocause_core::formats::postmark;
 use iocause_core::formats::script::Origin;
@@ -16,13 +17,14 @@ use std::path::Path;
 pub struct Source<'a> {
     path: &'a Path,
     dir: &'a Path,
-    kind: Kind,
+    kind: Kind<'a>,
 }
 
-enum Kind {
+enum Kind<'a> {
     Builtin(&'static Builtin),
     Fio(Vec<Section>),
     Postmark(Vec<u8>),
+    Replay(ReplaySource<'a>),
 }
 
 impl<'a> Source<'a> {
@@ -53,12 +55,16 @@ impl<'a> Source<'a> {
                 workload::fio::load(&from_os(self.path), sections, params, context)
             }
             Kind::Postmark(bytes) => workload::postmark::load(self.path, bytes, params, &ThisHost),
+            Kind::Replay(trace) => trace.load(params),
         }
     }
 }
 
-impl Kind {
-    fn of_file(path: &Path) -> Result<Self, LoadError> {
+impl<'a> Kind<'a> {
+    fn of_file(path: &'a Path) -> Result<Self, LoadError> {
+        if let Some(trace) = ReplaySource::open(path)? {
+            return Ok(Self::Replay(trace));
+        }
         let name = from_os(path);
         let error = |problem: String| LoadError::from(Origin::argument(&name).error(problem));
         let bytes = ThisHost.read(path).map_err(|cause| match cause.kind() {
@@ -75,6 +81,9 @@ impl Kind {
         if fio::looks_like_job(&bytes) || path.extension().is_some_and(|ending| ending == "fio") {
             return Ok(Self::Fio(fio::parse(path, &bytes, &ThisHost)?));
         }
-        Err(error("it is not a fio job file, a PostMark config or a recording".to_owned()))
+        Err(error(
+            "it is not a fio job file, a PostMark config, a recording, an strace log or an iolog"
+                .to_owned(),
+        ))
     }
 }

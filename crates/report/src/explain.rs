@@ -76,7 +76,11 @@ fn head(explanation: &Explanation) -> String {
         Verdict::Inconclusive => (DOUBT, "nothing was found, but evidence is missing".to_owned()),
     };
     let mut facts: Vec<String> = diagnosis.seconds.map(show_seconds).into_iter().collect();
-    facts.push(format!("{} tracer", diagnosis.tracer.name()));
+    facts.push(match diagnosis.tracer {
+        Tracer::Strace => "strace log".to_owned(),
+        Tracer::Iolog => "fio iolog".to_owned(),
+        tracer => format!("{} tracer", tracer.name()),
+    });
     facts.extend(
         explanation
             .exit_status
@@ -152,6 +156,7 @@ fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
     for (index, advice) in finding.advice.iter().enumerate() {
         text += &cure(if index == 0 { "  Fix   " } else { "        " }, advice);
     }
+    text.extend(finding.proof.as_ref().map(crate::proof::text));
     text
 }
 

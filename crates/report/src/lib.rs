@@ -3,9 +3,10 @@
 pub mod compare;
 mod estimate;
 pub mod explain;
-pub mod peers;
 pub mod fix;
+pub mod peers;
 pub mod plan;
+mod proof;
 pub mod run;
 pub mod survey;
 mod table;

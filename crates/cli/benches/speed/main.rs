@@ -1,13 +1,14 @@
 //! Every benchmark of iocause: `cargo bench --bench speed -- [NAME…]`. Most need root.
 
-mod explain;
 mod experiments;
+mod explain;
 mod fix;
 mod library;
 mod observing;
 mod pair;
 mod peers;
 mod tracers;
+mod traces;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -35,6 +36,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("peers-postmark", peers::postmark),
     ("peers-bonnie", peers::bonnie),
     ("observing", observing::run),
+    ("trace-strace", traces::strace_logs),
+    ("trace-recording", traces::recording),
+    ("trace-proof", traces::proof_gain),
 ];
 
 fn main() {

@@ -74,7 +74,8 @@ pub fn sampler() {
     let scratch = scratch();
     let dir = scratch.path();
     compile_c(dir, "update", UPDATE_LOOP, &[]);
-    let cases: [(&str, fn(&Path, u64)); 4] = [
+    type Case = (&'static str, fn(&Path, u64));
+    let cases: [Case; 4] = [
         ("./update 200000", warm_file),
         ("dd if=data of=copy bs=1 count=250000", warm_file),
         ("dd if=/dev/zero of=data bs=1000 count=33000 conv=notrunc", cold_file),

@@ -2,7 +2,7 @@
 
 use super::inquiry::{Charge, Inquiry, Judgement, UNCHANGED, advice};
 use crate::evidence::Facts;
-use crate::finding::{Basis, Cause};
+use crate::finding::Cause;
 use crate::profile::{FileProfile, Work};
 use crate::units::{KIB, show_bytes, show_plural};
 
@@ -35,7 +35,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     );
     let charge = Charge::new(
         Cause::DirectIoMisaligned,
-        Basis::Measured,
+        inquiry.basis_in_traffic(),
         evidence,
         vec![advice(cure, UNCHANGED)],
     );

@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 pub const NOTICEABLE_SHARE: f64 = 0.05;
 /// Less time than this is noise, whatever its share.
 const MIN_COST_NS: f64 = 2e6;
-const MAX_LISTED_FILES: usize = 100;
+pub const MAX_LISTED_FILES: usize = 100;
 const MAX_LISTED_PROCESSES: usize = 8;
 
 pub const UNCHANGED: &str = "unchanged";
@@ -104,10 +104,15 @@ impl<'a> Inquiry<'a> {
     /// Like [`Self::takes`], but where calls were not timed a pattern of `is_glaring` size is
     /// enough for a prediction.
     pub fn basis_in_time(&self, task_ns: u64, min_share: f64, is_glaring: bool) -> Option<Basis> {
-        if self.has(Facts::CALL_TIMES) {
+        if self.trusts_times() {
             return self.takes(task_ns, min_share).then_some(Basis::Measured);
         }
         is_glaring.then_some(Basis::Predicted)
+    }
+
+    /// A log's times for quick calls are mostly its tracer's own.
+    pub fn trusts_times(&self) -> bool {
+        self.has(Facts::CALL_TIMES) && !self.has(Facts::PREDICTED_TRAFFIC)
     }
 
     /// The basis of a finding that rests on device traffic.

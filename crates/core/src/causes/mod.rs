@@ -17,7 +17,7 @@ mod sync_storm;
 mod tiny_io;
 mod wasted_readahead;
 
-pub(crate) use inquiry::{Inquiry, Judgement};
+pub(crate) use inquiry::{Inquiry, Judgement, MAX_LISTED_FILES};
 
 use crate::finding::Cause;
 

@@ -32,7 +32,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
         show_plural(opens, "time"),
         show_bytes(moved.bytes / opens),
     )];
-    if inquiry.has(Facts::CALL_TIMES) {
+    if inquiry.trusts_times() {
         let (reopening, moving) = (show_nanos(suspects.ns), show_nanos(moved.ns));
         evidence.push(format!(
             "Opening and closing took {reopening}; reading and writing took {moving}."

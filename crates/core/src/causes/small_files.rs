@@ -46,7 +46,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
         show_plural(calls, "call"),
         show_bytes(moved.bytes / files.max(1)),
     )];
-    if inquiry.has(Facts::CALL_TIMES) {
+    if inquiry.trusts_times() {
         let handling = suspects.work(Work::Open) + suspects.work(Work::Housekeeping);
         let (handling, moving) = (show_nanos(handling.ns), show_nanos(moved.ns));
         evidence.push(format!("Creating, opening, listing, closing and deleting took {handling}; the data took {moving}."));

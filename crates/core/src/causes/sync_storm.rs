@@ -26,8 +26,11 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
         || (flushes.count >= MIN_SLOW_FLUSHES
             && flushes.ns >= SLOW_FLUSHES_NS
             && inquiry.takes(flushes.ns, 0.3));
-    let basis =
-        inquiry.basis_in_time(suspects.ns, NOTICEABLE_SHARE, flushes.count >= GLARING_FLUSHES);
+    // A flush is slow enough for even a log's times to show whether it cost anything.
+    let is_glaring = inquiry.takes(suspects.ns, NOTICEABLE_SHARE)
+        || (flushes.count >= GLARING_FLUSHES
+            && (!inquiry.has(Facts::CALL_TIMES) || inquiry.takes(suspects.ns, 0.0)));
+    let basis = inquiry.basis_in_time(suspects.ns, NOTICEABLE_SHARE, is_glaring);
     let Some(basis) = basis.filter(|_| is_storm) else {
         return Judgement::RuledOut(show_plural(inquiry.total(Work::Flush).count, "flush"));
     };

@@ -1,7 +1,6 @@
 //! Reads or writes so small that the call costs more than its data.
 
 use super::inquiry::{Charge, Inquiry, Judgement, NOTICEABLE_SHARE, UNCHANGED, advice};
-use crate::evidence::Facts;
 use crate::finding::Cause;
 use crate::profile::{FileProfile, Tally, Work};
 use crate::units::{show_bytes, show_nanos, show_plural};
@@ -42,7 +41,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
         })
         .collect();
     let mut evidence = vec![format!("{} made {} on average.", suspects.who(), made.join(" and "))];
-    if inquiry.has(Facts::CALL_TIMES) {
+    if inquiry.trusts_times() {
         evidence.push(format!(
             "They took {} inside the kernel to move {}, nearly all of it the cost of the calls.",
             show_nanos(calls.ns),

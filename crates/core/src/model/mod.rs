@@ -16,5 +16,6 @@ mod simulation;
 mod spec;
 
 pub use predictor::Predictor;
+pub(crate) use range_set::RangeSet;
 pub use simulation::simulate;
 pub use spec::{ModelSpec, ModelSpecError, Policy};

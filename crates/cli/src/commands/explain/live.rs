@@ -2,18 +2,28 @@
 
 use super::Observation;
 use super::progress::Progress;
-use crate::exit::Failure;
+use super::record::{Recorded, Recorder};
+use crate::exit::{FAILURE, Failure, OrExit, WRAPPER_FAILURE};
 use iocause_core::profile::Profile;
 use iocause_linux::watch::{Target, TracerChoice, Watch, WatchError};
 
-pub fn observe(target: &Target, tracer: TracerChoice) -> Result<Observation, Failure> {
+pub fn observe(
+    target: &Target,
+    tracer: TracerChoice,
+    recorder: &mut Recorder,
+) -> Result<Observation, Failure> {
     let failed =
         |error: WatchError| Failure { status: error.exit_status(target), error: error.into() };
     let watch = Watch::start(target, tracer).map_err(failed)?;
     let remarks = watch.passed_over().iter().map(ToString::to_string).collect();
-    let mut profile = Profile::new(watch.evidence());
+    let own_failure = if matches!(target, Target::Command(_)) { WRAPPER_FAILURE } else { FAILURE };
+    recorder.start(watch.evidence()).or_exit(own_failure)?;
+    let mut recorded = Recorded { sink: Profile::new(watch.evidence()), recorder };
     let progress = Progress::start(target, watch.evidence().tracer);
-    let tick = |profile: &mut Profile, elapsed| progress.update(elapsed, || profile.totals());
-    let exit_status = watch.run(&mut profile, tick).map_err(failed)?;
-    Ok(Observation { profile, exit_status, remarks })
+    let tick = |recorded: &mut Recorded<Profile>, elapsed| {
+        recorded.recorder.flush();
+        progress.update(elapsed, || recorded.sink.totals());
+    };
+    let exit_status = watch.run(&mut recorded, tick).map_err(failed)?;
+    Ok(Observation { profile: recorded.sink, exit_status, remarks })
 }

@@ -4,8 +4,13 @@ mod demo;
 mod gate;
 mod live;
 mod progress;
+mod prove;
+mod record;
+mod trace;
 
-use crate::exit::{CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE};
+use crate::exit::{
+    BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE,
+};
 use crate::output::{DirArgs, OutputArgs, print_stderr};
 use demo::Demo;
 use gate::Gate;
@@ -14,16 +19,21 @@ use iocause_core::explanation::Explanation;
 use iocause_core::profile::Profile;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
+use iocause_experiment::proof::Place;
 use iocause_linux::launch::Launch;
 use iocause_linux::watch::{Target, TracerChoice};
+use record::Recorder;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use trace::Trace;
 
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("subject").required(true),
     override_usage = "iocause explain [OPTIONS] -- CMD...\n       \
                       iocause explain [OPTIONS] --pid PID [--for 10s]\n       \
+                      iocause explain [OPTIONS] --trace FILE\n       \
                       iocause explain [OPTIONS] --demo"
 )]
 pub struct Args {
@@ -31,14 +41,26 @@ pub struct Args {
     #[arg(long, group = "subject")]
     pid: Option<u32>,
     /// Stop watching --pid after this long
-    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, conflicts_with_all = ["command", "demo"])]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, conflicts_with_all = ["command", "demo", "trace"])]
     duration: Option<Duration>,
+    /// Explain a recording, an strace log (or the files of strace -ff) or a fio iolog; '-' is standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., group = "subject", conflicts_with = "tracer")]
+    trace: Vec<PathBuf>,
     /// Explain the system's dd as it overwrites a cold scratch file
     #[arg(long, group = "subject")]
     demo: bool,
     /// auto, bpf (needs root), ptrace or proc
     #[arg(long, default_value = "auto")]
     tracer: TracerChoice,
+    /// Save the calls and the device's traffic, but no file's contents, for --trace and for run
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Test each finding: replay the calls in scratch files, changing one thing at a time
+    #[arg(long)]
+    prove: bool,
+    /// About how long --prove may take; it always runs three rounds
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration, requires = "prove")]
+    budget: Duration,
     /// Exit with 3 if one of these causes is found
     #[arg(long, value_name = "CAUSE,…|any")]
     fail_on: Vec<Gate>,
@@ -51,6 +73,15 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+/// What is explained.
+struct Subject {
+    words: String,
+    /// What follows `iocause explain` to explain it again.
+    arguments: String,
+    /// What follows `iocause fix` to repeat it, if it can be repeated.
+    fix_arguments: Option<String>,
+}
+
 /// What a source of events yields.
 struct Observation {
     profile: Profile,
@@ -60,9 +91,49 @@ struct Observation {
 
 pub fn run(args: Args) -> CommandResult {
     let directory = args.dir.checked()?;
-    let output = args.output.open("explain", directory)?;
+    let mut output = args.output.open("explain", directory)?;
+    let trace = args.trace.split_first().map(|(first, more)| {
+        Trace::open(first, more, &[args.record.as_deref(), args.output.json_path()])
+    });
+    let trace = trace.transpose()?;
+    if let Some(recorded) = trace.as_ref().and_then(Trace::environment) {
+        output.environment = recorded;
+    }
+    let mut recorder = Recorder::new(args.record.as_deref(), args.prove, &output.environment)
+        .or_exit(BAD_INPUT)?;
+    let mut explanation = match trace {
+        Some(trace) => explain(trace.subject(), &mut recorder, |recorder| trace.observe(recorder))?,
+        None => explain_live(&args, directory, &mut recorder)?,
+    };
+
+    // The report is still worth having if recording failed or the proof was interrupted.
+    let own_failure = if args.command.is_empty() { FAILURE } else { WRAPPER_FAILURE };
+    let proved = recorder.finish().or_exit(own_failure).and_then(|copy| {
+        // A trace must not choose where anything is written, not even scratch files.
+        let is_free = args.trace.is_empty() && directory == ".";
+        let place = if is_free { Place::Preferably(directory) } else { Place::Exactly(directory) };
+        copy.map_or(Ok(()), |copy| prove::prove(&mut explanation, &copy, place, args.budget))
+    });
+    let here = std::env::current_dir().unwrap_or_default();
+    let text = iocause_report::explain::text(&explanation, &here);
+    if args.command.is_empty() {
+        output.print(&text)?;
+    } else {
+        // The command's own output stays alone on standard output.
+        print_stderr(&format!("\n{text}"));
+    }
+    output.save(&explanation).or_exit(own_failure)?;
+    proved?;
+    status(&args, &explanation)
+}
+
+fn explain_live(
+    args: &Args,
+    directory: &Path,
+    recorder: &mut Recorder,
+) -> Result<Explanation, Failure> {
     let demo = args.demo.then(|| Demo::prepare(directory)).transpose()?;
-    let (subject, arguments, target) = match (&demo, args.pid) {
+    let (words, arguments, target) = match (&demo, args.pid) {
         (Some(demo), _) => (Demo::SUBJECT.to_owned(), "--demo".to_owned(), demo.target()),
         (None, Some(pid)) => (
             format!("process {pid}"),
@@ -74,21 +145,21 @@ pub fn run(args: Args) -> CommandResult {
             (line.clone(), format!("-- {line}"), Target::Command(Launch::new(&args.command)))
         }
     };
-    let Observation { profile, exit_status, remarks } = live::observe(&target, args.tracer)?;
-    let diagnosis = diagnose(&profile, Some(arguments.as_str()).filter(|_| !args.demo));
-    let explanation = Explanation { subject, arguments, exit_status, remarks, diagnosis };
+    let subject =
+        Subject { words, fix_arguments: (!args.demo).then(|| arguments.clone()), arguments };
+    explain(subject, recorder, |recorder| live::observe(&target, args.tracer, recorder))
+}
 
-    let here = std::env::current_dir().unwrap_or_default();
-    let text = iocause_report::explain::text(&explanation, &here);
-    if args.command.is_empty() {
-        output.print(&text)?;
-        output.save(&explanation)?;
-    } else {
-        // The command's own output stays alone on standard output.
-        print_stderr(&format!("\n{text}"));
-        output.save(&explanation).or_exit(WRAPPER_FAILURE)?;
-    }
-    status(&args, &explanation)
+fn explain(
+    subject: Subject,
+    recorder: &mut Recorder,
+    observe: impl FnOnce(&mut Recorder) -> Result<Observation, Failure>,
+) -> Result<Explanation, Failure> {
+    let Subject { words, arguments, fix_arguments } = subject;
+    recorder.describe(&words, fix_arguments.as_deref());
+    let Observation { profile, exit_status, remarks } = observe(recorder)?;
+    let diagnosis = diagnose(&profile, fix_arguments.as_deref());
+    Ok(Explanation { subject: words, arguments, exit_status, remarks, diagnosis })
 }
 
 /// A command's own failure comes before a gate, so that CI shows the graver of the two.

@@ -47,6 +47,8 @@ pub struct Header {
     pub evidence: Evidence,
     /// The command line, or other words for what was watched.
     pub command: String,
+    /// What follows `iocause fix` to repeat the run, if it can be repeated.
+    pub fix_arguments: Option<String>,
     /// The `environment` of a result, as it was when the watch began.
     pub environment: serde_json::Value,
 }
@@ -56,6 +58,7 @@ struct StoredHeader {
     tracer: Tracer,
     facts: u16,
     command: String,
+    fix_arguments: Option<String>,
     environment: serde_json::Value,
 }
 
@@ -75,6 +78,7 @@ impl<W: Write> RecordingWriter<W> {
             tracer: header.evidence.tracer,
             facts: header.evidence.facts.bits(),
             command: header.command.clone(),
+            fix_arguments: header.fix_arguments.clone(),
             environment: header.environment.clone(),
         })?)?;
         Ok(Self { frames, encoder: Encoder::default(), outcome: Ok(()) })
@@ -139,10 +143,10 @@ impl<R: BufRead> RecordingReader<R> {
         let Frame::Whole(json) = frames.next_frame()? else {
             return Err(RecordingError::CutInHeader);
         };
-        let StoredHeader { tracer, facts, command, environment } =
+        let StoredHeader { tracer, facts, command, fix_arguments, environment } =
             serde_json::from_slice(json).map_err(|_| damaged("its header is not understood"))?;
         let evidence = Evidence { tracer, facts: Facts::from_bits_truncate(facts) };
-        Ok(Self { frames, header: Header { evidence, command, environment } })
+        Ok(Self { frames, header: Header { evidence, command, fix_arguments, environment } })
     }
 
     pub fn header(&self) -> &Header {

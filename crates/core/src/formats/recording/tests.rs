@@ -6,7 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 
 fn header() -> Header {
     let environment = serde_json::json!({"kernel": "6.1.0"});
-    Header { evidence: Evidence::BPF, command: "dd bs=1k".to_owned(), environment }
+    Header {
+        evidence: Evidence::BPF,
+        command: "dd bs=1k".to_owned(),
+        fix_arguments: None,
+        environment,
+    }
 }
 
 /// Every kind of event and op. The fixture holds these, so the list must not change.

@@ -50,7 +50,7 @@ impl Pattern {
         let existing = absolute.ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
         let mut shown = fs::canonicalize(existing).map_err(unresolved)?;
         let rest = absolute.strip_prefix(existing).unwrap_or(Path::new(""));
-        if !shown.is_dir() && !(shown.is_file() && rest.as_os_str().is_empty()) {
+        if !(shown.is_dir() || shown.is_file() && rest.as_os_str().is_empty()) {
             return Err(PatternError::NotAFile(given.to_owned()));
         }
         let mut bytes = Vec::new();

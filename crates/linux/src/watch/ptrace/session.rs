@@ -26,7 +26,12 @@ const TICKS_A_FLUSH: u64 = 20;
 /// Traces `command` and all that it starts until it ends, and writes a recording to `socket`.
 pub fn record(command: Tracee, socket: UnixStream, evidence: Evidence) -> io::Result<()> {
     raise_descriptor_limit();
-    let header = Header { evidence, command: String::new(), environment: Default::default() };
+    let header = Header {
+        evidence,
+        command: String::new(),
+        fix_arguments: None,
+        environment: Default::default(),
+    };
     let mut recording = RecordingWriter::new(socket, &header)?;
     let mut session = Session::new(evidence)?;
     let mut stops = Stops::start(&session.proc);

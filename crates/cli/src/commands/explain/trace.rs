@@ -1,0 +1,85 @@
+//! `--trace`: explains a recording, an strace log or a fio iolog.
+
+use super::record::{Recorded, Recorder};
+use super::{Observation, Subject};
+use crate::exit::{BAD_INPUT, Failure, OrExit};
+use anyhow::anyhow;
+use iocause_core::environment::Environment;
+use iocause_core::model::Predictor;
+use iocause_core::profile::Profile;
+use iocause_core::text::{from_os, shell_command};
+use iocause_linux::trace_file::TraceFile;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Naming more files than this would bury the report.
+const LISTED_PATHS: usize = 3;
+
+pub struct Trace {
+    file: TraceFile,
+    /// Its files, quoted for a shell.
+    names: String,
+}
+
+impl Trace {
+    /// `outputs` are the files that are about to be replaced.
+    pub fn open(
+        first: &Path,
+        more: &[PathBuf],
+        outputs: &[Option<&Path>],
+    ) -> Result<Self, Failure> {
+        let paths = || more.iter().map(PathBuf::as_path).chain([first]);
+        let identity = |path: &Path| {
+            path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+        };
+        let is_input = |output: &&&Path| {
+            identity(output)
+                .is_some_and(|output| paths().any(|path| identity(path) == Some(output)))
+        };
+        if let Some(output) = outputs.iter().flatten().find(is_input) {
+            return Err(anyhow!("{} is the trace, and will not be overwritten", from_os(output)))
+                .or_exit(BAD_INPUT);
+        }
+        let file = TraceFile::open(first, more).or_exit(BAD_INPUT)?;
+        let names = match more.len() < LISTED_PATHS {
+            true => shell_command(paths()),
+            false => shell_command([first.with_extension("")]),
+        };
+        Ok(Self { file, names })
+    }
+
+    pub fn subject(&self) -> Subject {
+        let header = self.file.header();
+        Subject {
+            words: header.map_or(&self.names, |header| &header.command).clone(),
+            arguments: format!("--trace {}", self.names),
+            fix_arguments: header.and_then(|header| header.fix_arguments.clone()),
+        }
+    }
+
+    /// Where the recording was made.
+    pub fn environment(&self) -> Option<Environment> {
+        serde_json::from_value(self.file.header()?.environment.clone()).ok()
+    }
+
+    pub fn observe(self, recorder: &mut Recorder) -> Result<Observation, Failure> {
+        let evidence = self.file.evidence();
+        recorder.start(evidence)?;
+        let is_predicted = Predictor::suits(evidence);
+        let mut profile =
+            Profile::new(if is_predicted { Predictor::evidence(evidence) } else { evidence });
+        let cut = if is_predicted {
+            self.file.read(&mut Recorded { sink: Predictor::new(&mut profile), recorder })
+        } else {
+            let mut recorded = Recorded { sink: profile, recorder };
+            let cut = self.file.read(&mut recorded);
+            profile = recorded.sink;
+            cut
+        };
+        let prediction = "A log holds calls and no device traffic, so any cause is predicted, for \
+                          files that start uncached. To measure it, run the program under iocause explain.";
+        let remarks =
+            cut.or_exit(BAD_INPUT)?.into_iter().chain(is_predicted.then(|| prediction.to_owned()));
+        Ok(Observation { profile, exit_status: None, remarks: remarks.collect() })
+    }
+}

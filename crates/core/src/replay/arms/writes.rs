@@ -1,0 +1,107 @@
+//! Changes to the size, place and manner of writes.
+
+use super::{Case, joined};
+use crate::advice::Coalescer;
+use crate::op::{Op, OpenFlags};
+use crate::replay::{Entry, Script};
+use crate::units::MIB;
+use iocause_cache::policy::BlockSize;
+use rustc_hash::FxHashMap;
+
+/// A run of writes that follow on becomes one write for each block that it reaches, and a lone
+/// write grows to whole blocks, as it would with a larger record or page.
+pub fn aligned(case: &Case) -> Script {
+    let mut run_ends = FxHashMap::default();
+    case.rewrite(|entry, entries| {
+        let key = (entry.task, entry.op.file());
+        let (Op::Write { file, offset, len: len @ 1.. }, false) = (entry.op, entry.is_mapped)
+        else {
+            if !matches!(entry.op, Op::Read { .. } | Op::Stat { .. }) {
+                run_ends.remove(&key);
+            }
+            return entries.push(entry);
+        };
+        let block = BlockSize::new(case.script.file(file).block_bytes);
+        let follows_on =
+            run_ends.insert(key, offset + len) == Some(offset) && !entry.flags.is_synchronous();
+        let start = if follows_on { block.round_up(offset) } else { block.round_down(offset) };
+        let len = block.round_up(offset + len) - start;
+        entries.extend((len > 0).then_some(entry.doing(Op::Write { file, offset: start, len })));
+    })
+}
+
+/// Every read and write goes past the cache, in whole blocks.
+pub fn aligned_direct(case: &Case) -> Script {
+    let mut script = aligned(case);
+    for entry in
+        script.entries.iter_mut().filter(|entry| case.suspects(entry.op.file()) && !entry.is_mapped)
+    {
+        let block = BlockSize::new(case.script.file(entry.op.file()).block_bytes);
+        match &mut entry.op {
+            Op::Read { offset, len, .. } | Op::Write { offset, len, .. } => {
+                let end = block.round_up(*offset + *len);
+                *offset = block.round_down(*offset);
+                *len = end - *offset;
+            }
+            Op::Open { flags, .. } => *flags |= OpenFlags::DIRECT,
+            _ => continue,
+        }
+        entry.flags |= OpenFlags::DIRECT;
+    }
+    // A refused call and its retry through the cache are now the same call.
+    script.entries.dedup_by(|later, earlier| {
+        later.op == earlier.op
+            && later.task == earlier.task
+            && later.flags.contains(OpenFlags::DIRECT)
+    });
+    script
+}
+
+pub fn unmapped(case: &Case) -> Script {
+    case.rewrite(|entry, entries| {
+        entries.push(Entry {
+            is_mapped: entry.is_mapped && !matches!(entry.op, Op::Write { .. }),
+            ..entry
+        });
+    })
+}
+
+pub fn cached(case: &Case) -> Script {
+    case.rewrite(|entry, entries| entries.push(entry.without(OpenFlags::DIRECT)))
+}
+
+pub fn buffered(case: &Case) -> Script {
+    joined(
+        case,
+        |op| if let Op::Write { offset, len, .. } = op { Some((*offset, len)) } else { None },
+        0,
+    )
+}
+
+/// The writes that the shim would make. It sees no fault, and lets direct and synchronous ones by.
+pub fn coalesced(case: &Case) -> Script {
+    let (mut shims, mut last) = (FxHashMap::default(), FxHashMap::default());
+    let mut script = case.rewrite(|entry, entries| {
+        if entry.is_mapped || !entry.flags.is_empty() {
+            return entries.push(entry);
+        }
+        let block_bytes = case.script.file(entry.op.file()).block_bytes;
+        let shim = shims.entry(entry.task).or_insert_with(|| Coalescer::new(block_bytes));
+        shim.push(entry.op, &mut |op| entries.push(entry.doing(op)));
+        last.insert(entry.task, entry);
+    });
+    for (task, mut shim) in shims {
+        shim.finish(&mut |op| script.entries.push(last[&task].doing(op)));
+    }
+    script
+}
+
+/// The same calls copy the same bytes, but into one small stretch, so little is ever dirty.
+pub fn folded(case: &Case) -> Script {
+    case.rewrite(|mut entry, entries| {
+        if let Op::Write { offset, .. } = &mut entry.op {
+            *offset %= MIB / 4;
+        }
+        entries.push(entry);
+    })
+}

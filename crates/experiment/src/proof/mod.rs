@@ -1,0 +1,241 @@
+//! Tests a finding by experiment: replays the recorded calls in scratch files, as they were and
+//! with one thing changed at a time. The program is not run again, and its files are not opened.
+
+mod place;
+mod verdict;
+
+pub use place::Place;
+
+use crate::rounds::{Length, Rounds};
+use iocause_core::diagnosis::Diagnosis;
+use iocause_core::event::FileInfo;
+use iocause_core::evidence::{Facts, Tracer};
+use iocause_core::finding::{Arm, Outcome, Proof};
+use iocause_core::formats::recording::{RecordingError, RecordingReader};
+use iocause_core::profile::TimeUse;
+use iocause_core::replay::arms::{self, Case, Change};
+use iocause_core::replay::{Census, Collector, Limits, Pace, Part, Script};
+use iocause_core::text::from_os;
+use iocause_core::trial::{DeviceSource, Stop, Trial};
+use iocause_core::units::{show_count, show_share};
+use iocause_core::workload::Workload;
+use iocause_core::{Estimate, Event, EventSink, Evidence, Finding, stats};
+use iocause_linux::interrupt::{self, Interrupted};
+use iocause_linux::trial::{self, TrialError, TrialOptions};
+use std::fs::File;
+use std::io::{BufReader, Seek};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// Fewer give no useful interval.
+const LEAST_ROUNDS: u32 = 3;
+/// An experiment that has not decided when its budget ends may take this many times as long.
+const PATIENCE: u32 = 4;
+
+pub struct Prover<'a> {
+    /// The events behind `diagnosis`, in the format of `--record`.
+    pub recording: &'a File,
+    pub diagnosis: &'a Diagnosis,
+    pub place: Place<'a>,
+    pub limits: Limits,
+    /// For each finding.
+    pub budget: Duration,
+    /// Told the round and the arm before each trial.
+    pub progress: &'a dyn Fn(u32, &str),
+}
+
+/// Why there was no experiment.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("the sampler sees too few calls to replay them; use --tracer ptrace, or bpf as root")]
+    Sampled,
+    #[error("none of the calls is on a file that can be rebuilt")]
+    NoCalls,
+    #[error(transparent)]
+    Recording(#[from] RecordingError),
+    #[error(transparent)]
+    Trial(#[from] TrialError),
+    #[error(transparent)]
+    Stopped(#[from] Stop),
+}
+
+/// A workload, and its trials so far. The first of an experiment has no change.
+struct Variant {
+    change: Option<&'static Change>,
+    workload: Workload,
+    trials: Vec<Trial>,
+}
+
+impl Variant {
+    fn new(change: Option<&'static Change>, script: &Script) -> Self {
+        let mut workload =
+            script.workload(change.map_or(arms::AS_RECORDED, |change| change.name), Pace::Full);
+        // Reading the clock would be much of the cost of a tiny call.
+        workload.phases[0].workers.iter_mut().for_each(|worker| worker.measuring.latency = false);
+        Self { change, workload, trials: Vec::new() }
+    }
+
+    /// How many times faster than `baseline` it is, with `other_seconds` added to both.
+    fn speedup(&self, baseline: &Self, other_seconds: f64) -> Option<Estimate> {
+        let seconds = |variant: &Self| -> Vec<f64> {
+            variant.trials.iter().map(|trial| trial.seconds + other_seconds).collect()
+        };
+        stats::paired_ratio(&seconds(baseline), &seconds(self))
+    }
+
+    /// Counts that are not exact can only include too much, so the least are the truest.
+    fn cleanest_trial(&self) -> Option<&Trial> {
+        self.trials.iter().min_by_key(|trial| {
+            trial.counts.device_read_bytes.unwrap_or(0)
+                + trial.counts.device_write_bytes.unwrap_or(0)
+        })
+    }
+
+    fn arm(&self, baseline: &Self, other_seconds: f64) -> Option<Arm> {
+        Some(Arm {
+            name: self.workload.name.clone(),
+            speedup: self.speedup(baseline, other_seconds)?,
+            io_speedup: self.speedup(baseline, 0.0),
+            seconds: stats::mean(
+                &self.trials.iter().map(|trial| trial.seconds).collect::<Vec<_>>(),
+            ),
+            durability: self.change.map_or(arms::UNCHANGED, |change| change.durability).to_owned(),
+            counts: self.cleanest_trial()?.counts,
+        })
+    }
+}
+
+impl Prover<'_> {
+    /// Whatever prevents the experiment makes it inconclusive, with a remark that says what.
+    pub fn prove(&self, finding: &Finding) -> Result<Proof, Interrupted> {
+        let outcome = self.experiment(finding);
+        interrupt::check()?;
+        Ok(outcome.unwrap_or_else(|obstacle| Proof {
+            outcome: Outcome::Inconclusive,
+            arms: Vec::new(),
+            remarks: vec![format!("Nothing was replayed: {obstacle}.")],
+        }))
+    }
+
+    fn experiment(&self, finding: &Finding) -> Result<Proof, Obstacle> {
+        let evidence = self.open()?.header().evidence;
+        if !evidence.has(Facts::EVERY_CALL) {
+            return Err(Obstacle::Sampled);
+        }
+        let worst_file = self.worst_file(finding)?;
+        let (script, part) = self.script(finding, evidence, worst_file.as_ref())?;
+        let (dir, place_remark) = self.place.choose(worst_file.as_ref());
+        let case = Case::new(&script, finding);
+        let changed = arms::changes(finding.cause).iter();
+        let changed =
+            changed.filter_map(|change| Some(Variant::new(Some(change), &case.changed(change)?)));
+        let mut variants: Vec<_> =
+            [Variant::new(None, &script)].into_iter().chain(changed).collect();
+
+        let claim = verdict::Claim::new(finding, self.diagnosis, part.share);
+        self.run_rounds(&mut variants, &dir, |variants| claim.judge(variants).0)?;
+        let (outcome, reason) = claim.judge(&variants);
+        let other_seconds = self.other_seconds(&part);
+        let arms = variants
+            .iter()
+            .filter_map(|variant| variant.arm(&variants[0], other_seconds.unwrap_or(0.0)));
+        let remarks = [reason].into_iter().chain(part_remark(&part)).chain(place_remark);
+        let remarks = remarks.chain(script.remarks).chain(source_remark(&variants[0]));
+        let untimed =
+            "The rest of the program's time is unknown, so each gain is of its file I/O alone.";
+        let remarks = remarks.chain(other_seconds.is_none().then(|| untimed.to_owned()));
+        Ok(Proof { outcome, arms: arms.collect(), remarks: remarks.collect() })
+    }
+
+    fn open(&self) -> Result<RecordingReader<BufReader<&File>>, RecordingError> {
+        let mut recording = self.recording;
+        recording.rewind()?;
+        RecordingReader::new(BufReader::new(recording))
+    }
+
+    fn read(&self, sink: &mut dyn EventSink) -> Result<(), RecordingError> {
+        self.open()?.read(sink).map(drop)
+    }
+
+    fn worst_file(&self, finding: &Finding) -> Result<Option<FileInfo>, RecordingError> {
+        let mut found: Option<FileInfo> = None;
+        self.read(&mut |event: &Event| match event {
+            Event::File(info) if finding.files.first() == Some(&from_os(&info.path)) => {
+                found.get_or_insert_with(|| info.clone()).learn(info);
+            }
+            _ => {}
+        })?;
+        Ok(found)
+    }
+
+    fn script(
+        &self,
+        finding: &Finding,
+        evidence: Evidence,
+        worst_file: Option<&FileInfo>,
+    ) -> Result<(Script, Part), Obstacle> {
+        let device = worst_file.and_then(|file| file.inode).map(|inode| inode.device);
+        let mut census = Census::new(&finding.files, device, self.limits);
+        self.read(&mut census)?;
+        let part = census.part();
+        let mut collector = Collector::new(evidence, part.selection.clone());
+        self.read(&mut collector)?;
+        let script = collector.finish();
+        if script.entries.is_empty() { Err(Obstacle::NoCalls) } else { Ok((script, part)) }
+    }
+
+    fn run_rounds(
+        &self,
+        variants: &mut [Variant],
+        dir: &Path,
+        judge: impl Fn(&[Variant]) -> Outcome,
+    ) -> Result<(), Obstacle> {
+        let length =
+            Length::UntilTight { budget: self.budget * PATIENCE, least_rounds: LEAST_ROUNDS };
+        let (mut rounds, start) = (Rounds::new(variants.len(), length), Instant::now());
+        while let Some(cell) = rounds.next_cell() {
+            let round = rounds.method().rounds + 1;
+            (self.progress)(round, &variants[cell].workload.name);
+            let mut trial = trial::run(&variants[cell].workload, &TrialOptions::new(dir))?;
+            trial.stopped.take().map_or(Ok(()), Err)?;
+            rounds.record(trial.seconds);
+            variants[cell].trials.push(trial);
+            let is_due = rounds.method().rounds == round
+                && round >= LEAST_ROUNDS
+                && start.elapsed() >= self.budget;
+            if is_due && judge(variants) != Outcome::Inconclusive {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The program's time outside the replayed calls, which no change to them would save. A log's
+    /// times are mostly its tracer's.
+    fn other_seconds(&self, part: &Part) -> Option<f64> {
+        let Diagnosis { time, tracer, .. } = self.diagnosis;
+        let seconds = time.iter().map(|time| match time.spent_on {
+            TimeUse::RunQueue => 0.0,
+            TimeUse::FileIo => time.seconds * (1.0 - part.replayable_share),
+            _ => time.seconds,
+        });
+        (!time.is_empty() && *tracer != Tracer::Strace)
+            .then(|| seconds.sum::<f64>() * part.share.unwrap_or(1.0))
+    }
+}
+
+fn part_remark(part: &Part) -> Option<String> {
+    let calls = &part.selection.calls;
+    Some(format!(
+        "The run is long, so a representative part was replayed: calls {} to {}, {} of its file I/O.",
+        show_count(calls.start + 1),
+        show_count(calls.end),
+        show_share(part.share?),
+    ))
+}
+
+fn source_remark(baseline: &Variant) -> Option<String> {
+    let remark = "Without BPF, device writes and requests are the whole device's, and include other programs'.";
+    (baseline.cleanest_trial()?.device_source == Some(DeviceSource::Diskstats))
+        .then(|| remark.to_owned())
+}

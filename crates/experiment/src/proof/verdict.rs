@@ -1,0 +1,204 @@
+//! What an experiment's trials say of a finding.
+//!
+//! A gain alone is no proof, since fewer calls are faster whatever the cause. So where a cause has
+//! a symptom that can be counted, the arm that gains must also lessen it.
+
+use super::Variant;
+use iocause_core::diagnosis::Diagnosis;
+use iocause_core::finding::Outcome;
+use iocause_core::profile::TimeUse;
+use iocause_core::trial::Trial;
+use iocause_core::units::{KIB, show_bytes, three_digits};
+use iocause_core::{Cause, Counts, Estimate, Finding};
+
+/// A gain surely above this confirms, and gains surely below twice this refute.
+const TELLING_GAIN: f64 = 0.05;
+/// An arm lessens a symptom if it takes away this share of it, and at least this many bytes.
+const TELLING_RELIEF: f64 = 0.1;
+const TELLING_BYTES: f64 = 32.0 * KIB as f64;
+/// A paused writer sleeps for at least this share of its time.
+const THROTTLED_SHARE: f64 = 0.1;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Symptom {
+    DeviceReads,
+    DeviceWrites,
+    Sleep,
+    TimeOnly,
+}
+
+impl Symptom {
+    fn of(cause: Cause) -> Self {
+        match cause {
+            Cause::ReadBeforeWrite | Cause::WastedReadahead => Self::DeviceReads,
+            Cause::RepeatedWriteback => Self::DeviceWrites,
+            Cause::DirtyThrottling => Self::Sleep,
+            _ => Self::TimeOnly,
+        }
+    }
+
+    fn bytes(self, counts: &Counts) -> Option<u64> {
+        match self {
+            Self::DeviceReads => counts.device_read_bytes,
+            Self::DeviceWrites => counts.device_write_bytes,
+            Self::Sleep | Self::TimeOnly => None,
+        }
+    }
+
+    /// `None` where it was not measured.
+    fn is_lessened(self, before: &Trial, after: &Trial) -> Option<bool> {
+        if self == Self::Sleep {
+            let (before, after) = (before.cpu?, after.cpu?);
+            let saved_seconds = before.io_wait_seconds() - after.io_wait_seconds();
+            return Some(saved_seconds >= before.worker_seconds * THROTTLED_SHARE);
+        }
+        let (before, after) =
+            (self.bytes(&before.counts)? as f64, self.bytes(&after.counts)? as f64);
+        Some(before - after >= TELLING_BYTES.max(before * TELLING_RELIEF))
+    }
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::DeviceReads => "what the device read",
+            Self::DeviceWrites => "what the device wrote",
+            Self::Sleep | Self::TimeOnly => "the time asleep",
+        }
+    }
+}
+
+/// What a finding leads one to expect of a replay.
+pub(super) struct Claim {
+    cause: Cause,
+    telling_gain: f64,
+    /// The symptom's size in the real run, scaled to the part that is replayed.
+    recorded_bytes: Option<u64>,
+}
+
+/// An arm that tests the cause.
+struct Test<'a> {
+    name: &'a str,
+    speedup: Estimate,
+    is_lessened: Option<bool>,
+}
+
+impl Claim {
+    pub fn new(finding: &Finding, diagnosis: &Diagnosis, part_share: Option<f64>) -> Self {
+        // A cause that is a small part of the I/O is not refuted by a gain that is small too.
+        let io = diagnosis.time.iter().find(|time| time.spent_on == TimeUse::FileIo);
+        let share =
+            finding.time_share.zip(io).map(|(own, io)| own / io.share).filter(|share| *share > 0.0);
+        let telling_gain = share.map_or(TELLING_GAIN, |share| TELLING_GAIN.min(share / 4.0));
+        let files = diagnosis.files.iter().filter(|file| finding.files.contains(&file.path));
+        let bytes = files
+            .filter_map(|file| Symptom::of(finding.cause).bytes(&file.counts))
+            .reduce(u64::saturating_add);
+        let recorded_bytes = bytes.map(|bytes| (bytes as f64 * part_share.unwrap_or(1.0)) as u64);
+        Self { cause: finding.cause, telling_gain, recorded_bytes }
+    }
+
+    /// The outcome, and a sentence that gives its reason.
+    pub fn judge(&self, variants: &[Variant]) -> (Outcome, String) {
+        let (baseline, symptom) = (&variants[0], Symptom::of(self.cause));
+        let Some(before) = baseline.cleanest_trial() else {
+            return (Outcome::Inconclusive, "No trial was finished.".to_owned());
+        };
+        let tests = variants.iter().filter_map(|variant| {
+            let name = variant.change.filter(|change| change.is_test)?.name;
+            let is_lessened = symptom.is_lessened(before, variant.cleanest_trial()?);
+            Some(Test { name, speedup: variant.speedup(baseline, 0.0)?, is_lessened })
+        });
+        self.weigh(before, &tests.collect::<Vec<_>>())
+    }
+
+    fn weigh(&self, before: &Trial, tests: &[Test]) -> (Outcome, String) {
+        let symptom = Symptom::of(self.cause);
+        let relevant = || tests.iter().filter(|test| test.is_lessened != Some(false));
+        let gains = relevant().filter(|test| test.speedup.is_above(1.0 + self.telling_gain));
+        if let Some(Test { name, speedup, is_lessened }) =
+            gains.max_by(|a, b| a.speedup.mean.total_cmp(&b.speedup.mean))
+        {
+            let also = is_lessened
+                .map_or(String::new(), |_| format!(", and lessened {}", symptom.words()));
+            let times = three_digits(speedup.mean);
+            return (
+                Outcome::Confirmed,
+                format!("'{name}' made the file I/O {times} times faster{also}."),
+            );
+        }
+        if let Some(flaw) = self.flaw_in(before) {
+            return (Outcome::Inconclusive, flaw);
+        }
+        let (outcome, reason) = if tests.is_empty() {
+            (Outcome::Refuted, "The calls hold nothing that the cure would change.".to_owned())
+        } else if relevant().next().is_none() {
+            (Outcome::Refuted, format!("No cure lessened {}.", symptom.words()))
+        } else if !relevant().all(|test| test.speedup.is_below(1.0 + 2.0 * self.telling_gain)) {
+            (
+                Outcome::Inconclusive,
+                "The times vary too much to tell whether the cure gains; try a quieter machine."
+                    .to_owned(),
+            )
+        } else if self.cause == Cause::DirectIoMisaligned {
+            let reason = "The calls were refused as reported, but true direct I/O is no faster here: \
+                          what it buys is a cache left alone, which a replay does not weigh.";
+            (Outcome::Inconclusive, reason.to_owned())
+        } else {
+            (Outcome::Refuted, "The cure made the replay no faster on this storage.".to_owned())
+        };
+        (outcome, reason)
+    }
+
+    /// Why the replay is too unlike the real run to refute anything.
+    fn flaw_in(&self, before: &Trial) -> Option<String> {
+        if before.cache.is_some_and(|check| !check.as_asked) {
+            return Some(
+                "The files could not be put in their cache state here; choose a disk with --dir."
+                    .to_owned(),
+            );
+        }
+        let (recorded, replayed) =
+            (self.recorded_bytes?, Symptom::of(self.cause).bytes(&before.counts)?);
+        (replayed < recorded / 2).then(|| {
+            let (recorded, replayed) = (show_bytes(recorded), show_bytes(replayed));
+            format!("The replay did not reproduce the run: the device moved {replayed}, and not {recorded}.")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(cause: Cause, replayed_bytes: u64, tests: &[(f64, f64, Option<bool>)]) -> Outcome {
+        let claim = Claim { cause, telling_gain: TELLING_GAIN, recorded_bytes: Some(1000) };
+        let counts = Counts { device_read_bytes: Some(replayed_bytes), ..Counts::default() };
+        let tests = tests.iter().map(|&(low, high, is_lessened)| {
+            let speedup = Estimate { mean: (low + high) / 2.0, low: Some(low), high: Some(high) };
+            Test { name: "cure", speedup, is_lessened }
+        });
+        claim.weigh(&Trial { counts, ..Trial::default() }, &tests.collect::<Vec<_>>()).0
+    }
+
+    #[test]
+    fn a_gain_confirms_only_if_the_symptom_goes_with_it() {
+        assert_eq!(
+            outcome(Cause::ReadBeforeWrite, 1000, &[(2.0, 3.0, Some(true))]),
+            Outcome::Confirmed
+        );
+        assert_eq!(
+            outcome(Cause::ReadBeforeWrite, 1000, &[(2.0, 3.0, Some(false))]),
+            Outcome::Refuted
+        );
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(2.0, 3.0, None)]), Outcome::Confirmed);
+    }
+
+    #[test]
+    fn noise_or_an_unfaithful_replay_refutes_nothing() {
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.98, 1.03, None)]), Outcome::Refuted);
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.7, 1.6, None)]), Outcome::Inconclusive);
+        assert_eq!(
+            outcome(Cause::ReadBeforeWrite, 10, &[(0.98, 1.03, Some(false))]),
+            Outcome::Inconclusive
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! A finding's proof, for a terminal.
+
+use crate::estimate;
+use crate::table::{HEADING, Table, paragraph};
+use iocause_core::finding::{Arm, Outcome, Proof};
+use iocause_core::replay::arms::UNCHANGED;
+use iocause_core::units::show_bytes;
+
+const INDENT: &str = "        ";
+
+pub(crate) fn text(proof: &Proof) -> String {
+    let outcome = match proof.outcome {
+        Outcome::Confirmed => "confirmed",
+        Outcome::Refuted => "refuted",
+        Outcome::Inconclusive => "inconclusive",
+    };
+    let reason = proof.remarks.first().map_or("", String::as_str);
+    let mut text = paragraph("  Proof ", &format!("{outcome}. {reason}")).replacen(
+        outcome,
+        &format!("{HEADING}{outcome}{HEADING:#}"),
+        1,
+    );
+    if !proof.arms.is_empty() {
+        let is_whole = proof.arms.iter().any(|arm| arm.io_speedup != Some(arm.speedup));
+        let gain = if is_whole { "Whole program" } else { "File I/O" };
+        let mut table = Table::new(2, ["Replay", gain, "I/O time", "Disk read", "Disk wrote"]);
+        proof.arms.iter().enumerate().for_each(|(index, arm)| table.add(row(arm, index == 0)));
+        text.extend(table.text().lines().map(|line| format!("  {line}\n")));
+    }
+    let risks = proof.arms.iter().filter(|arm| arm.durability != UNCHANGED);
+    let risks: Vec<_> =
+        risks.map(|arm| format!("with '{}', {}", arm.name, arm.durability)).collect();
+    if proof.arms.len() > 1 {
+        let but = if risks.is_empty() {
+            String::new()
+        } else {
+            format!(", except: {}", risks.join("; "))
+        };
+        text += &paragraph(INDENT, &format!("Durability is unchanged{but}."));
+    }
+    text.extend(proof.remarks.iter().skip(1).map(|remark| paragraph(INDENT, remark)));
+    text
+}
+
+fn row(arm: &Arm, is_baseline: bool) -> [String; 5] {
+    let bytes = |bytes: Option<u64>| bytes.map(show_bytes).unwrap_or_default();
+    [
+        arm.name.clone(),
+        if is_baseline { String::new() } else { estimate::brief_change(arm.speedup.inverse()) },
+        arm.seconds.map(estimate::seconds).unwrap_or_default(),
+        bytes(arm.counts.device_read_bytes),
+        bytes(arm.counts.device_write_bytes),
+    ]
+}

@@ -1,6 +1,7 @@
 //! The `iocause` command.
 
 mod commands;
+mod draft;
 mod exit;
 mod output;
 mod status_line;

@@ -1,17 +1,21 @@
-//! Where results go: the arguments that commands share, the JSON file, and the terminal.
+//! Where results go: the arguments that commands share, the saved files, and the terminal.
 
+use crate::draft::Draft;
 use crate::exit::{BAD_INPUT, Failure, OrExit};
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use iocause_core::document::Document;
 use iocause_core::environment::Environment;
 use iocause_core::text::from_os;
+use iocause_core::units::{MIB, show_bytes};
+use iocause_report::Report;
 use serde::Serialize;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
+
+const MAX_RESULT_BYTES: u64 = 512 * MIB;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct DirArgs {
@@ -39,19 +43,80 @@ pub struct OutputArgs {
     /// Save the result as JSON ('-' is standard output)
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Save the result as one self-contained page with pictures
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Only `run` has this option.
+    #[arg(skip)]
+    pub csv: Option<PathBuf>,
 }
 
 impl OutputArgs {
-    pub fn json_path(&self) -> Option<&Path> {
-        self.json.as_deref()
+    pub fn paths(&self) -> [Option<&Path>; 3] {
+        [&self.json, &self.html, &self.csv].map(Option::as_deref)
     }
 
     /// Checks that the result can be saved, and notes the machine and the storage under
     /// `directory`. Call it before any long work.
     pub fn open(&self, kind: &'static str, directory: &Path) -> Result<Output, Failure> {
-        let json = self.json.as_deref().map(Destination::checked).transpose().or_exit(BAD_INPUT)?;
-        Ok(Output { kind, json, environment: iocause_linux::environment::capture(directory) })
+        check_distinct(&self.paths())?;
+        let [json, html, csv] = self.paths().map(Destination::optional);
+        let environment = iocause_linux::environment::capture(directory);
+        Ok(Output { kind, json: json?, html: html?, csv: csv?, environment })
     }
+}
+
+/// Refuses outputs that would replace one another, or one of `inputs`, which are `what`.
+pub fn check_apart(
+    outputs: &[Option<&Path>],
+    inputs: &[impl AsRef<Path>],
+    what: &str,
+) -> Result<(), Failure> {
+    let identity = |path: &Path| {
+        path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+    };
+    let is_input = |output: &&&Path| {
+        identity(output)
+            .is_some_and(|output| inputs.iter().any(|path| identity(path.as_ref()) == Some(output)))
+    };
+    match outputs.iter().flatten().find(is_input) {
+        Some(output) => Err(anyhow!("{} is {what}, and will not be overwritten", from_os(output)))
+            .or_exit(BAD_INPUT),
+        None => check_distinct(outputs),
+    }
+}
+
+fn check_distinct(outputs: &[Option<&Path>]) -> Result<(), Failure> {
+    let place = |path: &Path| match Destination::checked(path).ok()? {
+        Destination::Stdout => Some(PathBuf::from("-")),
+        Destination::Stream(_) => None,
+        Destination::File(path) => {
+            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        }
+    };
+    let mut places = Vec::new();
+    for (path, place) in outputs.iter().flatten().filter_map(|path| Some((path, place(path)?))) {
+        if places.contains(&place) {
+            return Err(anyhow!("two outputs cannot both go to {}", from_os(path)))
+                .or_exit(BAD_INPUT);
+        }
+        places.push(place);
+    }
+    Ok(())
+}
+
+/// The bytes of a saved result. `-` is standard input.
+pub fn read_result(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let too_large = || anyhow!("it is larger than {}", show_bytes(MAX_RESULT_BYTES));
+    let file = match path == "-" {
+        true => io::stdin().as_fd().try_clone_to_owned()?.into(),
+        false => File::open(path)?,
+    };
+    ensure!(file.metadata()?.len() <= MAX_RESULT_BYTES, too_large());
+    let mut json = Vec::new();
+    file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut json)?;
+    ensure!(json.len() as u64 <= MAX_RESULT_BYTES, too_large());
+    Ok(json)
 }
 
 /// One command's result, on its way out.
@@ -59,12 +124,22 @@ impl OutputArgs {
 pub struct Output {
     kind: &'static str,
     json: Option<Destination>,
+    html: Option<Destination>,
+    csv: Option<Destination>,
     pub environment: Environment,
 }
 
 impl Output {
-    /// Saves the result, whose fields follow `schema`, `kind` and `environment`.
-    pub fn save(&self, body: &impl Serialize) -> anyhow::Result<()> {
+    /// Saves the result in each form that was asked for. If one fails, the rest are still saved.
+    pub fn save(&self, body: &(impl Serialize + Report)) -> anyhow::Result<()> {
+        let json = self.save_json(body);
+        let html = self.html.as_ref().map(|to| to.write(body.html(&self.environment).as_bytes()));
+        let csv = self.csv.as_ref().and_then(|to| Some(to.write(body.csv()?.as_bytes())));
+        [Some(json), html, csv].into_iter().flatten().collect()
+    }
+
+    /// The result's fields follow `schema`, `kind` and `environment`.
+    pub fn save_json(&self, body: &impl Serialize) -> anyhow::Result<()> {
         let Some(destination) = &self.json else { return Ok(()) };
         let document = Document::new(self.kind, self.environment.clone(), body);
         let mut json = serde_json::to_vec_pretty(&document)?;
@@ -72,14 +147,15 @@ impl Output {
         destination.write(&json)
     }
 
-    /// Whether a result may be saved again as it grows. A stream can take only the final one.
+    /// Whether the JSON may be saved again as it grows. A stream can take only the final one.
     pub fn saves_so_far(&self) -> bool {
         matches!(self.json, Some(Destination::File(_)))
     }
 
-    /// Prints a report on standard output, or on standard error if the JSON goes there.
+    /// Prints a report on standard output, or on standard error if a saved form goes there.
     pub fn print(&self, text: &str) -> anyhow::Result<()> {
-        if matches!(self.json, Some(Destination::Stdout)) {
+        let saved = [&self.json, &self.html, &self.csv];
+        if saved.iter().any(|to| matches!(to, Some(Destination::Stdout))) {
             print_stderr(text);
             return Ok(());
         }
@@ -100,6 +176,10 @@ pub enum Destination {
 impl Destination {
     pub fn checked(path: &Path) -> anyhow::Result<Self> {
         Self::classify(path).with_context(|| cannot_write(path))
+    }
+
+    pub fn optional(path: Option<&Path>) -> Result<Option<Self>, Failure> {
+        path.map(Self::checked).transpose().or_exit(BAD_INPUT)
     }
 
     fn classify(path: &Path) -> anyhow::Result<Self> {
@@ -123,7 +203,7 @@ impl Destination {
             }
             _ => {
                 let path = std::path::absolute(path)?;
-                draft_beside(&path)?;
+                Draft::beside(&path)?;
                 Ok(Self::File(path))
             }
         }
@@ -134,7 +214,7 @@ impl Destination {
         match self {
             Self::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             Self::Stream(path) => File::options().append(true).open(path),
-            Self::File(path) => replace(path, &[]),
+            Self::File(path) => Draft::beside(path)?.publish(),
         }
     }
 
@@ -146,7 +226,7 @@ impl Destination {
                 .open(path)
                 .and_then(|stream| write_stream(stream, bytes))
                 .with_context(|| cannot_write(path)),
-            Self::File(path) => replace(path, bytes).map(drop).with_context(|| cannot_write(path)),
+            Self::File(path) => replace(path, bytes).with_context(|| cannot_write(path)),
         }
     }
 }
@@ -157,21 +237,10 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", from_os(path))
 }
 
-fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new()
-        .prefix(".iocause-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))
-        .map_err(|error| error.kind().into())
-}
-
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
-    let draft = draft_beside(path)?;
-    if let Some(old) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.as_file().write_all(bytes)?;
-    Ok(draft.persist(path)?)
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = Draft::beside(path)?;
+    draft.file.write_all(bytes)?;
+    draft.publish().map(drop)
 }
 
 /// A reader that has left, such as `head`, is no error.

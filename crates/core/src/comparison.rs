@@ -43,6 +43,8 @@ impl Pair {
 pub struct Side {
     pub seconds: Estimate,
     pub trials: usize,
+    /// `modelled` or `emulated`, unless it ran on real storage.
+    pub provenance: Option<String>,
     pub device_read_bytes: Option<u64>,
     pub device_write_bytes: Option<u64>,
 }

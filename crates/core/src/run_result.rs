@@ -28,6 +28,11 @@ impl RunResult {
         let named = settings.filter_map(|(factor, level)| factor.setting((*level)?));
         named.collect::<Vec<_>>().join(" ")
     }
+
+    /// The value that a cell has of one factor, as typed.
+    pub fn value(&self, cell: &Cell, factor: usize) -> Option<&str> {
+        Some(self.factors.get(factor)?.values.get((*cell.levels.get(factor)?)?)?)
+    }
 }
 
 /// What a ratio of two trials divides.
@@ -97,6 +102,11 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// `modelled` or `emulated`, unless it ran on real storage.
+    pub fn provenance(&self) -> Option<&'static str> {
+        self.modelled.then_some("modelled").or(self.emulated.then_some("emulated"))
+    }
+
     /// The trials that ran to their end. No other enters an estimate.
     pub fn whole_trials(&self) -> impl Iterator<Item = &Trial> {
         self.trials.iter().filter(|trial| trial.stopped.is_none())

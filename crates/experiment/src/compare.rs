@@ -1,7 +1,7 @@
 //! Sets saved results side by side. Their trials were not taken in turns, so nothing is paired.
 
 use iocause_core::comparison::{Comparison, Pair, Side};
-use iocause_core::document::SCHEMA;
+use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::{self, Difference, Environment};
 use iocause_core::run_result::{Basis, Cell, Factor, Measure};
 use iocause_core::text::printable;
@@ -13,10 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CompareError {
-    #[error("it is not a result of iocause: {0}")]
-    Unreadable(#[from] serde_json::Error),
-    #[error("it has schema {0}, and this version of iocause reads schema {SCHEMA}")]
-    Schema(u32),
+    #[error(transparent)]
+    Unreadable(#[from] DocumentError),
     #[error("it is a result of '{}', and only those of 'run' can be compared", printable(.0))]
     Kind(String),
     #[error("it holds no finished trial")]
@@ -40,20 +38,11 @@ pub struct Saved {
 
 impl Saved {
     pub fn parse(name: &str, json: &[u8]) -> Result<Self, CompareError> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            schema: u32,
-            kind: String,
+        let envelope = Envelope::open(json)?;
+        if envelope.kind != "run" {
+            return Err(CompareError::Kind(envelope.kind));
         }
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        match serde_json::from_slice(json)? {
-            Envelope { schema, .. } if schema != SCHEMA => {
-                return Err(CompareError::Schema(schema));
-            }
-            Envelope { kind, .. } if kind != "run" => return Err(CompareError::Kind(kind)),
-            Envelope { .. } => {}
-        }
-        let saved = Self { name: name.to_owned(), ..serde_json::from_slice(json)? };
+        let saved = Self { name: name.to_owned(), ..envelope.read()? };
         let is_usable = |trial: &Trial| trial.seconds > 0.0;
         let has_trials = saved.cells.iter().any(|cell| cell.whole_trials().any(is_usable));
         if has_trials { Ok(saved) } else { Err(CompareError::Empty) }
@@ -143,6 +132,7 @@ fn side(cell: &Cell) -> Option<Side> {
     Some(Side {
         seconds: stats::mean(&seconds)?,
         trials: seconds.len(),
+        provenance: cell.provenance().map(str::to_owned),
         device_read_bytes: cell.typical(Measure::DeviceReadBytes).map(|bytes| bytes as u64),
         device_write_bytes: cell.typical(Measure::DeviceWriteBytes).map(|bytes| bytes as u64),
     })

@@ -24,16 +24,18 @@ pub fn text(comparison: &Comparison) -> String {
         [] => "The environments are the same in all that was recorded.\n".to_owned(),
         some => differences("The environments differ", some, comparison),
     });
+    sections.extend(warning(comparison).map(|advice| paragraph("Warning  ", &advice)));
+    sections.join("\n")
+}
+
+pub(crate) fn warning(comparison: &Comparison) -> Option<String> {
     let is_thin = |pair: &Pair| {
         pair.ratio.margin() != Some(0.0)
             && pair.baseline.trials.min(pair.other.trials) < ENOUGH_ROUNDS as usize
     };
-    if comparison.pairs.iter().any(is_thin) {
-        let advice =
-            format!("Too few samples for a sound interval. Use --rounds {ENOUGH_ROUNDS} or more.");
-        sections.push(paragraph("Warning  ", &advice));
-    }
-    sections.join("\n")
+    comparison.pairs.iter().any(is_thin).then(|| {
+        format!("Too few samples for a sound interval. Use --rounds {ENOUGH_ROUNDS} or more.")
+    })
 }
 
 fn pairs(comparison: &Comparison) -> String {

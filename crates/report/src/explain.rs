@@ -27,7 +27,7 @@ const SHOWN_SHARE: f64 = 0.01;
 /// Paths under `here` are shown relative to it.
 pub fn text(explanation: &Explanation, here: &Path) -> String {
     let diagnosis = &explanation.diagnosis;
-    let names = Names { prefix: format!("{}/", from_os(here).trim_end_matches('/')) };
+    let names = Names::under(here);
     let mut sections = vec![head(explanation)];
     sections
         .extend(diagnosis.findings.iter().map(|found| finding(found, diagnosis.seconds, &names)));
@@ -40,41 +40,64 @@ pub fn text(explanation: &Explanation, here: &Path) -> String {
 
 /// The findings of a workload, whose files are shown without their scratch directory.
 pub(crate) fn findings(findings: &[Finding], seconds: f64) -> String {
-    let shown = |found: &Finding| {
-        let directory = found.files.first().and_then(|path| path.rsplit_once('/'));
-        let names = Names { prefix: format!("{}/", directory.unwrap_or_default().0) };
-        format!("\n{}", finding(found, Some(seconds), &names))
-    };
+    let shown =
+        |found: &Finding| format!("\n{}", finding(found, Some(seconds), &Names::beside(found)));
     findings.iter().map(shown).collect()
 }
 
-struct Names {
+pub(crate) struct Names {
     prefix: String,
 }
 
 impl Names {
-    fn of<'a>(&self, path: &'a str) -> &'a str {
+    pub fn under(here: &Path) -> Self {
+        Self { prefix: format!("{}/", from_os(here).trim_end_matches('/')) }
+    }
+
+    /// From the directory of the finding's first file.
+    pub fn beside(finding: &Finding) -> Self {
+        let directory = finding.files.first().and_then(|path| path.rsplit_once('/'));
+        Self { prefix: format!("{}/", directory.unwrap_or_default().0) }
+    }
+
+    pub fn of<'a>(&self, path: &'a str) -> &'a str {
         path.strip_prefix(&self.prefix)
             .filter(|rest| !rest.is_empty() && self.prefix != "/")
             .unwrap_or(path)
     }
 }
 
-fn head(explanation: &Explanation) -> String {
-    let diagnosis = &explanation.diagnosis;
-    let (style, meaning) = match diagnosis.verdict {
+/// How a verdict should strike the reader.
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Problem,
+    Fine,
+    Doubt,
+}
+
+/// The verdict, in words.
+pub(crate) fn meaning(diagnosis: &Diagnosis) -> (Tone, String) {
+    match diagnosis.verdict {
         Verdict::IoProblem
             if diagnosis.findings.iter().all(|found| found.basis == Basis::Predicted) =>
         {
-            (DOUBT, "predicted from the calls, not measured".to_owned())
+            (Tone::Doubt, "predicted from the calls, not measured".to_owned())
         }
-        Verdict::IoProblem => {
-            (PROBLEM, format!("{} found", show_plural(diagnosis.findings.len() as u64, "cause")))
+        Verdict::IoProblem => (
+            Tone::Problem,
+            format!("{} found", show_plural(diagnosis.findings.len() as u64, "cause")),
+        ),
+        Verdict::Healthy => (Tone::Fine, "its file I/O shows no waste".to_owned()),
+        Verdict::NotFileIo => (Tone::Fine, where_else(diagnosis)),
+        Verdict::Inconclusive => {
+            (Tone::Doubt, "nothing was found, but evidence is missing".to_owned())
         }
-        Verdict::Healthy => (FINE, "its file I/O shows no waste".to_owned()),
-        Verdict::NotFileIo => (FINE, where_else(diagnosis)),
-        Verdict::Inconclusive => (DOUBT, "nothing was found, but evidence is missing".to_owned()),
-    };
+    }
+}
+
+/// How long it took, how it was watched, and how it ended.
+pub(crate) fn circumstances(explanation: &Explanation) -> String {
+    let diagnosis = &explanation.diagnosis;
     let mut facts: Vec<String> = diagnosis.seconds.map(show_seconds).into_iter().collect();
     facts.push(match diagnosis.tracer {
         Tracer::Strace => "strace log".to_owned(),
@@ -87,11 +110,22 @@ fn head(explanation: &Explanation) -> String {
             .filter(|status| *status != 0)
             .map(|status| format!("exit status {status}")),
     );
+    facts.join(", ")
+}
+
+fn head(explanation: &Explanation) -> String {
+    let diagnosis = &explanation.diagnosis;
+    let (tone, meaning) = meaning(diagnosis);
+    let style = match tone {
+        Tone::Problem => PROBLEM,
+        Tone::Fine => FINE,
+        Tone::Doubt => DOUBT,
+    };
     let mut text = format!("{style}{}{style:#}: {meaning}\n", diagnosis.verdict.name());
     text += &format!(
         "  {}  {DIM}({}){DIM:#}\n",
         cut_end(&printable(&explanation.subject)),
-        facts.join(", ")
+        circumstances(explanation)
     );
     let shares: Vec<String> = (diagnosis.time.iter().filter(|time| time.share >= SHOWN_SHARE))
         .map(|time| format!("{} {}", time.spent_on.words(), show_share(time.share)))
@@ -123,21 +157,28 @@ fn where_else(diagnosis: &Diagnosis) -> String {
     format!("{} of the time went to {reason}", show_share(time.share))
 }
 
-fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
-    let cost = match (finding.basis, finding.time_share, seconds) {
+pub(crate) fn cost(finding: &Finding, seconds: Option<f64>) -> String {
+    match (finding.basis, finding.time_share, seconds) {
         (Basis::Predicted, ..) => "predicted".to_owned(),
         (_, Some(share), Some(seconds)) if share > 0.0 => {
             format!("{} of {}", show_share(share), show_seconds(seconds))
         }
         (_, Some(_), _) => "no time of its own".to_owned(),
         _ => "time not measured".to_owned(),
-    };
-    let files = match finding.files.as_slice() {
+    }
+}
+
+pub(crate) fn culprits(finding: &Finding, names: &Names) -> String {
+    match finding.files.as_slice() {
         [] => String::new(),
         [only] => names.of(only).to_owned(),
         [first, second] => format!("{} and {}", names.of(first), names.of(second)),
         [first, ..] => format!("{} and others", names.of(first)),
-    };
+    }
+}
+
+fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
+    let (cost, files) = (cost(finding, seconds), culprits(finding, names));
     let mut text = format!(
         "{PROBLEM}{}{PROBLEM:#}   {HEADING}{cost}{HEADING:#}   {}\n",
         finding.cause,
@@ -181,7 +222,8 @@ fn next_step(explanation: &Explanation) -> String {
     )
 }
 
-fn files(diagnosis: &Diagnosis, names: &Names) -> String {
+/// The files, other than programs, that were read, written or flushed.
+pub(crate) fn used_files(diagnosis: &Diagnosis) -> Vec<&FileRow> {
     let has_moved_data = |file: &&FileRow| {
         let counts = file.estimated.unwrap_or(file.counts);
         let amounts = [
@@ -193,7 +235,11 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
         ];
         file.kind != FileKind::Code && amounts.into_iter().flatten().any(|amount| amount > 0)
     };
-    let used: Vec<&FileRow> = diagnosis.files.iter().filter(has_moved_data).collect();
+    diagnosis.files.iter().filter(has_moved_data).collect()
+}
+
+fn files(diagnosis: &Diagnosis, names: &Names) -> String {
+    let used = used_files(diagnosis);
     // What a runtime reads as it starts would otherwise fill the table.
     let most_seconds = used.first().and_then(|file| file.seconds).unwrap_or(0.0);
     let is_telling =

@@ -9,8 +9,12 @@ use std::path::Path;
 /// The JSON holds them all.
 const MOST_LINES_OF_A_KIND: usize = 12;
 
-/// `arguments` name the program as they would to `iocause explain`. Paths are shown from `here`.
-pub fn text(result: &FixResult, arguments: &str, here: &Path) -> String {
+pub(crate) const SCOPE: &str = "fix reads ahead of small overwrites, and of backward and strided \
+    scans, in files that are not cached. Other causes need a change in the program. To see where \
+    the time goes:";
+
+/// Paths are shown from `here`.
+pub fn text(result: &FixResult, here: &Path) -> String {
     let here = format!("{}/", from_os(here));
     let short = |path: &str| printable(path.strip_prefix(&here).unwrap_or(path));
     let mut text = heading(&headline(result));
@@ -26,17 +30,13 @@ pub fn text(result: &FixResult, arguments: &str, here: &Path) -> String {
     });
     text.extend(result.remarks.iter().map(|remark| paragraph("  ", remark)));
     if result.actions.is_empty() {
-        text += &paragraph(
-            "  ",
-            "fix reads ahead of small overwrites, and of backward and strided scans, in files that \
-             are not cached. Other causes need a change in the program. To see where the time goes:",
-        );
-        text += &format!("    iocause explain {}\n", printable(arguments));
+        text += &paragraph("  ", SCOPE);
+        text += &format!("    iocause explain {}\n", printable(&result.arguments));
     }
     text
 }
 
-fn headline(result: &FixResult) -> String {
+pub(crate) fn headline(result: &FixResult) -> String {
     let mut paths: Vec<&str> = result.actions.iter().map(|action| &*action.path).collect();
     paths.sort_unstable();
     paths.dedup();
@@ -48,7 +48,7 @@ fn headline(result: &FixResult) -> String {
     }
 }
 
-fn detail(action: &Action) -> String {
+pub(crate) fn detail(action: &Action) -> String {
     match (action.action, action.writes_taken, action.writes_made) {
         (ActionKind::Coalesce, Some(taken), Some(made)) => {
             format!(" ({} became {})", show_plural(taken, "write"), show_count(made))
@@ -57,7 +57,7 @@ fn detail(action: &Action) -> String {
     }
 }
 
-fn loss(lost: &LostWrite) -> String {
+pub(crate) fn loss(lost: &LostWrite) -> String {
     format!(
         "up to {} that the program was told were written did not reach the file: {}",
         show_bytes(lost.bytes),

@@ -8,12 +8,16 @@ use iocause_core::units::show_bytes;
 
 const INDENT: &str = "        ";
 
-pub(crate) fn text(proof: &Proof) -> String {
-    let outcome = match proof.outcome {
+pub(crate) fn outcome(proof: &Proof) -> &'static str {
+    match proof.outcome {
         Outcome::Confirmed => "confirmed",
         Outcome::Refuted => "refuted",
         Outcome::Inconclusive => "inconclusive",
-    };
+    }
+}
+
+pub(crate) fn text(proof: &Proof) -> String {
+    let outcome = outcome(proof);
     let reason = proof.remarks.first().map_or("", String::as_str);
     let mut text = paragraph("  Proof ", &format!("{outcome}. {reason}")).replacen(
         outcome,

@@ -2,6 +2,7 @@
 
 use crate::estimate;
 use crate::table::{Table, heading, paragraph};
+use iocause_core::Finding;
 use iocause_core::environment::Environment;
 use iocause_core::run_result::{Basis, Cell, Cliff, Effect, Measure, RunResult, Warning};
 use iocause_core::text::printable;
@@ -19,49 +20,65 @@ pub fn text(result: &RunResult, environment: &Environment) -> String {
         [only] => single(only),
         _ => matrices(result).unwrap_or_else(|| list(result)),
     };
-    let warnings: String = result.warnings.iter().map(|each| warning(each, result)).collect();
+    let warnings: String =
+        result.warnings.iter().map(|each| paragraph("Warning  ", &warning(each, result))).collect();
     let sections = [
         introduction(result, environment),
         figures,
         summary(result),
         warnings,
-        method(result, environment),
+        paragraph("Method   ", &method(result))
+            + &format!("Repeat   {}\n", printable(&environment.command)),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn introduction(result: &RunResult, environment: &Environment) -> String {
+/// The keys that have the same value in every cell.
+pub(crate) fn shared_settings(result: &RunResult) -> String {
     let params = result.cells.iter().take(1).flat_map(|cell| &cell.params);
     let shared = params
         .filter(|(key, value)| result.cells.iter().all(|cell| cell.params.get(*key) == Some(value)))
         .map(|(key, value)| format!("{key}={value}"));
-    let settings = shared.collect::<Vec<_>>().join(" ");
-    let mut text = heading(&result.workload);
-    if !settings.is_empty() {
-        text += &paragraph("  with ", &settings);
-    }
+    shared.collect::<Vec<_>>().join(" ")
+}
+
+/// What the cells ran on.
+pub(crate) fn places(result: &RunResult, environment: &Environment) -> BTreeSet<String> {
     let place = |cell: &Cell| match &cell.storage {
         None => format!("{}: modelled, not measured", cell.target),
         Some(storage) if storage.directory == environment.storage.directory => storage.to_string(),
         Some(storage) => format!("a lab: {storage}"),
     };
-    for place in result.cells.iter().map(place).collect::<BTreeSet<_>>() {
+    result.cells.iter().map(place).collect()
+}
+
+fn introduction(result: &RunResult, environment: &Environment) -> String {
+    let (mut text, settings) = (heading(&result.workload), shared_settings(result));
+    if !settings.is_empty() {
+        text += &paragraph("  with ", &settings);
+    }
+    for place in places(result, environment) {
         text += &paragraph("  on   ", &place);
     }
     text
 }
 
-fn single(cell: &Cell) -> String {
+pub(crate) fn median_trial(cell: &Cell) -> Option<&Trial> {
     let mut trials: Vec<&Trial> = cell.whole_trials().collect();
     trials.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    let Some(middle) = trials.get(trials.len() / 2).copied().or(cell.trials.first()) else {
-        return String::new();
-    };
-    // Only one trial of a cell is diagnosed.
-    let findings = cell.trials.iter().find_map(|trial| trial.findings.as_deref()).unwrap_or(&[]);
+    trials.get(trials.len() / 2).copied().or(cell.trials.first())
+}
+
+/// Only one trial of a cell is diagnosed.
+pub(crate) fn findings(cell: &Cell) -> &[Finding] {
+    cell.trials.iter().find_map(|trial| trial.findings.as_deref()).unwrap_or(&[])
+}
+
+fn single(cell: &Cell) -> String {
+    let Some(middle) = median_trial(cell) else { return String::new() };
     let details =
-        crate::trial::details(middle) + &crate::explain::findings(findings, middle.seconds);
-    match cell.seconds.filter(|_| trials.len() > 1) {
+        crate::trial::details(middle) + &crate::explain::findings(findings(cell), middle.seconds);
+    match cell.seconds.filter(|_| cell.whole_trials().count() > 1) {
         Some(seconds) => {
             heading(&format!("{} on average. The median trial:", estimate::seconds(seconds)))
                 + &details
@@ -125,11 +142,8 @@ fn list(result: &RunResult) -> String {
         let mut table =
             Table::new(result.factors.len(), keys.chain(columns.iter().map(|column| column.title)));
         for (index, cell) in result.cells.iter().enumerate() {
-            let values = result.factors.iter().zip(&cell.levels).map(|(factor, level)| {
-                level
-                    .and_then(|level| factor.values.get(level))
-                    .map_or("-".to_owned(), String::clone)
-            });
+            let values = (0..result.factors.len())
+                .map(|factor| result.value(cell, factor).unwrap_or("-").to_owned());
             table.add(values.chain(columns.iter().map(|column| entry(result, column, index))));
         }
         table.text()
@@ -168,6 +182,12 @@ fn matrices(result: &RunResult) -> Option<String> {
 }
 
 fn summary(result: &RunResult) -> String {
+    let lines: String = conclusions(result).iter().map(|line| paragraph("  - ", line)).collect();
+    if lines.is_empty() { lines } else { heading("Summary") + &lines }
+}
+
+/// What sets the cells apart, in sentences.
+pub(crate) fn conclusions(result: &RunResult) -> Vec<String> {
     let summary = &result.summary;
     let contrasts = summary.contrasts.iter().map(|contrast| {
         let scope = if contrast.within_effect { "In those cells, " } else { "On average, " };
@@ -180,14 +200,13 @@ fn summary(result: &RunResult) -> String {
     });
     let mut effects = summary.effects.iter().map(effect);
     // The contrasts speak of the first effect's cells.
-    let lines = effects
+    effects
         .next()
         .into_iter()
         .chain(contrasts)
         .chain(effects)
-        .chain(summary.cliffs.iter().map(cliff));
-    let lines: String = lines.map(|line| paragraph("  - ", &line)).collect();
-    if lines.is_empty() { lines } else { heading("Summary") + &lines }
+        .chain(summary.cliffs.iter().map(cliff))
+        .collect()
 }
 
 fn effect(effect: &Effect) -> String {
@@ -233,7 +252,7 @@ fn cliff(cliff: &Cliff) -> String {
     )
 }
 
-fn warning(warning: &Warning, result: &RunResult) -> String {
+pub(crate) fn warning(warning: &Warning, result: &RunResult) -> String {
     let cells = warning.cells.iter().filter_map(|index| result.cells.get(*index));
     let mut names: Vec<String> =
         cells.take(MAX_NAMED_CELLS).map(|cell| result.label(cell)).collect();
@@ -251,10 +270,10 @@ fn warning(warning: &Warning, result: &RunResult) -> String {
             format!(" That is for {first}, and likewise for {}.", rest.join("; "))
         }
     };
-    paragraph("Warning  ", &format!("{}{place} {}", warning.text, warning.remedy))
+    format!("{}{place} {}", warning.text, warning.remedy)
 }
 
-fn method(result: &RunResult, environment: &Environment) -> String {
+pub(crate) fn method(result: &RunResult) -> String {
     let mut method = format!("{}.", result.method);
     if result.cells.len() > 1 && result.method.rounds > 1 {
         method += " Cells ran in a shuffled order, and ratios are paired by round.";
@@ -279,5 +298,5 @@ fn method(result: &RunResult, environment: &Environment) -> String {
                 .map(|(_, note)| *note),
         );
     }
-    paragraph("Method   ", &method) + &format!("Repeat   {}\n", printable(&environment.command))
+    method
 }

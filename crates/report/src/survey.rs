@@ -2,7 +2,7 @@
 
 use crate::estimate;
 use crate::table::{heading, paragraph};
-use iocause_core::environment::Environment;
+use iocause_core::environment::{Environment, Storage};
 use iocause_core::run_result::{Warning, WarningKind};
 use iocause_core::survey::{Case, Survey};
 use iocause_core::text::printable;
@@ -11,27 +11,28 @@ use iocause_core::units::show_bytes;
 pub fn text(survey: &Survey, environment: &Environment) -> String {
     let storage = &environment.storage;
     let place = storage.directory.as_deref().unwrap_or("this directory");
-    let present = survey.cases.iter().filter(|case| case.present == Some(true)).count();
-    let mut text = heading(&format!(
-        "{place} has {present} of the {} classic problems tried",
-        survey.cases.len()
-    ));
+    let mut text = heading(&format!("{place} has {}", tally(survey)));
     text += &paragraph("  ", &format!("It is {storage}."));
-    text += &paragraph(
-        "  ",
-        &match survey.safe_write_bytes {
-            _ if storage.is_in_memory() => "It is in memory, so any write size is safe.".to_owned(),
-            Some(bytes) => format!(
-                "The safe write size is {}: aligned multiples of it are written without a read.",
-                show_bytes(bytes)
-            ),
-            None => "No safe write size was found.".to_owned(),
-        },
-    );
-    for each in &survey.cases {
-        text += &format!("\n{}", case(each));
+    text += &paragraph("  ", &safe_size(survey, storage));
+    text.extend(survey.cases.iter().map(|each| format!("\n{}", case(each))));
+    text.extend(warnings(survey).iter().map(|each| format!("\n{}", paragraph("Warning  ", each))));
+    text
+}
+
+pub(crate) fn tally(survey: &Survey) -> String {
+    let present = survey.cases.iter().filter(|case| case.present == Some(true)).count();
+    format!("{present} of the {} classic problems tried", survey.cases.len())
+}
+
+pub(crate) fn safe_size(survey: &Survey, storage: &Storage) -> String {
+    match survey.safe_write_bytes {
+        _ if storage.is_in_memory() => "It is in memory, so any write size is safe.".to_owned(),
+        Some(bytes) => format!(
+            "The safe write size is {}: aligned multiples of it are written without a read.",
+            show_bytes(bytes)
+        ),
+        None => "No safe write size was found.".to_owned(),
     }
-    text + &warnings(survey)
 }
 
 fn case(case: &Case) -> String {
@@ -57,14 +58,12 @@ fn case(case: &Case) -> String {
 }
 
 /// Only what others did to the machine: a survey is short by design, and its controls are cached.
-fn warnings(survey: &Survey) -> String {
+pub(crate) fn warnings(survey: &Survey) -> Vec<String> {
     let first = |kind| {
         let mut warnings = survey.cases.iter().flat_map(|case| &case.warnings);
         warnings.find(|warning| warning.warning == kind)
     };
-    let line = |warning: &Warning| {
-        format!("\n{}", paragraph("Warning  ", &format!("{} {}", warning.text, warning.remedy)))
-    };
+    let line = |warning: &Warning| format!("{} {}", warning.text, warning.remedy);
     [WarningKind::OtherTraffic, WarningKind::CacheState]
         .into_iter()
         .filter_map(first)

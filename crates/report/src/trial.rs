@@ -43,7 +43,12 @@ pub fn details(trial: &Trial) -> String {
     text
 }
 
-fn speed(trial: &Trial) -> String {
+/// The headline of `iocause receive`.
+pub(crate) fn received(trial: &Trial) -> String {
+    format!("received and verified {}", show_bytes(trial.counts.write_bytes.unwrap_or(0)))
+}
+
+pub(crate) fn speed(trial: &Trial) -> String {
     let mut parts = vec![show_seconds(trial.seconds)];
     let calls = trial.counts.read_calls.unwrap_or(0) + trial.counts.write_calls.unwrap_or(0);
     if let Some(bytes_per_second) = trial.bytes_per_second.filter(|_| calls > 0) {
@@ -67,7 +72,7 @@ fn asked(counts: &Counts) -> String {
     if parts.is_empty() { "no reads or writes".to_owned() } else { parts.join("; ") }
 }
 
-fn device(trial: &Trial) -> Vec<String> {
+pub(crate) fn device(trial: &Trial) -> Vec<String> {
     let Some(source) = trial.device_source else { return vec!["not measured".to_owned()] };
     let moved = |verb: &str, bytes: Option<u64>, requests: Option<u64>| match (bytes?, requests) {
         (0, _) => Some(format!("{verb} nothing")),
@@ -136,6 +141,14 @@ fn cpu(cpu: Cpu) -> Option<String> {
         Bound::Cpu => "CPU-bound",
         Bound::Pace => "held back by its own pace or its sender",
     };
+    let shown = time_shares(cpu).into_iter().filter(|(share, _)| *share >= 0.005);
+    let shown: Vec<_> =
+        shown.map(|(share, what)| format!("{} {what}", show_share(share))).collect();
+    Some(format!("{verdict}: {}", shown.join(", ")))
+}
+
+/// Where the workers' time went.
+pub(crate) fn time_shares(cpu: Cpu) -> [(f64, &'static str); 5] {
     let uses = [
         (cpu.user_seconds, "user"),
         (cpu.system_seconds, "kernel"),
@@ -145,13 +158,10 @@ fn cpu(cpu: Cpu) -> Option<String> {
     ];
     // The uses are measured apart and can overlap a little, so they are shares of their own sum.
     let total: f64 = uses.iter().map(|(seconds, _)| seconds).sum();
-    let shown = uses.iter().filter(|(seconds, _)| seconds / total >= 0.005);
-    let shown: Vec<_> =
-        shown.map(|(seconds, what)| format!("{} {what}", show_share(seconds / total))).collect();
-    Some(format!("{verdict}: {}", shown.join(", ")))
+    uses.map(|(seconds, what)| (seconds / total, what))
 }
 
-fn cache(trial: &Trial) -> Option<String> {
+pub(crate) fn cache(trial: &Trial) -> Option<String> {
     let check = trial.cache?;
     let state = match check.cached_bytes {
         0 => "cold: none".to_owned(),
@@ -176,7 +186,7 @@ fn phases(phases: &[PhaseResult]) -> Vec<String> {
     [heading].into_iter().chain(shown.iter().map(phase_row)).map(line).chain(more).collect()
 }
 
-fn phase_row(phase: &PhaseResult) -> [String; 6] {
+pub(crate) fn phase_row(phase: &PhaseResult) -> [String; 6] {
     let counts = &phase.counts;
     let per_second = |count: u64| (count as f64 / phase.seconds.max(1e-9)) as u64;
     let rate = match counts.read_bytes.unwrap_or(0).saturating_add(counts.write_bytes.unwrap_or(0))
@@ -199,7 +209,7 @@ fn phase_row(phase: &PhaseResult) -> [String; 6] {
     [printable(&phase.name), show_seconds(phase.seconds), rate, read, written, bound.to_owned()]
 }
 
-fn remarks(trial: &Trial) -> Vec<String> {
+pub(crate) fn remarks(trial: &Trial) -> Vec<String> {
     let stop = trial.stopped.iter().map(|stop| format!("These figures are partial: {stop}."));
     stop.chain(trial.remarks.iter().cloned()).map(|remark| printable(&remark)).collect()
 }

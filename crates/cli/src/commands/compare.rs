@@ -1,17 +1,12 @@
 //! `iocause compare`: sets saved results side by side.
 
 use crate::exit::{BAD_INPUT, CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS};
-use crate::output::OutputArgs;
-use anyhow::{Context, anyhow, ensure};
+use crate::output::{OutputArgs, check_apart, read_result};
+use anyhow::{Context, anyhow};
 use iocause_core::comparison::{Comparison, Pair};
 use iocause_core::text::{from_os, printable};
-use iocause_core::units::{MIB, show_bytes};
 use iocause_experiment::compare::{Saved, compare};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-
-const MAX_RESULT_BYTES: u64 = 512 * MIB;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> CommandResult {
+    check_apart(&args.output.paths(), &args.results, "one of the results")?;
     let output = args.output.open("compare", Path::new("."))?;
     let load = |path: &PathBuf| load(path).with_context(|| printable(&from_os(path)));
     let saved: Vec<Saved> =
@@ -37,13 +33,7 @@ pub fn run(args: Args) -> CommandResult {
 }
 
 fn load(path: &Path) -> anyhow::Result<Saved> {
-    let too_large = || anyhow!("it is larger than {}", show_bytes(MAX_RESULT_BYTES));
-    let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= MAX_RESULT_BYTES, too_large());
-    let mut json = Vec::new();
-    file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut json)?;
-    ensure!(json.len() as u64 <= MAX_RESULT_BYTES, too_large());
-    Ok(Saved::parse(&from_os(path), &json)?)
+    Ok(Saved::parse(&from_os(path), &read_result(path)?)?)
 }
 
 fn gate(comparison: &Comparison, percent: f64) -> CommandResult {

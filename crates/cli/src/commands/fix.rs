@@ -2,6 +2,7 @@
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
 use crate::output::{OutputArgs, print_stderr};
+use iocause_core::advice::FixResult;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_linux::advise::{FixError, Following, Pattern, fix_command, fix_process};
@@ -71,15 +72,16 @@ pub fn run(args: Args) -> CommandResult {
     let here = std::env::current_dir().unwrap_or_default();
     if let Some(pid) = args.pid {
         let result = fix_process(pid, args.duration, following).map_err(|e| failure(e, FAILURE))?;
-        output.print(&iocause_report::fix::text(&result, &format!("--pid {pid}"), &here))?;
+        let result = FixResult { arguments: format!("--pid {pid}"), ..result };
+        output.print(&iocause_report::fix::text(&result, &here))?;
         output.save(&result)?;
         return Ok(SUCCESS);
     }
 
     let result = fix_command(Launch::new(&args.command), &patterns, following)
         .map_err(|error| failure(error, WRAPPER_FAILURE))?;
-    let arguments = format!("-- {}", shell_command(&args.command));
-    print_stderr(&iocause_report::fix::text(&result, &arguments, &here));
+    let result = FixResult { arguments: format!("-- {}", shell_command(&args.command)), ..result };
+    print_stderr(&iocause_report::fix::text(&result, &here));
     output.save(&result).or_exit(WRAPPER_FAILURE)?;
     match result.exit_status.unwrap_or(SUCCESS) {
         SUCCESS if !result.lost_writes.is_empty() => Ok(WRAPPER_FAILURE),

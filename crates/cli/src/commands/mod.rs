@@ -7,6 +7,7 @@ mod fix;
 mod lab;
 mod plan;
 mod receive;
+mod report;
 mod run;
 mod send;
 mod survey;
@@ -25,6 +26,8 @@ pub enum Command {
     Survey(survey::Args),
     /// Set saved results side by side, with intervals
     Compare(compare::Args),
+    /// Show a saved result again, as text or as a page with pictures; export grids and recordings
+    Report(report::Args),
     /// Run a command in a throwaway filesystem, on real storage or an emulated disk (needs root)
     Lab(lab::Args),
     /// Stand in for fio, PostMark or bonnie++, with its flags and its output
@@ -41,6 +44,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Survey(args) => survey::run(args),
             Self::Compare(args) => compare::run(args),
+            Self::Report(args) => report::run(args),
             Self::Lab(args) => lab::run(args),
             Self::Compat(args) => compat::run(args),
             Self::Send(args) => send::run(args),

@@ -3,35 +3,22 @@
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use crate::output::{Output, print_note};
 use iocause_core::workload::Workload;
-use iocause_core::workload::plan::{Loaded, Plan};
+use iocause_core::workload::plan::{Loaded, PlannedCell, Plans};
 use iocause_experiment::grid::Point;
 use iocause_experiment::run::{Experiment, Options};
-use serde::Serialize;
+use iocause_report::Report;
 use std::collections::HashSet;
 
-#[derive(Serialize)]
-struct Plans {
-    cells: Vec<Cell>,
-}
-
-#[derive(Serialize)]
-struct Cell {
-    target: String,
-    #[serde(flatten)]
-    plan: Plan,
-}
-
 pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> CommandResult {
-    let (mut plans, mut texts) = (Plans { cells: Vec::new() }, Vec::new());
+    let mut plans = Plans::default();
     for (point, Loaded { workload, mut plan }) in cells {
         let refusal = Experiment::check_cell(&point, &workload, options).err();
         plan.refusals.extend(refusal.map(|refusal| refusal.to_string()));
         let target_settings = point.target_settings.into_iter();
         plan.params.extend(target_settings.map(|(key, value)| (key, value.into())));
-        texts.push(iocause_report::plan::text(&plan, &point.target_name));
-        plans.cells.push(Cell { target: point.target_name, plan });
+        plans.cells.push(PlannedCell { target: point.target_name, plan });
     }
-    output.print(&texts.join("\n"))?;
+    output.print(&plans.text(&output.environment))?;
     output.save(&plans)?;
     Ok(SUCCESS)
 }

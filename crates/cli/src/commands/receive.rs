@@ -6,13 +6,14 @@ use crate::output::OutputArgs;
 use anyhow::anyhow;
 use iocause_core::op::OpenFlags;
 use iocause_core::text::{from_os, printable};
-use iocause_core::units::{parse_size, show_bytes};
+use iocause_core::units::parse_size;
 use iocause_core::workload::builtin::{Payload, receiver};
 use iocause_core::workload::{
     CacheState, Feed, FeedKind, FileSpec, MAX_IO_BYTES, Phase, Place, Settings, Start, Workload,
 };
 use iocause_linux::interrupt;
 use iocause_linux::trial::{self, Overwrite, TrialOptions};
+use iocause_report::Report;
 use std::fs::{self, File};
 use std::io::{IsTerminal, Read, stdin};
 use std::path::{Path, PathBuf};
@@ -72,9 +73,8 @@ pub fn run(args: Args) -> CommandResult {
     let trial = outcome.or_exit(if is_bad_input { BAD_INPUT } else { failure_status })?;
 
     output.save(&trial)?;
-    let stored = show_bytes(trial.counts.write_bytes.unwrap_or(0));
-    let (name, details) = (printable(&from_os(&args.file)), iocause_report::trial::details(&trial));
-    output.print(&format!("{name}: received and verified {stored}\n{details}"))?;
+    let name = printable(&from_os(&args.file));
+    output.print(&format!("{name}: {}", trial.text(&output.environment)))?;
     trial.stopped.map_or(Ok(SUCCESS), Err).or_exit(failure_status)
 }
 

@@ -2,7 +2,7 @@
 
 use super::plan;
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
-use crate::output::{DirArgs, Output, OutputArgs, print_stderr};
+use crate::output::{DirArgs, Output, OutputArgs, check_apart, print_stderr};
 use crate::status_line::StatusLine;
 use iocause_core::run_result::RunResult;
 use iocause_core::text::{from_os, printable};
@@ -48,6 +48,9 @@ pub struct Args {
     dir: DirArgs,
     #[command(flatten)]
     output: OutputArgs,
+    /// Save the grid as CSV, a row for each cell
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    csv: Option<PathBuf>,
 }
 
 fn after_help() -> String {
@@ -60,7 +63,9 @@ fn after_help() -> String {
     )
 }
 
-pub fn run(args: Args) -> CommandResult {
+pub fn run(mut args: Args) -> CommandResult {
+    args.output.csv = args.csv.take();
+    check_apart(&args.output.paths(), &[&args.workload], "the workload")?;
     let options = Options {
         dir: args.dir.checked()?,
         length: args
@@ -151,7 +156,7 @@ impl Listener for Onlooker<'_> {
             return;
         }
         analyse(result);
-        let saved = self.output.save(result);
+        let saved = self.output.save_json(result);
         let pause = if start.elapsed() < CHEAP { Duration::ZERO } else { start.elapsed() * 5 };
         self.next_save.set(saved.is_ok().then(|| start + pause));
         if let Err(error) = saved {

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixResult {
+    /// What follows `iocause explain` to explain the same program, quoted for a shell.
+    #[serde(default)]
+    pub arguments: String,
     pub seconds: f64,
     /// The command's own; `None` for a process that was already running.
     pub exit_status: Option<u8>,

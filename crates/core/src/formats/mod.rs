@@ -2,7 +2,7 @@
 
 pub mod fio;
 pub mod iolog;
-mod lines;
+pub(crate) mod lines;
 pub mod postmark;
 pub mod recording;
 pub mod script;

@@ -75,6 +75,19 @@ impl Plan {
     }
 }
 
+/// The result of `run --plan`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plans {
+    pub cells: Vec<PlannedCell>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlannedCell {
+    pub target: String,
+    #[serde(flatten)]
+    pub plan: Plan,
+}
+
 /// Workers that are alike.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

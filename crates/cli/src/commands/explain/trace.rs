@@ -3,13 +3,11 @@
 use super::record::{Recorded, Recorder};
 use super::{Observation, Subject};
 use crate::exit::{BAD_INPUT, Failure, OrExit};
-use anyhow::anyhow;
 use iocause_core::environment::Environment;
 use iocause_core::model::Predictor;
 use iocause_core::profile::Profile;
-use iocause_core::text::{from_os, shell_command};
+use iocause_core::text::shell_command;
 use iocause_linux::trace_file::TraceFile;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Naming more files than this would bury the report.
@@ -22,24 +20,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// `outputs` are the files that are about to be replaced.
-    pub fn open(
-        first: &Path,
-        more: &[PathBuf],
-        outputs: &[Option<&Path>],
-    ) -> Result<Self, Failure> {
+    pub fn open(first: &Path, more: &[PathBuf]) -> Result<Self, Failure> {
         let paths = || more.iter().map(PathBuf::as_path).chain([first]);
-        let identity = |path: &Path| {
-            path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
-        };
-        let is_input = |output: &&&Path| {
-            identity(output)
-                .is_some_and(|output| paths().any(|path| identity(path) == Some(output)))
-        };
-        if let Some(output) = outputs.iter().flatten().find(is_input) {
-            return Err(anyhow!("{} is the trace, and will not be overwritten", from_os(output)))
-                .or_exit(BAD_INPUT);
-        }
         let file = TraceFile::open(first, more).or_exit(BAD_INPUT)?;
         let names = match more.len() < LISTED_PATHS {
             true => shell_command(paths()),

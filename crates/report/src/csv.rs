@@ -1,0 +1,114 @@
+//! A grid as CSV: a row for each cell, in seconds and bytes. What was not measured is empty.
+
+use iocause_core::Estimate;
+use iocause_core::run_result::{Basis, Cell, Factor, Measure, RunResult};
+use iocause_core::text::printable;
+use iocause_core::trial::{Latency, Trial};
+
+type Figure = fn(&Trial) -> Option<u64>;
+
+const COUNTS: [(&str, Figure); 6] = [
+    ("read_calls", |trial| trial.counts.read_calls),
+    ("read_bytes", |trial| trial.counts.read_bytes),
+    ("write_calls", |trial| trial.counts.write_calls),
+    ("write_bytes", |trial| trial.counts.write_bytes),
+    ("sync_calls", |trial| trial.counts.sync_calls),
+    ("device_read_requests", |trial| trial.counts.device_read_requests),
+];
+
+const MEASURES: [(&str, Measure); 3] = [
+    ("device_read_bytes", Measure::DeviceReadBytes),
+    ("device_write_requests", Measure::DeviceWriteRequests),
+    ("device_write_bytes", Measure::DeviceWriteBytes),
+];
+
+pub(crate) fn grid(result: &RunResult) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let mut write = |fields: Vec<&String>| writer.write_record(fields).expect("rows are alike");
+    write(row(result, &Cell::default()).iter().map(|(name, _)| name).collect());
+    for cell in &result.cells {
+        write(row(result, cell).iter().map(|(_, value)| value).collect());
+    }
+    let bytes = writer.into_inner().expect("memory takes every write");
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The name and the value of each column.
+fn row(result: &RunResult, cell: &Cell) -> Vec<(String, String)> {
+    let mut row = Row::default();
+    row.text("workload", &result.workload);
+    row.text("target", &cell.target);
+    for (index, factor) in result.factors.iter().enumerate() {
+        if factor.key != Factor::TARGET_KEY {
+            row.text(&factor.key, result.value(cell, index).unwrap_or_default());
+        }
+    }
+    row.text("source", cell.provenance().unwrap_or("measured"));
+    row.number("trials", Some(cell.whole_trials().count() as f64));
+    row.estimate("seconds", cell.seconds);
+    row.estimate(if result.basis == Basis::Time { "ratio" } else { "ratio_per_byte" }, cell.ratio);
+    row.number("bytes_per_second", cell.median(|trial| trial.bytes_per_second).map(f64::round));
+    for (name, figure) in COUNTS {
+        row.number(name, cell.median(|trial| Some(figure(trial)? as f64)));
+    }
+    for (name, measure) in MEASURES {
+        row.number(name, cell.typical(measure));
+    }
+    let source = cell.whole_trials().find_map(|trial| trial.device_source);
+    row.text("device_source", serde_json::json!(source).as_str().unwrap_or_default());
+    row.latency("read", cell, |trial| &trial.read_latency);
+    row.latency("write", cell, |trial| &trial.write_latency);
+    row.latency("sync", cell, |trial| &trial.sync_latency);
+    let causes: Vec<&str> = cell.causes().into_iter().map(|cause| cause.name()).collect();
+    row.text("causes", &causes.join(" "));
+    row.0
+}
+
+#[derive(Default)]
+struct Row(Vec<(String, String)>);
+
+impl Row {
+    fn text(&mut self, name: &str, value: &str) {
+        self.0.push((inert(name), inert(value)));
+    }
+
+    fn number(&mut self, name: &str, value: Option<f64>) {
+        self.0.push((name.to_owned(), value.map(|value| value.to_string()).unwrap_or_default()));
+    }
+
+    fn estimate(&mut self, name: &str, estimate: Option<Estimate>) {
+        self.number(name, estimate.map(|estimate| estimate.mean));
+        self.number(&format!("{name}_low"), estimate.and_then(|estimate| estimate.low));
+        self.number(&format!("{name}_high"), estimate.and_then(|estimate| estimate.high));
+    }
+
+    fn latency(&mut self, name: &str, cell: &Cell, of: fn(&Trial) -> &Option<Latency>) {
+        let median =
+            |ns: fn(&Latency) -> u64| cell.median(|trial| Some(ns(of(trial).as_ref()?) as f64));
+        self.number(&format!("{name}_p50_ns"), median(|latency| latency.p50_ns));
+        self.number(&format!("{name}_p99_ns"), median(|latency| latency.p99_ns));
+    }
+}
+
+/// Text that a spreadsheet will not take for a formula, whether it splits at commas or semicolons.
+fn inert(text: &str) -> String {
+    let guarded = |piece: &str| {
+        let start =
+            piece.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '"');
+        let is_formula = start.starts_with(['=', '+', '-', '@']) && piece.parse::<f64>().is_err();
+        format!("{}{piece}", if is_formula { "'" } else { "" })
+    };
+    printable(text).split(';').map(guarded).collect::<Vec<_>>().join(";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formulas_become_text_and_numbers_stay_numbers() {
+        let fields = ["=1+1", " @SUM(A1)", "-2+3", "a;=B1", "\t=1", "-1", "a=b"];
+        let expected = ["'=1+1", "' @SUM(A1)", "'-2+3", "a;'=B1", r"\t=1", "-1", "a=b"];
+        assert_eq!(fields.map(inert), expected);
+    }
+}

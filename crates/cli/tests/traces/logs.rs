@@ -64,6 +64,22 @@ fn a_log_gives_predictions_and_never_measurements() {
 }
 
 #[test]
+fn a_filtered_log_rules_nothing_out() {
+    if !need_program("strace") {
+        return;
+    }
+    let dir = scratch();
+    let dir = dir.path();
+    let flushed = "dd if=/dev/zero of=data bs=4096 count=5 oflag=dsync";
+    for (form, is_whole) in [("", true), ("-qq -e trace=%file", false), ("-e trace=close", false)] {
+        run(dir, &format!("strace -o log {form} {flushed}"));
+        let result = result(dir, "explain", "--trace log");
+        assert_eq!(result["ruled_out"].to_string().contains("sync-storm"), is_whole, "{result:#}");
+        assert_eq!(result["not_visible"].to_string().contains("leave out"), !is_whole, "{form}");
+    }
+}
+
+#[test]
 fn a_log_may_start_late_and_end_early() {
     if !need_program("strace") {
         return;

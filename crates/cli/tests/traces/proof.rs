@@ -8,7 +8,9 @@ use iocause_core::profile::Profile;
 use iocause_core::replay::Limits;
 use iocause_experiment::proof::{Place, Prover};
 use iocause_linux::trace_file::TraceFile;
-use iocause_testkit::{assert_near, cold_file, evict, need_program, need_root, scratch, warm_file};
+use iocause_testkit::{
+    assert_near, cold_file, compile_c, evict, need_program, need_root, scratch, warm_file,
+};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -46,6 +48,8 @@ fn dd_is_replayed_faithfully_once_and_its_file_is_left_alone() {
     let result = result(dir, "explain", &format!("{PROVE} -- sh script"));
     let proof = &finding(&result, "read-before-write")["proof"];
     assert_faithful(&result, proof);
+    let requests = |counts: &Value| counts["device_read_requests"].as_u64().unwrap();
+    assert_near(requests(&proof["arms"][0]), requests(&result["totals"]), 0.05);
     assert_ne!(proof["outcome"], "refuted");
     for name in ["warm", "truncated", "aligned", "coalesce"] {
         assert!(arm(proof, name)["device_read_bytes"].as_u64().unwrap() <= 16 << 10, "{name}");
@@ -141,6 +145,35 @@ fn holes_and_cached_data_are_rebuilt() {
     assert_near(file(&result, "data")["device_read_bytes"].as_u64().unwrap(), 1 << 20, 0.05);
     let proof = prove_as(dir, Cause::ReopenChurn, "data", Limits::default());
     assert_faithful(&result, &serde_json::to_value(proof).unwrap());
+}
+
+#[test]
+fn a_file_that_is_renamed_before_it_is_opened_is_rebuilt() {
+    let dir = scratch();
+    let dir = dir.path();
+    cold_file(&dir.join("old"), 4 << 20);
+    fs::write(dir.join("script"), format!("mv old data; {OVERWRITE}")).unwrap();
+    let result = result(dir, "explain", &format!("{PROVE} -- sh script"));
+    let proof = &finding(&result, "read-before-write")["proof"];
+    for name in ["as recorded", "read-ahead"] {
+        assert!(arm(proof, name)["device_read_bytes"].as_u64().unwrap() >= 3_000_000, "{proof:#}");
+    }
+}
+
+#[test]
+fn faults_are_replayed_without_the_read_ahead_that_the_program_turned_off() {
+    let dir = scratch();
+    let dir = dir.path();
+    compile_c(dir, "causes", include_str!("../tracers/programs/causes.c"), &[]);
+    for tracer in ["ptrace", "bpf"].into_iter().filter(|tracer| *tracer != "bpf" || need_root()) {
+        cold_file(&dir.join("data"), 64 << 20);
+        let result =
+            result(dir, "explain", &format!("{PROVE} --tracer {tracer} -- ./causes store"));
+        let proof = &finding(&result, "read-before-write")["proof"];
+        let read_bytes = |counts: &Value| counts["device_read_bytes"].as_u64().unwrap();
+        assert_near(read_bytes(&proof["arms"][0]), read_bytes(file(&result, "data")), 0.05);
+        assert!(read_bytes(arm(proof, "pwrite")) <= 16 << 10, "{proof:#}");
+    }
 }
 
 #[test]

@@ -18,6 +18,8 @@ use std::cmp::Reverse;
 const FILE_IO_SHARE: f64 = 0.25;
 /// With more of the events lost than this, a cause could have been missed.
 const TOLERABLE_LOST_SHARE: f64 = 0.01;
+/// More than the read-ahead that a scan leaves unused when it stops.
+const UNEXPLAINED_BYTES: u64 = 16 << 20;
 const TIMELINE_POINTS: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +118,8 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
                     missing: "the calls that took much of the time".to_owned(),
                 })
             }
+            Judgement::RuledOut(_) if is_partial_log(profile) => not_checked
+                .push(NotChecked { cause, missing: "what the log does not show".to_owned() }),
             Judgement::RuledOut(reason) if can_rule_out(profile) => {
                 ruled_out.push(RuledOut { cause, reason })
             }
@@ -172,6 +176,24 @@ fn is_largely_unseen(profile: &Profile, wall: &WallTime) -> bool {
     wall.unseen_ns > (profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue)) * FILE_IO_SHARE
 }
 
+/// Whether the device read far more than was seen to be asked for, and there is no telling if the
+/// rest was used through a mapping or wasted.
+fn has_unexplained_reads(profile: &Profile) -> bool {
+    let evidence = profile.evidence();
+    let unexplained_bytes = |file: &FileProfile| {
+        let faulted_bytes = file.read_faults.saturating_mul(file.block_bytes());
+        let asked_bytes = (file.reads + file.writes).bytes.saturating_add(faulted_bytes);
+        file.device_reads.bytes.saturating_sub(asked_bytes.saturating_mul(2))
+    };
+    !evidence.facts.intersects(Facts::DEVICE_REQUESTS | Facts::PREDICTED_TRAFFIC)
+        && profile.files().any(|file| unexplained_bytes(file) >= UNEXPLAINED_BYTES)
+}
+
+/// A log has no account of time to show that what it lacks is small.
+fn is_partial_log(profile: &Profile) -> bool {
+    profile.evidence().tracer == Tracer::Strace && profile.not_visible().next().is_some()
+}
+
 fn can_rule_out(profile: &Profile) -> bool {
     profile.lost_share() <= TOLERABLE_LOST_SHARE
 }
@@ -183,7 +205,7 @@ fn verdict_without_findings(profile: &Profile, wall: &WallTime) -> Verdict {
     }
     let own_ns = profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue);
     let file_io_ns = wall.ns(TimeUse::FileIo) + wall.ns(TimeUse::Loading);
-    if is_largely_unseen(profile, wall) {
+    if is_largely_unseen(profile, wall) || has_unexplained_reads(profile) {
         return Verdict::Inconclusive;
     }
     if file_io_ns < own_ns * FILE_IO_SHARE {

@@ -1,6 +1,7 @@
 //! Gathers a [`Script`] from a stream of events.
 
-use super::history::{History, LARGEST_OFFSET};
+use super::faults;
+use super::history::{History, Holding, LARGEST_OFFSET};
 use super::naming::{self, Original};
 use super::{Entry, MANNER, Script, ScriptFile};
 use crate::event::{Call, Direction, Event, EventSink, FileInfo, FileKind, Traffic, Via};
@@ -26,6 +27,9 @@ const MOST_MOVED_BYTES: u64 = 1 << 31;
 const AFFORDABLE_LAYOUT_BYTES: u64 = 512 * MIB;
 const MARGINS_BYTES: [u64; 3] = [LARGEST_OFFSET, 4 * MIB, 128 * KIB];
 
+/// One event can stand for any number of faults, so this bounds the memory that they take.
+const MOST_GUESSED_FAULTS: u64 = 1 << 20;
+
 /// Which of a stream's calls to replay.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Selection {
@@ -41,6 +45,12 @@ pub(super) fn is_replayed(info: &FileInfo, device: Option<u64>) -> bool {
     !matches!(info.kind, FileKind::Code | FileKind::Memory) && !is_elsewhere
 }
 
+/// Whether `op` is direct I/O that every device refuses.
+pub(super) fn is_refused(op: Op, flags: OpenFlags) -> bool {
+    let (Op::Read { offset, len, .. } | Op::Write { offset, len, .. }) = op else { return false };
+    flags.contains(OpenFlags::DIRECT) && (offset | len) % SECTOR_BYTES != 0
+}
+
 pub struct Collector {
     selection: Selection,
     has_exact_traffic: bool,
@@ -53,6 +63,7 @@ pub struct Collector {
     entries: Vec<Entry>,
     calls: u64,
     asynchronous_calls: u64,
+    guessed_faults: u64,
     lost_events: u64,
 }
 
@@ -68,6 +79,7 @@ impl Collector {
             entries: Vec::new(),
             calls: 0,
             asynchronous_calls: 0,
+            guessed_faults: 0,
             lost_events: 0,
         }
     }
@@ -81,7 +93,7 @@ impl Collector {
         match self.announced.get(&info.id) {
             Some((known, position)) if known.path == info.path => {
                 known.learn(info);
-                position.iter().for_each(|position| self.histories[*position].learn(info));
+                position.iter().for_each(|position| learn(&mut self.histories, *position, info));
             }
             _ => self.announced.insert(info.id, (info.clone(), None)),
         }
@@ -92,7 +104,7 @@ impl Collector {
         if position.is_none() && is_replayed(info, self.selection.device) {
             *position = self.positions.get(&info.path).copied();
             if let Some(position) = *position {
-                self.histories[position].learn(info);
+                learn(&mut self.histories, position, info);
             } else if self.histories.len() < MAX_FILES - 1 {
                 *position = Some(self.histories.len());
                 self.positions.insert(info.path.clone(), self.histories.len());
@@ -104,10 +116,14 @@ impl Collector {
 
     fn traffic(&mut self, traffic: &Traffic) -> Option<()> {
         if traffic.direction == Direction::Read && self.calls < self.selection.calls.end {
-            let (offset, position) = (traffic.offset?, self.position(traffic.file?)?);
+            let position = self.position(traffic.file?)?;
             let is_before = self.calls < self.selection.calls.start;
+            if !is_before {
+                self.histories[position].faults.note_fetched(traffic.bytes);
+            }
             if !(is_before && traffic.is_direct) {
-                self.histories[position].note_fetched(offset, traffic.bytes, is_before);
+                let origin = origin(&self.histories, position)?;
+                self.histories[origin].note_fetched(traffic.offset?, traffic.bytes, is_before);
             }
         }
         Some(())
@@ -119,10 +135,26 @@ impl Collector {
         if is_before {
             return self.pass(call, position, to);
         }
+        match (call.via, call.op) {
+            (Via::Fault, Op::Read { len, .. } | Op::Write { len, .. }) => {
+                if call.offset_guessed {
+                    return self.place_faults(call, position, len);
+                }
+                self.histories[position].faults.note_fault(len);
+            }
+            _ => self.histories[position].faults.note_call(),
+        }
         match (call.result, call.op) {
             (Ok(moved_bytes), _) => {
-                self.histories[position].note(call, moved_bytes);
-                to.into_iter().for_each(|to| self.histories[to].note_displaced());
+                let origin = origin(&self.histories, position);
+                if let (Some(origin), Op::Read { offset, .. } | Op::Write { offset, .. }) =
+                    (origin, call.op)
+                {
+                    self.histories[origin].note_transfer(call, offset, moved_bytes);
+                }
+                self.histories[position].note(call.op);
+                let holding = origin.map_or(Holding::Nothing, Holding::Moved);
+                to.into_iter().for_each(|to| self.histories[to].note_displaced(holding));
             }
             (Err(ENOENT), Op::Stat { .. } | Op::Unlink { .. }) => {
                 self.histories[position].note_absent()
@@ -130,14 +162,26 @@ impl Collector {
             (Err(ENOENT), Op::Open { flags, .. }) if !flags.contains(OpenFlags::CREATE) => {
                 self.histories[position].note_absent();
             }
-            (Err(EINVAL), Op::Read { offset, len, .. } | Op::Write { offset, len, .. })
-                if call.flags.contains(OpenFlags::DIRECT) && (offset | len) % SECTOR_BYTES != 0 => {
-            }
+            (Err(EINVAL), op) if is_refused(op, call.flags) => {}
             // Any other failed call might succeed in a replay, and do what the program never did.
             _ => return None,
         }
         let ids = |position: usize| FileId(position as u32);
         self.push(call, with_files(call.op, ids(position), to.map(ids)));
+        Some(())
+    }
+
+    /// Makes single faults of a count of them.
+    fn place_faults(&mut self, faults: &Call, position: usize, len: u64) -> Option<()> {
+        let mut fault = Call { count: 1, offset_guessed: false, result: Ok(len), ..*faults };
+        for _ in 0..u64::from(faults.count).min(MOST_GUESSED_FAULTS - self.guessed_faults) {
+            let history = &self.histories[position];
+            if let Op::Read { offset, .. } | Op::Write { offset, .. } = &mut fault.op {
+                *offset = history.faults.guess_offset(len, history.size_bytes());
+            }
+            self.guessed_faults += 1;
+            self.call(&fault, false)?;
+        }
         Some(())
     }
 
@@ -207,10 +251,11 @@ impl Collector {
                     parent,
                 }
             });
+        let is_random = |file: FileId| histories[file.0 as usize].faults.had_no_read_ahead();
         Script {
             files: files.collect(),
             remarks: self.remarks(&histories, margin),
-            entries: self.entries,
+            entries: faults::with_advice(self.entries, is_random),
         }
     }
 
@@ -261,6 +306,11 @@ impl Collector {
                 ),
             ),
             (
+                self.guessed_faults > 0,
+                "The trace does not place page faults, so they are scattered over their files."
+                    .to_owned(),
+            ),
+            (
                 self.lost_events > 0,
                 format!("The trace lost {}.", show_plural(self.lost_events, "event")),
             ),
@@ -284,6 +334,22 @@ impl EventSink for Collector {
             _ => {}
         }
     }
+}
+
+/// The history of the old contents that are now under the name at `position`.
+fn origin(histories: &[History], position: usize) -> Option<usize> {
+    match histories[position].holding {
+        Holding::Own => Some(position),
+        Holding::Moved(origin) => Some(origin),
+        Holding::Nothing => None,
+    }
+}
+
+/// Takes what `later` adds. What was said first describes the start, and stands.
+fn learn(histories: &mut [History], position: usize, later: &FileInfo) {
+    let kind_only = FileInfo { kind: later.kind, ..FileInfo::named(later.id, PathBuf::new()) };
+    histories[position].info.learn(&kind_only);
+    origin(histories, position).into_iter().for_each(|origin| histories[origin].info.learn(later));
 }
 
 /// `op` on another file, and for a rename with another new name.

@@ -3,6 +3,7 @@
 //! A trace gives only totals for holes and cached data. Where it has exact device traffic, that
 //! places them: old data that a call needed and the device never read was cached, or was a hole.
 
+use super::faults::Faults;
 use crate::event::{Call, FileInfo, FileKind, Via};
 use crate::model::RangeSet;
 use crate::op::{Op, OpenFlags};
@@ -10,7 +11,6 @@ use crate::units::KIB;
 use crate::workload::{CacheState, Contents, Start};
 use iocause_cache::policy::BlockSize;
 use std::ops::Range;
-use std::path::PathBuf;
 
 const ASSUMED_BLOCK_BYTES: u32 = 4 * KIB as u32;
 const LARGEST_BLOCK_BYTES: u32 = 1 << 21;
@@ -18,14 +18,23 @@ const LARGEST_BLOCK_BYTES: u32 = 1 << 21;
 pub const LARGEST_OFFSET: u64 = 1 << 60;
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
+/// Whose old contents a name has now. Calls on the name say something of those alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Holding {
+    Own,
+    /// Those of the history at this position, by a rename.
+    Moved(usize),
+    Nothing,
+}
+
 #[derive(Debug, Clone)]
 pub struct History {
     /// As of the start of the replayed part.
     pub info: FileInfo,
+    pub faults: Faults,
     /// `None` until a call shows it.
     existed: Option<bool>,
-    /// The old contents are gone, so later calls say nothing of them.
-    is_replaced: bool,
+    pub holding: Holding,
     /// The size that the calls suggest, for when none was given.
     implied_bytes: u64,
     /// The rest are whole blocks. These were used before the replayed part, and so are cached.
@@ -40,8 +49,9 @@ impl History {
         let [warmed, touched, needed, fetched] = Default::default();
         Self {
             info,
+            faults: Faults::default(),
             existed: None,
-            is_replaced: false,
+            holding: Holding::Own,
             implied_bytes: 0,
             warmed,
             touched,
@@ -58,16 +68,6 @@ impl History {
     fn blocks(&self, offset: u64, len: u64) -> Range<u64> {
         let end = offset.saturating_add(len).min(LARGEST_OFFSET);
         self.block().round_down(offset.min(end))..self.block().round_up(end)
-    }
-
-    /// Takes what `later` adds. What was said first describes the start, and stands.
-    pub fn learn(&mut self, later: &FileInfo) {
-        if self.is_replaced {
-            self.info
-                .learn(&FileInfo { kind: later.kind, ..FileInfo::named(later.id, PathBuf::new()) });
-        } else {
-            self.info.learn(later);
-        }
     }
 
     /// Moves the starting state past a call that comes before the replayed part.
@@ -97,21 +97,20 @@ impl History {
         }
     }
 
-    /// Notes a successful call of the replayed part.
-    pub fn note(&mut self, call: &Call, moved_bytes: u64) {
-        match call.op {
+    /// Notes what a successful call of the replayed part does to the name.
+    pub fn note(&mut self, op: Op) {
+        match op {
             Op::Open { flags, .. } => {
                 let is_emptied = flags.intersects(OpenFlags::TRUNCATE | OpenFlags::EXCLUSIVE);
                 let is_empty = self.info.size_bytes.map_or(is_emptied, |bytes| bytes == 0);
                 self.existed.get_or_insert(!(flags.contains(OpenFlags::CREATE) && is_empty));
-                self.is_replaced |= is_emptied;
+                if is_emptied {
+                    self.holding = Holding::Nothing;
+                }
             }
             Op::MakeDirectory { .. } => self.note_absent(),
             Op::Unlink { .. } | Op::Rename { .. } | Op::Truncate { len: 0, .. } => {
-                self.is_replaced = true
-            }
-            Op::Read { offset, .. } | Op::Write { offset, .. } => {
-                self.note_transfer(call, offset, moved_bytes)
+                self.holding = Holding::Nothing
             }
             _ => {}
         }
@@ -119,21 +118,23 @@ impl History {
     }
 
     pub fn note_absent(&mut self) {
-        self.is_replaced |= !*self.existed.get_or_insert(false);
+        if !*self.existed.get_or_insert(false) && self.holding == Holding::Own {
+            self.holding = Holding::Nothing;
+        }
     }
 
     /// Another file took this one's name.
-    pub fn note_displaced(&mut self) {
+    pub fn note_displaced(&mut self, holding: Holding) {
         self.existed.get_or_insert(self.info.size_bytes.is_some_and(|bytes| bytes > 0));
-        self.is_replaced = true;
+        self.holding = holding;
     }
 
-    fn note_transfer(&mut self, call: &Call, offset: u64, len: u64) {
+    pub fn note_transfer(&mut self, call: &Call, offset: u64, len: u64) {
         let blocks = self.blocks(offset, len);
         let is_known = |touched: &RangeSet, range: &Range<u64>| {
             touched.around(range.start).is_some_and(|stretch| stretch.end >= range.end)
         };
-        if self.is_replaced || len == 0 {
+        if len == 0 {
             return;
         }
         let (is_read, end) = (matches!(call.op, Op::Read { .. }), offset.saturating_add(len));
@@ -160,7 +161,7 @@ impl History {
         let blocks = self.blocks(offset, len);
         if is_before_the_part {
             self.warmed.insert(blocks);
-        } else if !self.is_replaced {
+        } else {
             self.fetched.insert(blocks);
         }
     }
@@ -169,7 +170,7 @@ impl History {
         self.info.size_bytes.is_none() && self.implied_bytes > 0
     }
 
-    fn size_bytes(&self) -> u64 {
+    pub fn size_bytes(&self) -> u64 {
         // A device's size says nothing of how much of it matters.
         let given = self.info.size_bytes.filter(|_| self.info.kind != FileKind::BlockDevice);
         given.unwrap_or(self.implied_bytes).min(LARGEST_OFFSET)
@@ -246,6 +247,7 @@ impl History {
         let mut cached = match self.info.cached_bytes {
             Some(0) => RangeSet::default(),
             Some(bytes) if bytes >= size_bytes => self.used(margin_bytes),
+            _ if has_exact_traffic && self.fetched.is_empty() => self.used(margin_bytes),
             _ if has_exact_traffic => self.unfetched(),
             None if is_system => self.used(margin_bytes),
             bytes => {

@@ -6,6 +6,7 @@
 
 pub mod arms;
 mod collector;
+mod faults;
 mod history;
 mod naming;
 mod part;

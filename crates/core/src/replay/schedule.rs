@@ -6,7 +6,7 @@
 
 use super::{Entry, MANNER, Pace, Script};
 use crate::event::TaskId;
-use crate::op::{FileId, Op, OpenFlags};
+use crate::op::{AccessHint, FileId, Op, OpenFlags};
 use crate::workload::{EngineKind, Phase, Start, Step, Worker};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -45,6 +45,13 @@ struct Descriptor {
     flags: OpenFlags,
     /// The step that closes it, if there is one.
     closed_at: Option<usize>,
+    is_random: bool,
+}
+
+impl Descriptor {
+    fn new(flags: OpenFlags) -> Self {
+        Self { flags, closed_at: None, is_random: false }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -223,7 +230,7 @@ impl Lane {
             Op::Open { file, flags } => {
                 // Appends have their offsets, which `O_APPEND` would overrule.
                 *flags -= OpenFlags::APPEND;
-                self.descriptors.insert(*file, Descriptor { flags: *flags, closed_at: None });
+                self.descriptors.insert(*file, Descriptor::new(*flags));
             }
             Op::Close { file } => match self.descriptors.get_mut(file) {
                 Some(Descriptor { closed_at: closed_at @ None, .. }) => {
@@ -235,6 +242,10 @@ impl Lane {
             Op::Write { file, .. } => self.reach(index, *file, OpenFlags::WRITE, Some(entry.flags)),
             Op::Truncate { file, .. } | Op::Allocate { file, .. } => {
                 self.reach(index, *file, OpenFlags::WRITE, None)
+            }
+            Op::Advise { file, hint: AccessHint::Random, .. } => {
+                self.reach(index, *file, OpenFlags::empty(), None);
+                self.descriptors.entry(*file).and_modify(|descriptor| descriptor.is_random = true);
             }
             Op::Sync { file, .. } | Op::Writeback { file, .. } | Op::Advise { file, .. } => {
                 self.reach(index, *file, OpenFlags::empty(), None);
@@ -266,8 +277,14 @@ impl Lane {
             // The program can write to a file that has lost its name.
             flags |= OpenFlags::WRITE | OpenFlags::CREATE;
         }
-        self.descriptors.insert(file, Descriptor { flags, closed_at: None });
+        // The advice belongs to the program's descriptor, which this one stands in for too.
+        let is_random = self.descriptors.get(&file).is_some_and(|old| old.is_random);
+        self.descriptors.insert(file, Descriptor { is_random, ..Descriptor::new(flags) });
         self.push(index, Step::Do(Op::Open { file, flags }));
+        if is_random {
+            let hint = AccessHint::Random;
+            self.push(index, Step::Do(Op::Advise { file, offset: 0, len: 0, hint }));
+        }
     }
 
     /// What the end of a process does.

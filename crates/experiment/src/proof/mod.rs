@@ -17,7 +17,7 @@ use iocause_core::replay::arms::{self, Case, Change};
 use iocause_core::replay::{Census, Collector, Limits, Pace, Part, Script};
 use iocause_core::text::from_os;
 use iocause_core::trial::{DeviceSource, Stop, Trial};
-use iocause_core::units::{show_count, show_share};
+use iocause_core::units::{MIB, show_bytes, show_count, show_share};
 use iocause_core::workload::Workload;
 use iocause_core::{Estimate, Event, EventSink, Evidence, Finding, stats};
 use iocause_linux::interrupt::{self, Interrupted};
@@ -29,6 +29,8 @@ use std::time::{Duration, Instant};
 
 /// Fewer give no useful interval.
 const LEAST_ROUNDS: u32 = 3;
+/// One disturbed trial in three widens an interval past any gain, but one in six does not.
+const LEAST_UNDECIDED_ROUNDS: u32 = 6;
 /// An experiment that has not decided when its budget ends may take this many times as long.
 const PATIENCE: u32 = 4;
 
@@ -140,6 +142,7 @@ impl Prover<'_> {
             .iter()
             .filter_map(|variant| variant.arm(&variants[0], other_seconds.unwrap_or(0.0)));
         let remarks = [reason].into_iter().chain(part_remark(&part)).chain(place_remark);
+        let remarks = remarks.chain(self.likeness_remark(&variants[0], &part));
         let remarks = remarks.chain(script.remarks).chain(source_remark(&variants[0]));
         let untimed =
             "The rest of the program's time is unknown, so each gain is of its file I/O alone.";
@@ -190,8 +193,10 @@ impl Prover<'_> {
         dir: &Path,
         judge: impl Fn(&[Variant]) -> Outcome,
     ) -> Result<(), Obstacle> {
-        let length =
-            Length::UntilTight { budget: self.budget * PATIENCE, least_rounds: LEAST_ROUNDS };
+        let length = Length::UntilTight {
+            budget: self.budget * PATIENCE,
+            least_rounds: LEAST_UNDECIDED_ROUNDS,
+        };
         let (mut rounds, start) = (Rounds::new(variants.len(), length), Instant::now());
         while let Some(cell) = rounds.next_cell() {
             let round = rounds.method().rounds + 1;
@@ -208,6 +213,17 @@ impl Prover<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Only reads are compared: when data is written back is the kernel's choice.
+    fn likeness_remark(&self, baseline: &Variant, part: &Part) -> Option<String> {
+        let recorded = self.diagnosis.totals.device_read_bytes? as f64 * part.share.unwrap_or(1.0);
+        let (recorded, replayed) =
+            (recorded as u64, baseline.cleanest_trial()?.counts.device_read_bytes?);
+        (recorded.abs_diff(replayed) > MIB.max(recorded / 4)).then(|| {
+            let (recorded, replayed) = (show_bytes(recorded), show_bytes(replayed));
+            format!("The replay is unlike the run: the device read {replayed}, and not {recorded}.")
+        })
     }
 
     /// The program's time outside the replayed calls, which no change to them would save. A log's

@@ -113,7 +113,8 @@ impl Watch {
     }
 
     /// Feeds `sink` until the end, and returns the command's exit status if there is a command.
-    /// `tick` is called a few times a second with the time so far.
+    /// `tick` is called a few times a second with the time so far. Neither hears of a command that
+    /// could not be started.
     pub fn run<S: EventSink>(
         self,
         sink: &mut S,

@@ -3,7 +3,7 @@
 use super::Observation;
 use super::progress::Progress;
 use super::record::{Recorded, Recorder};
-use crate::exit::{FAILURE, Failure, OrExit, WRAPPER_FAILURE};
+use crate::exit::Failure;
 use iocause_core::profile::Profile;
 use iocause_linux::watch::{Target, TracerChoice, Watch, WatchError};
 
@@ -16,8 +16,7 @@ pub fn observe(
         |error: WatchError| Failure { status: error.exit_status(target), error: error.into() };
     let watch = Watch::start(target, tracer).map_err(failed)?;
     let remarks = watch.passed_over().iter().map(ToString::to_string).collect();
-    let own_failure = if matches!(target, Target::Command(_)) { WRAPPER_FAILURE } else { FAILURE };
-    recorder.start(watch.evidence()).or_exit(own_failure)?;
+    recorder.expect(watch.evidence());
     let mut recorded = Recorded { sink: Profile::new(watch.evidence()), recorder };
     let progress = Progress::start(target, watch.evidence().tracer);
     let tick = |recorded: &mut Recorded<Profile>, elapsed| {

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// Does nothing until it is started, nor at all if there is nothing to keep the events for.
+/// Changes no file before the first event, so a command that cannot start spares an old recording.
 pub struct Recorder {
     saved: Option<(PathBuf, Destination)>,
     /// It has no name, so it is gone however iocause ends.
@@ -18,7 +18,9 @@ pub struct Recorder {
     command: String,
     fix_arguments: Option<String>,
     environment: serde_json::Value,
-    writer: Option<RecordingWriter<Copies>>,
+    /// Set from [`Self::expect`] until the first event.
+    awaited: Option<Evidence>,
+    writer: io::Result<Option<RecordingWriter<Copies>>>,
 }
 
 impl Recorder {
@@ -42,7 +44,8 @@ impl Recorder {
             command: String::new(),
             fix_arguments: None,
             environment: serde_json::to_value(environment)?,
-            writer: None,
+            awaited: None,
+            writer: Ok(None),
         })
     }
 
@@ -50,35 +53,41 @@ impl Recorder {
         (self.command, self.fix_arguments) = (command.to_owned(), fix_arguments.map(str::to_owned));
     }
 
-    pub fn start(&mut self, evidence: Evidence) -> anyhow::Result<()> {
+    pub fn expect(&mut self, evidence: Evidence) {
+        self.awaited = Some(evidence);
+    }
+
+    /// `None` if there is nothing to keep the events for, or they cannot be kept.
+    fn writer(&mut self) -> Option<&mut RecordingWriter<Copies>> {
+        if let Some(evidence) = self.awaited.take() {
+            self.writer = self.start(evidence);
+        }
+        self.writer.as_mut().ok()?.as_mut()
+    }
+
+    fn start(&mut self, evidence: Evidence) -> io::Result<Option<RecordingWriter<Copies>>> {
         let saved = self.saved.as_ref().map(|(_, destination)| destination.start());
         let copy = self.copy_for_proof.as_ref().map(File::try_clone);
-        let files = saved.into_iter().chain(copy).collect::<io::Result<Vec<File>>>();
+        let files = saved.into_iter().chain(copy).collect::<io::Result<Vec<File>>>()?;
         let header = Header {
             evidence,
             command: self.command.clone(),
             fix_arguments: self.fix_arguments.clone(),
             environment: self.environment.take(),
         };
-        let writer = files.and_then(|files| {
-            (!files.is_empty()).then(|| RecordingWriter::new(Copies(files), &header)).transpose()
-        });
-        self.writer = writer.with_context(|| self.cannot_write())?;
-        Ok(())
+        (!files.is_empty()).then(|| RecordingWriter::new(Copies(files), &header)).transpose()
     }
 
     /// Bounds what is lost if iocause is killed while the program is quiet.
     pub fn flush(&mut self) {
-        self.writer.iter_mut().for_each(RecordingWriter::flush);
+        self.writer().into_iter().for_each(RecordingWriter::flush);
     }
 
     /// Ends the recording, and gives the copy for a proof.
-    pub fn finish(mut self) -> anyhow::Result<Option<File>> {
-        self.writer
-            .take()
-            .map(RecordingWriter::finish)
-            .transpose()
-            .with_context(|| self.cannot_write())?;
+    pub fn finish(self) -> anyhow::Result<Option<File>> {
+        let failure = self.cannot_write();
+        let finish = |writer: Option<_>| writer.map(RecordingWriter::finish).transpose();
+        self.writer.and_then(finish).context(failure)?;
         Ok(self.copy_for_proof)
     }
 
@@ -99,7 +108,7 @@ pub struct Recorded<'a, S> {
 impl<S: EventSink> EventSink for Recorded<'_, S> {
     fn record(&mut self, event: &Event) {
         self.sink.record(event);
-        if let Some(writer) = &mut self.recorder.writer {
+        if let Some(writer) = self.recorder.writer() {
             writer.record(event);
         }
     }

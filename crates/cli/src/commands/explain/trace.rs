@@ -46,7 +46,7 @@ impl Trace {
 
     pub fn observe(self, recorder: &mut Recorder) -> Result<Observation, Failure> {
         let evidence = self.file.evidence();
-        recorder.start(evidence)?;
+        recorder.expect(evidence);
         let is_predicted = Predictor::suits(evidence);
         let mut profile =
             Profile::new(if is_predicted { Predictor::evidence(evidence) } else { evidence });

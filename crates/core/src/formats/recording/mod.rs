@@ -1,7 +1,7 @@
 //! The file that `explain --record` writes: a stream of events, and what produced it.
 //!
 //! After [`MAGIC`] and a version come checksummed frames: one of JSON (the [`Header`]), any number
-//! of packed events, and an empty one that says that nothing is missing. `docs/recordings.md`
+//! of packed events, and an empty one that says that nothing is missing. `docs/formats.md`
 //! describes the bytes.
 
 mod codes;

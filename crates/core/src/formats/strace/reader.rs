@@ -4,7 +4,7 @@ use super::arguments::{self, Arguments};
 use super::calls::{Reading, World};
 use super::files::Files;
 use super::stitch::{self, Pending, Piece};
-use super::style::Style;
+use super::style::{Breadth, Style};
 use super::syntax::{self, Outcome, Prefix, SECOND_NS, Stamp};
 use super::syscalls::Syscall;
 use super::tasks::{Resources, Task, shared};
@@ -46,6 +46,10 @@ impl Clock {
     }
 }
 
+fn is_tagged(line: &[u8]) -> bool {
+    memchr::memmem::find(line, stitch::TAG).is_some()
+}
+
 pub struct Reader<'s> {
     world: World<'s>,
     style: Style,
@@ -57,10 +61,13 @@ pub struct Reader<'s> {
     first_task: Task,
     unfinished: FxHashMap<u32, Pending>,
     broken: Option<(u32, Pending)>,
+    /// Whether the line of the broken call had a tag.
+    was_tagged: bool,
     /// A child can run before its parent's `clone` returns, which is what says whose child it is.
     early: Vec<(u32, Pending)>,
     early_bytes: usize,
     has_seen_pids: bool,
+    breadth: Breadth,
     children: u64,
     /// The child that the last line made.
     pub newborn: Option<u32>,
@@ -89,9 +96,11 @@ impl<'s> Reader<'s> {
             first_task: Task { id: TaskId(0), pid: 0, program, resources, free_ns: 0 },
             unfinished: FxHashMap::default(),
             broken: None,
+            was_tagged: false,
             early: Vec::new(),
             early_bytes: 0,
             has_seen_pids: false,
+            breadth: Breadth::default(),
             children: 0,
             newborn: None,
             is_cut: false,
@@ -101,7 +110,9 @@ impl<'s> Reader<'s> {
     /// `owner` is the task whose own file, from `-ff`, the line is in.
     pub fn line(&mut self, line: &Line, owner: Option<u32>) {
         let (mut prefix, mut piece) = stitch::classify(line.text);
-        if piece == Piece::Other {
+        // Among tagged lines, one without a tag goes on from the last, whatever it looks like.
+        let is_sequel = self.broken.is_some() && self.was_tagged && !is_tagged(line.text);
+        if piece == Piece::Other || is_sequel {
             if self.mend(line.text) {
                 return;
             }
@@ -118,7 +129,10 @@ impl<'s> Reader<'s> {
         let now_ns = self.clock.now_ns;
         self.end_ns = self.end_ns.max(now_ns);
         let key = self.identify(Prefix { pid: owner.or(prefix.pid), ..prefix }, &piece);
+        self.breadth.note(&piece);
         self.broken = None;
+        self.was_tagged =
+            matches!(piece, Piece::Broken(..) | Piece::Resumed(_)) && is_tagged(line.text);
         match piece {
             Piece::Whole(syscall, text, outcome) => self.whole(key, syscall, now_ns, text, outcome),
             Piece::Unfinished(syscall, text) => {
@@ -138,8 +152,8 @@ impl<'s> Reader<'s> {
                 self.unfinished.extend(exec.map(|exec| (key, exec)));
                 self.tasks.remove(&thread);
             }
-            Piece::Exited => self.exited(key),
-            Piece::Ignored | Piece::Other => {}
+            Piece::Exited | Piece::Killed => self.exited(key),
+            Piece::Ignored | Piece::Signal | Piece::Other => {}
         }
     }
 
@@ -311,6 +325,7 @@ impl<'s> Reader<'s> {
         for (applies, words) in [
             (unplaced_calls > HARMLESS_UNPLACED_CALLS, unplaced.as_str()),
             (self.children > 0 && !self.has_seen_pids, unfollowed),
+            (self.breadth.is_filtered(), "any calls that strace was told to leave out (-e or -P)"),
             (self.world.has_mapped_data, "reads and writes through mapped files"),
             (self.world.has_used_ring, "I/O through io_uring"),
             (self.world.has_raw_flags, "how files were opened (the log has raw numbers for flags)"),

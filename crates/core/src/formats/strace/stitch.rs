@@ -7,6 +7,9 @@
 use super::syntax::{self, Outcome, Prefix};
 use super::syscalls::{self, Syscall};
 
+/// How strace starts a line on standard error while it follows several tasks.
+pub const TAG: &[u8] = b"[pid ";
+
 /// What a line is, on its own.
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
@@ -17,10 +20,12 @@ pub enum Piece<'a> {
     Broken(Syscall, &'a [u8]),
     Resumed(&'a [u8]),
     Exited,
+    Killed,
     /// The thread with this id called `execve`, and took over the id of its process.
     Superseded(u32),
-    /// A signal, or a call that does not matter.
+    /// A call that does not matter.
     Ignored,
+    Signal,
     /// Not strace's, unless it ends a broken call.
     Other,
 }
@@ -33,6 +38,8 @@ pub fn classify(line: &[u8]) -> (Prefix, Piece<'_>) {
             // `done` without a newline, and then a `read`, looks like a call too.
             None => match syntax::find_call(&text[..=name.len()]) {
                 Some((_, syscall, _)) => call(syscall, rest),
+                // So does `done(`, and then another task's line.
+                None if tag_before_data(rest) => Piece::Other,
                 None if syntax::split_outcome(rest).is_some() => Piece::Ignored,
                 None if strip_unfinished(rest).is_some() => Piece::Ignored,
                 None => Piece::Other,
@@ -45,13 +52,18 @@ pub fn classify(line: &[u8]) -> (Prefix, Piece<'_>) {
 
 /// Looks for strace's text after the program's, on a line that [`classify`] made nothing of.
 pub fn classify_after_output(line: &[u8]) -> (Prefix, Piece<'_>) {
-    if let Some(tag @ 1..) = memchr::memmem::find(line, b"[pid ") {
+    if let Some(tag @ 1..) = memchr::memmem::find(line, TAG) {
         return classify(&line[tag..]);
     }
     match syntax::find_call(line).map(|(prefix, syscall, rest)| (prefix, call(syscall, rest))) {
         Some((_, Piece::Broken(..))) | None => (Prefix::default(), Piece::Other),
         Some(found) => found,
     }
+}
+
+fn tag_before_data(text: &[u8]) -> bool {
+    let plain = &text[..memchr::memchr(b'"', text).unwrap_or(text.len())];
+    memchr::memchr_iter(b'[', plain).any(|start| plain[start..].starts_with(TAG))
 }
 
 fn call(syscall: Syscall, rest: &[u8]) -> Piece<'_> {
@@ -70,10 +82,12 @@ fn notice(text: &[u8]) -> Piece<'_> {
         end.map_or(Piece::Other, |end| Piece::Resumed(&rest[end + 1..]))
     } else if let Some(rest) = text.strip_prefix(b"+++ superseded by execve in pid ") {
         Piece::Superseded(syntax::take_digits(rest).0 as u32)
-    } else if text.starts_with(b"+++ exited with ") || text.starts_with(b"+++ killed by ") {
+    } else if text.starts_with(b"+++ exited with ") {
         Piece::Exited
+    } else if text.starts_with(b"+++ killed by ") {
+        Piece::Killed
     } else if text.starts_with(b"--- SIG") {
-        Piece::Ignored
+        Piece::Signal
     } else {
         Piece::Other
     }

@@ -31,7 +31,9 @@ impl Style {
             let (prefix, piece) = stitch::classify(line.text);
             match piece {
                 Piece::Other => continue,
-                Piece::Whole(..) | Piece::Unfinished(..) | Piece::Exited => is_log = true,
+                Piece::Whole(..) | Piece::Unfinished(..) | Piece::Exited | Piece::Killed => {
+                    is_log = true
+                }
                 _ => {}
             }
             style.names_tasks |= prefix.pid.is_some();
@@ -74,6 +76,33 @@ impl Style {
 
     pub(super) fn is_timed(&self) -> bool {
         self.delay_ns.is_some() && self.first_stamp.is_some()
+    }
+}
+
+/// Tells a log of every call from a filtered one, by calls that every program makes.
+#[derive(Debug, Default)]
+pub struct Breadth {
+    has_start: bool,
+    has_other_calls: bool,
+    has_exit: bool,
+    has_exit_call: bool,
+}
+
+impl Breadth {
+    pub fn note(&mut self, piece: &Piece) {
+        match piece {
+            Piece::Whole(call, ..) | Piece::Unfinished(call, _) | Piece::Broken(call, _) => {
+                self.has_start |= *call == Syscall::Exec;
+                self.has_exit_call |= *call == Syscall::Exit;
+            }
+            Piece::Ignored => self.has_other_calls = true,
+            Piece::Exited => self.has_exit = true,
+            _ => {}
+        }
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        (self.has_start && !self.has_other_calls) || (self.has_exit && !self.has_exit_call)
     }
 }
 

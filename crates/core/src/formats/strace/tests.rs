@@ -75,6 +75,19 @@ fn output_in_the_middle_of_calls_loses_none() {
 }
 
 #[test]
+fn output_that_looks_like_a_call_hides_none() {
+    let log = r#"[pid 7] open("/f", O_WRONLY) = 3
+        12 done([pid 7] write(3, "a", 1 <unfinished ...>
+        12 done([pid 7] <... write resumed>) = 1
+        [pid 7] pwrite64(3, "b", 1, 5a line
+        12 done( <unfinished ...>
+        [pid 7] <... pwrite64 resumed>a line
+        12 done() = 1
+    "#;
+    check(log, &["7 w /f 0+1", "7 w /f 5+1"]);
+}
+
+#[test]
 fn a_descriptor_from_before_the_log_counts_once_it_proves_a_file() {
     let log = r#""...", 9) = 9
         <... read resumed>"x", 1) = 1

@@ -35,7 +35,7 @@ pub fn warm(case: &Case) -> Script {
 pub fn truncated(case: &Case) -> Script {
     let entries = case.script.entries.iter();
     let reads = entries.filter(|entry| entry.is_mapped || matches!(entry.op, Op::Read { .. }));
-    let needed: FxHashSet<FileId> = reads.map(|entry| entry.op.file()).collect();
+    let needed: FxHashSet<FileId> = reads.map(|entry| case.origin(entry.op.file())).collect();
     restart(case, |id, spec| {
         if !needed.contains(&id) {
             (spec.start, spec.cache) = (Start::written(0), CacheState::Cold);
@@ -77,13 +77,14 @@ pub fn archived(case: &Case) -> Script {
             extents[file.0 as usize] = extents[file.0 as usize].max(offset + len);
         }
     }
-    let old_bytes = |at: usize| match files[at].spec.start {
-        Start::File { size_bytes, .. } => size_bytes,
-        _ => 0,
-    };
+    let old_bytes = |at: usize| case.old_bytes(FileId(at as u32));
     let size_bytes = |at: usize| extents[at].max(old_bytes(at));
-    let mut members: Vec<usize> =
-        (0..files.len()).filter(|at| size_bytes(*at) <= SMALL_BYTES).collect();
+    // Direct I/O could not keep its alignment in an archive.
+    let direct = case.script.entries.iter().filter(|entry| entry.flags.contains(OpenFlags::DIRECT));
+    let direct: FxHashSet<usize> = direct.map(|entry| entry.op.file().0 as usize).collect();
+    let mut members: Vec<usize> = (0..files.len())
+        .filter(|at| size_bytes(*at) <= SMALL_BYTES && !direct.contains(at))
+        .collect();
     // Files that exist come first, so that writing a new one is an append.
     members.sort_by_key(|at| old_bytes(*at) == 0);
     let (mut places, mut end, mut old_end, mut cold_bytes) = (vec![None; files.len()], 0, 0, 0);
@@ -106,7 +107,7 @@ pub fn archived(case: &Case) -> Script {
                 *offset += place.start;
                 *len = place.end.saturating_sub(*offset).min(*len);
                 if *len > 0 {
-                    entries.push(entry.doing(op).without(OpenFlags::DIRECT));
+                    entries.push(entry.doing(op));
                 }
             }
             Op::Sync { .. } => entries.push(entry.doing(op)),

@@ -10,6 +10,7 @@ use crate::causes::MAX_LISTED_FILES;
 use crate::finding::{Cause, Finding};
 use crate::op::{FileId, Op, OpenFlags};
 use crate::units::KIB;
+use crate::workload::Start;
 use rustc_hash::FxHashMap;
 
 pub const AS_RECORDED: &str = "as recorded";
@@ -80,9 +81,12 @@ pub fn changes(cause: Cause) -> &'static [Change] {
 }
 
 /// A script, and the files in it that a finding blames.
+#[derive(Clone)]
 pub struct Case<'a> {
     script: &'a Script,
     is_suspect: Vec<bool>,
+    /// For each name, the file that a rename put there, or else its own.
+    origins: Vec<FileId>,
 }
 
 impl<'a> Case<'a> {
@@ -100,7 +104,15 @@ impl<'a> Case<'a> {
                 is_suspect[file.0 as usize] |= is_suspect[to.0 as usize];
             }
         }
-        Self { script, is_suspect }
+        let mut origins: Vec<FileId> = (0..script.files.len() as u32).map(FileId).collect();
+        for entry in &script.entries {
+            if let Op::Rename { file, to } = entry.op
+                && script.file(to).spec.start == Start::Absent
+            {
+                origins[to.0 as usize] = origins[file.0 as usize];
+            }
+        }
+        Self { script, is_suspect, origins }
     }
 
     /// The script with `change` made, or `None` if there is nothing in it to change.
@@ -110,6 +122,18 @@ impl<'a> Case<'a> {
 
     fn suspects(&self, file: FileId) -> bool {
         self.is_suspect[file.0 as usize]
+    }
+
+    fn origin(&self, file: FileId) -> FileId {
+        self.origins[file.0 as usize]
+    }
+
+    /// The size of the old contents that calls on `file` meet.
+    fn old_bytes(&self, file: FileId) -> u64 {
+        match self.script.file(self.origin(file)).spec.start {
+            Start::File { size_bytes, .. } => size_bytes,
+            _ => 0,
+        }
     }
 
     /// The script with each entry on a suspect replaced by what `edit` pushes.

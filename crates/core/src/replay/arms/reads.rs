@@ -4,19 +4,14 @@ use super::{Case, joined};
 use crate::advice::Advisor;
 use crate::event::{Call, Event, FileInfo, Via};
 use crate::op::{AccessHint, FileId, Op, OpenFlags};
-use crate::replay::{Entry, Script, ScriptFile};
+use crate::replay::{Entry, Script};
 use crate::units::{KIB, MIB};
-use crate::workload::Start;
 use iocause_cache::policy::{BlockSize, ReadAhead};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const WINDOW_BYTES: u64 = 4 * MIB;
 /// The kernel silently ignores the rest of a longer request for read-ahead on some devices.
 const LONGEST_ADVICE_BYTES: u64 = 128 * KIB;
-
-fn size_bytes(file: &ScriptFile) -> u64 {
-    if let Start::File { size_bytes, .. } = file.spec.start { size_bytes } else { 0 }
-}
 
 /// Advice is a call, even where a fault prompted it.
 fn push_advice(after: Entry, op: Op, entries: &mut Vec<Entry>) {
@@ -39,7 +34,7 @@ pub fn advised(case: &Case) -> Script {
         let (id, file) = (entry.op.file(), case.script.file(entry.op.file()));
         if described.insert(id) {
             let (size_bytes, block_bytes) =
-                (Some(size_bytes(file)), file.block_bytes.try_into().ok());
+                (Some(case.old_bytes(id)), file.block_bytes.try_into().ok());
             let info = FileInfo {
                 size_bytes,
                 block_bytes,
@@ -69,7 +64,7 @@ pub fn read_ahead(case: &Case) -> Script {
             .entry(file)
             .or_insert_with(|| ReadAhead::new(BlockSize::new(known.block_bytes), WINDOW_BYTES));
         for range in scan
-            .observe(offset..offset + len, size_bytes(known))
+            .observe(offset..offset + len, case.old_bytes(file))
             .iter()
             .flat_map(|window| window.ranges())
         {

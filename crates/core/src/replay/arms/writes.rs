@@ -2,11 +2,12 @@
 
 use super::{Case, joined};
 use crate::advice::Coalescer;
-use crate::op::{Op, OpenFlags};
+use crate::op::{FileId, Op, OpenFlags};
+use crate::replay::collector::is_refused;
 use crate::replay::{Entry, Script};
 use crate::units::MIB;
 use iocause_cache::policy::BlockSize;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A run of writes that follow on becomes one write for each block that it reaches, and a lone
 /// write grows to whole blocks, as it would with a larger record or page.
@@ -32,7 +33,16 @@ pub fn aligned(case: &Case) -> Script {
 
 /// Every read and write goes past the cache, in whole blocks.
 pub fn aligned_direct(case: &Case) -> Script {
-    let mut script = aligned(case);
+    // A refused call and its retry through the cache become one call.
+    let is_direct = |entry: &Entry| entry.flags.contains(OpenFlags::DIRECT);
+    let is_transfer = |entry: &&Entry| matches!(entry.op, Op::Read { .. } | Op::Write { .. });
+    let cached = case.script.entries.iter().filter(is_transfer).filter(|entry| !is_direct(entry));
+    let retried: FxHashSet<FileId> = cached.map(|entry| entry.op.file()).collect();
+    let once = case.rewrite(|entry, entries| {
+        let is_repeated = retried.contains(&entry.op.file()) && is_refused(entry.op, entry.flags);
+        entries.extend((!is_repeated).then_some(entry));
+    });
+    let mut script = aligned(&Case { script: &once, ..case.clone() });
     for entry in
         script.entries.iter_mut().filter(|entry| case.suspects(entry.op.file()) && !entry.is_mapped)
     {
@@ -48,12 +58,6 @@ pub fn aligned_direct(case: &Case) -> Script {
         }
         entry.flags |= OpenFlags::DIRECT;
     }
-    // A refused call and its retry through the cache are now the same call.
-    script.entries.dedup_by(|later, earlier| {
-        later.op == earlier.op
-            && later.task == earlier.task
-            && later.flags.contains(OpenFlags::DIRECT)
-    });
     script
 }
 

@@ -1,5 +1,6 @@
 //! A file that gets its name only once it is whole.
 
+use iocause_linux::interrupt;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -34,13 +35,21 @@ impl<'a> Draft<'a> {
             }
         };
         if let Some(old) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
-            file.set_permissions(old.permissions())?;
+            // Whoever made the old file must not get a set-user-ID file of ours by it.
+            file.set_permissions(Permissions::from_mode(old.permissions().mode() & NEW_FILE_MODE))?;
         }
         Ok(Self { file, path, temporary_name })
     }
 
     /// Replaces the old file in one step.
     pub fn publish(self) -> io::Result<File> {
+        // Without this a crash could keep the name and lose the data, and NFS would report a full
+        // disk only at the close.
+        self.file.sync_all()?;
+        interrupt::deferred(|| self.take_name())
+    }
+
+    fn take_name(self) -> io::Result<File> {
         // A link cannot replace a name, so the file has a temporary one for an instant.
         let link = |name: &Path| {
             Ok(rustix::fs::linkat(CWD, handle(&self.file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)

@@ -7,6 +7,7 @@ mod output;
 mod status_line;
 
 use clap::Parser;
+use iocause_core::text::show_name;
 use std::process::ExitCode;
 
 /// Says why a program's file I/O is slow, proves it, and fixes it.
@@ -18,5 +19,11 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    exit::finish(Cli::parse().command.run())
+    iocause_linux::interrupt::survive_file_size_limit();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // clap repeats a bad argument as it is, so it is given them again with no control codes.
+        let shown = std::env::args_os().map(show_name);
+        Cli::try_parse_from(shown).err().unwrap_or(error).exit()
+    });
+    exit::finish(cli.command.run())
 }

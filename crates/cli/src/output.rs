@@ -5,8 +5,9 @@ use crate::exit::{BAD_INPUT, Failure, OrExit};
 use anyhow::{Context, anyhow, bail, ensure};
 use iocause_core::document::Document;
 use iocause_core::environment::Environment;
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::{MIB, show_bytes};
+use iocause_linux::links;
 use iocause_report::Report;
 use serde::Serialize;
 use std::fs::{self, File};
@@ -32,7 +33,8 @@ impl DirArgs {
         };
         fs::metadata(&self.dir)
             .and_then(is_directory)
-            .with_context(|| format!("--dir {}", from_os(&self.dir)))
+            .and_then(|()| links::check(&self.dir).map_err(io::Error::other))
+            .with_context(|| format!("--dir {}", show_name(&self.dir)))
             .or_exit(BAD_INPUT)?;
         Ok(&self.dir)
     }
@@ -80,8 +82,10 @@ pub fn check_apart(
             .is_some_and(|output| inputs.iter().any(|path| identity(path.as_ref()) == Some(output)))
     };
     match outputs.iter().flatten().find(is_input) {
-        Some(output) => Err(anyhow!("{} is {what}, and will not be overwritten", from_os(output)))
-            .or_exit(BAD_INPUT),
+        Some(output) => {
+            Err(anyhow!("{} is {what}, and will not be overwritten", show_name(output)))
+                .or_exit(BAD_INPUT)
+        }
         None => check_distinct(outputs),
     }
 }
@@ -97,7 +101,7 @@ fn check_distinct(outputs: &[Option<&Path>]) -> Result<(), Failure> {
     let mut places = Vec::new();
     for (path, place) in outputs.iter().flatten().filter_map(|path| Some((path, place(path)?))) {
         if places.contains(&place) {
-            return Err(anyhow!("two outputs cannot both go to {}", from_os(path)))
+            return Err(anyhow!("two outputs cannot both go to {}", show_name(path)))
                 .or_exit(BAD_INPUT);
         }
         places.push(place);
@@ -191,6 +195,7 @@ impl Destination {
             fs::metadata(path)?;
             return Ok(Self::Stream(path.to_owned()));
         }
+        links::check(path.parent().unwrap_or(path))?;
         let names_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         match fs::symlink_metadata(path).map(|file| file.file_type()) {
             Ok(kind) if kind.is_fifo() || kind.is_char_device() => {
@@ -234,7 +239,7 @@ impl Destination {
 const STDOUT_FAILED: &str = "cannot write to standard output";
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", from_os(path))
+    format!("cannot write {}", show_name(path))
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

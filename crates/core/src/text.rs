@@ -33,6 +33,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A path or an argument for a message, where a newline in it would pass for a line of ours.
+pub fn show_name(name: impl AsRef<OsStr>) -> String {
+    printable(&from_os(name))
+}
+
 fn is_unprintable(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -4,9 +4,12 @@ use iocause_core::lab_spec::{LabSpec, LabSpecError};
 use iocause_core::model::{ModelSpec, ModelSpecError};
 use iocause_core::run_result::Factor;
 use iocause_core::text::printable;
-use iocause_core::workload::did_you_mean;
+use iocause_core::units::show_count;
+use iocause_core::workload::{Workload, did_you_mean};
 
 pub const MAX_CELLS: usize = 1024;
+/// Every cell's files and workers are held in memory from the start.
+const MAX_CELLS_TIMES_PARTS: usize = 4 << 20;
 
 /// Marks a key as the lab's where the workload has one of the same name.
 const LAB_PREFIX: &str = "lab.";
@@ -21,6 +24,8 @@ pub enum GridError {
     RepeatedKey(String),
     #[error("--vary and --on make more than {MAX_CELLS} cells; split the grid")]
     TooLarge,
+    #[error("{} cells of {} files and workers are more than {} in all; split the grid", show_count(*.0 as u64), show_count(*.1 as u64), show_count(MAX_CELLS_TIMES_PARTS as u64))]
+    TooHeavy(usize, usize),
     #[error("--on '{}': a target is native, lab:SPEC or model:POLICY{}", printable(.0), did_you_mean(.0, ["native", "lab"]))]
     UnknownTarget(String),
     #[error("'{}' is a key of a target that is not in use; add --on {}", printable(.0), .1)]
@@ -125,6 +130,17 @@ impl Grid {
         let targets =
             (names.len() > 1).then(|| Factor { key: Factor::TARGET_KEY.to_owned(), values: names });
         Ok(Self { factors: targets.into_iter().chain(varied).collect(), points })
+    }
+
+    /// Refuses `cells` cells like this one, before the rest are loaded.
+    pub fn check_weight(cells: usize, workload: &Workload) -> Result<(), GridError> {
+        let workers: usize = workload.phases.iter().map(|phase| phase.workers.len()).sum();
+        let parts = workload.files.len() + workers;
+        if cells * parts > MAX_CELLS_TIMES_PARTS {
+            Err(GridError::TooHeavy(cells, parts))
+        } else {
+            Ok(())
+        }
     }
 }
 

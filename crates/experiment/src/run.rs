@@ -90,7 +90,7 @@ impl Experiment {
                 let named =
                     workload.files.iter().find(|file| matches!(file.place, Place::Named { .. }));
                 if let Some(file) = named {
-                    return Err(RunError::OutsideLab(iocause_core::text::from_os(
+                    return Err(RunError::OutsideLab(iocause_core::text::show_name(
                         file.place.path(),
                     )));
                 }

@@ -63,6 +63,17 @@ pub fn check() -> Result<(), Interrupted> {
     }
 }
 
+/// Runs a short piece of work that a signal to this thread must not cut in two.
+pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
+    signals::while_blocked(work)
+}
+
+/// Makes a limit on file size fail the write, as a full disk does, and not end the process.
+pub fn survive_file_size_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
 /// Sleeps, unless interrupted.
 pub fn sleep(duration: Duration) -> Result<(), Interrupted> {
     const SLICE: Duration = Duration::from_millis(50);

@@ -7,6 +7,7 @@ pub mod environment;
 pub mod host;
 pub mod identity;
 pub mod lab;
+pub mod links;
 mod replay_source;
 pub mod scratch;
 

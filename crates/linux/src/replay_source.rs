@@ -4,7 +4,7 @@ use crate::trace_file::{Problem, TraceError, TraceFile};
 use iocause_core::evidence::Facts;
 use iocause_core::formats::trace::NotATrace;
 use iocause_core::replay::{Collector, Keys, Pace, Script, Selection};
-use iocause_core::text::from_os;
+use iocause_core::text::{from_os, show_name};
 use iocause_core::units::show_count;
 use iocause_core::workload::plan::{LoadError, Loaded};
 use iocause_core::workload::{Params, Workload};
@@ -57,7 +57,7 @@ impl<'a> ReplaySource<'a> {
 
     fn read(&self, max_calls: u64) -> Result<Script, LoadError> {
         let unfit =
-            |problem: &str| LoadError::Refused(format!("{}: {problem}", from_os(self.path)));
+            |problem: &str| LoadError::Refused(format!("{}: {problem}", show_name(self.path)));
         let trace = TraceFile::open(self.path, &[]).map_err(refused)?;
         if !trace.evidence().has(Facts::EVERY_CALL) {
             return Err(unfit(

@@ -1,6 +1,6 @@
 //! A private directory for files that iocause makes, removed however iocause ends.
 
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::show_bytes;
 use std::fs::{self, File, Permissions};
 use std::io::{self, PipeReader, PipeWriter, Write};
@@ -12,11 +12,11 @@ use tempfile::TempDir;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScratchError {
-    #[error("cannot make a scratch directory in {}: {error}; choose another with --dir", from_os(.parent))]
+    #[error("cannot make a scratch directory in {}: {error}; choose another with --dir", show_name(.parent))]
     Create { parent: PathBuf, error: io::Error },
     #[error(
         "this needs {} in {}, which has {} free; choose another place with --dir, or a smaller size",
-        show_bytes(*.needed_bytes), from_os(.directory), show_bytes(*.free_bytes)
+        show_bytes(*.needed_bytes), show_name(.directory), show_bytes(*.free_bytes)
     )]
     NoSpace { directory: PathBuf, needed_bytes: u64, free_bytes: u64 },
 }
@@ -54,7 +54,7 @@ impl Scratch {
     pub fn create_file(&self, name: impl AsRef<Path>) -> io::Result<(File, PathBuf)> {
         let name = name.as_ref();
         if !name.components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(io::Error::other(format!("{} is outside scratch space", from_os(name))));
+            return Err(io::Error::other(format!("{} is outside scratch space", show_name(name))));
         }
         let path = self.path().join(name);
         Ok((File::create_new(&path)?, path))

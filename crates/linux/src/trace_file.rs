@@ -4,7 +4,7 @@ use iocause_core::formats::iolog::{self, IologError};
 use iocause_core::formats::recording::{Ending, Header, RecordingError, RecordingReader};
 use iocause_core::formats::strace::{self, Style};
 use iocause_core::formats::trace::{Format, HEAD_BYTES, NotATrace};
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::show_plural;
 use iocause_core::{EventSink, Evidence};
 use std::fs::{self, File};
@@ -12,7 +12,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", from_os(.path))]
+#[error("{}: {problem}", show_name(.path))]
 pub struct TraceError {
     pub path: PathBuf,
     pub problem: Problem,

@@ -73,8 +73,8 @@ pub fn run(args: Args) -> CommandResult {
     if let Some(pid) = args.pid {
         let result = fix_process(pid, args.duration, following).map_err(|e| failure(e, FAILURE))?;
         let result = FixResult { arguments: format!("--pid {pid}"), ..result };
-        output.print(&iocause_report::fix::text(&result, &here))?;
-        output.save(&result)?;
+        let printed = output.print(&iocause_report::fix::text(&result, &here));
+        output.save(&result).and(printed)?;
         return Ok(SUCCESS);
     }
 

@@ -18,8 +18,8 @@ pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> 
         plan.params.extend(target_settings.map(|(key, value)| (key, value.into())));
         plans.cells.push(PlannedCell { target: point.target_name, plan });
     }
-    output.print(&plans.text(&output.environment))?;
-    output.save(&plans)?;
+    let printed = output.print(&plans.text(&output.environment));
+    output.save(&plans).and(printed)?;
     Ok(SUCCESS)
 }
 

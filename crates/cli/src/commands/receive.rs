@@ -5,7 +5,7 @@ use crate::exit::{BAD_INPUT, CommandResult, FAILURE, OrExit, SUCCESS};
 use crate::output::OutputArgs;
 use anyhow::anyhow;
 use iocause_core::op::OpenFlags;
-use iocause_core::text::{from_os, printable};
+use iocause_core::text::show_name;
 use iocause_core::units::parse_size;
 use iocause_core::workload::builtin::{Payload, receiver};
 use iocause_core::workload::{
@@ -56,7 +56,7 @@ pub fn run(args: Args) -> CommandResult {
     }
     let directory = args.file.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
     if !directory.is_dir() {
-        return Err(anyhow!("{} is not a directory", from_os(directory))).or_exit(BAD_INPUT);
+        return Err(anyhow!("{} is not a directory", show_name(directory))).or_exit(BAD_INPUT);
     }
     let overwrite = match args.allow_overwrite {
         true => Overwrite::Allowed,
@@ -73,7 +73,7 @@ pub fn run(args: Args) -> CommandResult {
     let trial = outcome.or_exit(if is_bad_input { BAD_INPUT } else { failure_status })?;
 
     output.save(&trial)?;
-    let name = printable(&from_os(&args.file));
+    let name = show_name(&args.file);
     output.print(&format!("{name}: {}", trial.text(&output.environment)))?;
     trial.stopped.map_or(Ok(SUCCESS), Err).or_exit(failure_status)
 }

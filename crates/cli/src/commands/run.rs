@@ -82,9 +82,10 @@ pub fn run(mut args: Args) -> CommandResult {
         workload_has_size: source.has_size_key(),
     };
     let grid = Grid::new(request).or_exit(BAD_INPUT)?;
-    let mut cells = Vec::new();
+    let (mut cells, cell_count) = (Vec::new(), grid.points.len());
     for point in grid.points {
         let loaded = source.load(&point.workload_settings).or_exit(BAD_INPUT)?;
+        Grid::check_weight(cell_count, &loaded.workload).or_exit(BAD_INPUT)?;
         cells.push((point, loaded));
     }
     if args.plan {

@@ -1,10 +1,13 @@
 //! The lines of a log of any length, in bounded memory.
 
+use crate::units::show_bytes;
 use std::io::{self, Read};
 
 /// Of a longer line, the first and last halves of this are kept. What is between them is the data
 /// that `strace -s` prints, which nothing here needs.
 const MAX_LINE_BYTES: usize = 1 << 20;
+/// Input with no line end in this much, such as a device, is no log.
+const MAX_UNBROKEN_BYTES: usize = 256 << 20;
 const FIRST_BUFFER_BYTES: usize = 64 << 10;
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -32,17 +35,21 @@ impl<R: Read> Lines<R> {
     }
 
     pub fn next_line(&mut self) -> io::Result<Option<Line<'_>>> {
-        let mut unsearched = self.start;
+        let (mut unsearched, mut read_bytes) = (self.start, 0);
         let (line_end, has_newline) = loop {
             if let Some(index) = memchr::memchr(b'\n', &self.buffer[unsearched..self.end]) {
                 break (unsearched + index, true);
+            }
+            if read_bytes > MAX_UNBROKEN_BYTES {
+                let (line, limit) = (self.number + 1, show_bytes(MAX_UNBROKEN_BYTES as u64));
+                return Err(io::Error::other(format!("line {line} is longer than {limit}")));
             }
             self.make_room();
             unsearched = self.end;
             match self.input.read(&mut self.buffer[self.end..]) {
                 Ok(0) if self.start == self.end => return Ok(None),
                 Ok(0) => break (self.end, false),
-                Ok(len) => self.end += len,
+                Ok(len) => (self.end, read_bytes) = (self.end + len, read_bytes + len),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }

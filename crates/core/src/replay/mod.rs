@@ -13,6 +13,7 @@ mod part;
 mod schedule;
 
 pub use collector::{Collector, Selection};
+pub(crate) use naming::harmless_name;
 pub use part::{Census, Limits, Part};
 
 use crate::event::TaskId;

@@ -44,12 +44,13 @@ pub fn scratch_paths(files: &[Original]) -> Vec<(PathBuf, Option<FileId>)> {
                 format!("d{}", stand_ins.entry(directory).or_insert(next)).into()
             }
         };
-        named[index] = (base.join(name(index, file.path)), parent.map(|at| FileId(at as u32)));
+        named[index] =
+            (base.join(harmless_name(index, file.path)), parent.map(|at| FileId(at as u32)));
     }
     named
 }
 
-fn name(index: usize, path: &Path) -> String {
+pub fn harmless_name(index: usize, path: &Path) -> String {
     let bytes = path.file_name().unwrap_or_default().as_encoded_bytes().iter();
     let harmless = bytes.filter(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte));
     let letters: String = harmless.take(MAX_LETTERS).map(|byte| char::from(*byte)).collect();

@@ -13,6 +13,8 @@ use std::path::Path;
 pub struct Location<'a> {
     pub directory: BorrowedFd<'a>,
     pub path: &'a Path,
+    /// If it is a symbolic link, opening it fails.
+    pub refuses_link: bool,
 }
 
 pub fn open(location: Location, flags: OpenFlags) -> Result<OwnedFd> {
@@ -32,6 +34,7 @@ pub fn open(location: Location, flags: OpenFlags) -> Result<OwnedFd> {
         (OpenFlags::SYNC, OFlags::SYNC),
         (OpenFlags::DIRECTORY, OFlags::DIRECTORY),
     ];
+    let access = if location.refuses_link { access | OFlags::NOFOLLOW } else { access };
     let kernel_flags = (matches.into_iter().filter(|(ours, _)| flags.contains(*ours)))
         .fold(access | OFlags::CLOEXEC | OFlags::NOCTTY, |all, (_, theirs)| all | theirs);
     fs::openat(location.directory, location.path, kernel_flags, Mode::from_raw_mode(0o644))
@@ -55,7 +58,7 @@ pub fn control(file: impl AsFd, op: Op) -> Result<()> {
 }
 
 pub fn act_on_name(op: Op, location: Location, to: Option<Location>) -> Result<()> {
-    let Location { directory, path } = location;
+    let Location { directory, path, .. } = location;
     match (op, to) {
         (Op::Stat { .. }, _) => fs::statat(directory, path, AtFlags::empty()).map(drop),
         (Op::SetAttributes { .. }, _) => {

@@ -16,7 +16,7 @@ mod vectored;
 pub use aio::Aio;
 pub use blocking::Blocking;
 pub use buffers::Buffers;
-pub use calls::Location;
+pub use calls::{Location, open};
 pub use layer::{Layered, SharedFiles};
 pub use mapped::Mapped;
 pub use null::Null;

@@ -2,18 +2,19 @@
 
 use super::site::Site;
 use super::{Progress, TrialError};
+use crate::engine::{Location, open};
 use crate::interrupt;
+use iocause_core::op::{FileId, OpenFlags};
 use iocause_core::units::MIB;
 use iocause_core::workload::{Contents, Start};
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{AtFlags, FallocateFlags, FileType, fallocate, statat};
 use rustix::io::Errno;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 const CHUNK_BYTES: u64 = MIB;
@@ -29,10 +30,11 @@ pub fn lay_out(site: &Site, progress: Option<&dyn Fn(&Progress)>) -> Result<(), 
         written_bytes: 0,
         total_bytes: files.iter().map(|file| file.start.space_bytes()).sum(),
     };
-    for file in files {
+    for (index, file) in (0..).zip(files) {
         if let Start::File { size_bytes, contents } = &file.start {
             let path = site.path(file);
-            let outcome = writer.lay_out(&path, *size_bytes, contents);
+            let location = site.locate_declared(FileId(index), file).map_err(io::Error::from);
+            let outcome = location.and_then(|at| writer.lay_out(at, *size_bytes, contents));
             interrupt::check()?;
             outcome.map_err(TrialError::preparing(&path))?;
         }
@@ -50,12 +52,14 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn lay_out(&mut self, path: &Path, size_bytes: u64, contents: &Contents) -> io::Result<()> {
-        let (file, present_bytes) = match fs::metadata(path) {
-            Ok(found) if !found.is_file() || found.len() >= size_bytes => return Ok(()),
-            Ok(found) => (File::options().write(true).open(path)?, found.len()),
-            Err(_) => (File::create_new(path)?, 0),
+    fn lay_out(&mut self, at: Location, size_bytes: u64, contents: &Contents) -> io::Result<()> {
+        let (file, present_bytes) = match statat(at.directory, at.path, AtFlags::empty()) {
+            Ok(found) if !FileType::from_raw_mode(found.st_mode).is_file() => return Ok(()),
+            Ok(found) if found.st_size as u64 >= size_bytes => return Ok(()),
+            Ok(found) => (open(at, OpenFlags::WRITE)?, found.st_size as u64),
+            Err(_) => (open(at, OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUSIVE)?, 0),
         };
+        let file = File::from(file);
         match contents {
             Contents::Written => return self.write(&file, present_bytes..size_bytes),
             Contents::Extents(extents) => {

@@ -27,7 +27,7 @@ use crate::interrupt::Interrupted;
 use crate::scratch::ScratchError;
 use causes::Inquest;
 use iocause_core::Counts;
-use iocause_core::text::{from_os, printable};
+use iocause_core::text::{printable, show_name};
 use iocause_core::trial::{CacheCheck, Trial};
 use iocause_core::workload::Workload;
 use phase::{Observer, Supervision};
@@ -90,7 +90,7 @@ pub enum TrialError {
     Refused(String),
     #[error(transparent)]
     Scratch(#[from] ScratchError),
-    #[error("cannot prepare {}: {error}", from_os(.path))]
+    #[error("cannot prepare {}: {error}", show_name(.path))]
     Prepare { path: PathBuf, error: io::Error },
     /// The files could not be put in the state that the `cache` key asks for.
     #[error("{0}")]

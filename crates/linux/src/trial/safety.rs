@@ -1,8 +1,9 @@
 //! What a run is refused for, before it touches anything.
 
 use super::{Overwrite, TrialError, TrialOptions};
+use crate::links;
 use crate::scratch::require_space;
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::{show_bytes, show_count};
 use iocause_core::workload::{
     FileSpec, MAX_FILES, MAX_IO_BYTES, MAX_WORKERS, Phase, Place, Queue, Start, Workload,
@@ -27,6 +28,9 @@ pub fn check(workload: &Workload, options: &TrialOptions) -> Result<Vec<OwnedFd>
     let mut needs = Needs::default();
     needs.add(options.dir, workload.undeclared_bytes);
     for file in &workload.files {
+        if let Place::Named { path, .. } = &file.place {
+            links::check(path).map_err(|planted| TrialError::Refused(planted.to_string()))?;
+        }
         match &file.place {
             Place::Scratch(path) if stays_inside(path) => {
                 needs.add(options.dir, file.space_bytes())
@@ -154,7 +158,7 @@ fn growth_bytes(file: &FileSpec, is_written: bool, found: &Metadata) -> u64 {
 }
 
 fn refusal(path: &Path, problem: &str) -> TrialError {
-    TrialError::Refused(format!("{} {problem}", from_os(path)))
+    TrialError::Refused(format!("{} {problem}", show_name(path)))
 }
 
 /// The space that each filesystem must have free, with a place on it.

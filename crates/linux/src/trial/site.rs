@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub struct Site<'a> {
@@ -27,6 +27,8 @@ pub struct Site<'a> {
     kept: Vec<PathBuf>,
     /// The last part of each path that the user named, after any link.
     named_names: FxHashSet<OsString>,
+    /// The named files that were links when the run was checked. No later link is followed.
+    checked_links: FxHashSet<FileId>,
     _device_claims: Vec<OwnedFd>,
 }
 
@@ -38,7 +40,11 @@ struct Private {
 impl Private {
     fn create(parent: &Path) -> Result<Self, TrialError> {
         let scratch = Scratch::create(parent, 0)?;
-        let directory = File::open(scratch.path()).map_err(TrialError::preparing(parent))?;
+        let directory = File::options()
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(scratch.path())
+            .map_err(TrialError::preparing(parent))?;
         Ok(Self { directory, scratch })
     }
 }
@@ -46,6 +52,9 @@ impl Private {
 impl<'a> Site<'a> {
     /// Checks the run, and puts each file in its starting state, all but the cache.
     pub fn prepare(workload: &'a Workload, options: &TrialOptions) -> Result<Self, TrialError> {
+        let is_link =
+            |file: &FileSpec| matches!(&file.place, Place::Named { path, .. } if path.is_symlink());
+        let links = (0..).zip(&workload.files).filter(|(_, file)| is_link(file));
         let mut site = Self {
             workload,
             home: None,
@@ -53,6 +62,7 @@ impl<'a> Site<'a> {
             made: Vec::new(),
             kept: Vec::new(),
             named_names: FxHashSet::default(),
+            checked_links: links.map(|(index, _)| FileId(index)).collect(),
             _device_claims: safety::check(workload, options)?,
         };
         lift_process_limits();
@@ -225,6 +235,15 @@ impl<'a> Site<'a> {
                 Err(Errno::PERM)
             };
         };
+        self.locate_declared(file, spec)
+    }
+
+    /// Through our directory's descriptor, since others may be able to swap its name for a link.
+    pub fn locate_declared<'s>(
+        &'s self,
+        file: FileId,
+        spec: &'s FileSpec,
+    ) -> Result<Location<'s>, Errno> {
         match &spec.place {
             Place::Scratch(path) if path.as_os_str().is_empty() => {
                 self.within(self.home.as_ref(), Path::new("."))
@@ -233,7 +252,10 @@ impl<'a> Site<'a> {
             Place::Named { .. } if spec.start == Start::Directory => {
                 self.within(self.annexes.get(&file), Path::new("."))
             }
-            Place::Named { path, .. } => Ok(Location { directory: rustix::fs::CWD, path }),
+            Place::Named { path, .. } => {
+                let refuses_link = !self.checked_links.contains(&file);
+                Ok(Location { directory: rustix::fs::CWD, path, refuses_link })
+            }
         }
     }
 
@@ -242,11 +264,12 @@ impl<'a> Site<'a> {
         private: Option<&'s Private>,
         path: &'s Path,
     ) -> Result<Location<'s>, Errno> {
-        match private {
-            Some(private) => Ok(Location { directory: private.directory.as_fd(), path }),
-            None if self.workload.touches_files() => Err(Errno::NOENT),
-            None => Ok(Location { directory: rustix::fs::CWD, path }),
-        }
+        let directory = match private {
+            Some(private) => private.directory.as_fd(),
+            None if self.workload.touches_files() => return Err(Errno::NOENT),
+            None => rustix::fs::CWD,
+        };
+        Ok(Location { directory, path, refuses_link: false })
     }
 
     /// Refuses to change a file that the workload said it would only read, or to remove a device.
@@ -292,6 +315,5 @@ impl Drop for Site<'_> {
 fn lift_process_limits() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    crate::interrupt::survive_file_size_limit();
 }

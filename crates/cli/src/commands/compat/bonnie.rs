@@ -5,7 +5,7 @@ use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
 use crate::output::{print_stderr, print_stdout};
 use anyhow::{Context, anyhow, ensure};
 use iocause_core::host::Host;
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::{MIB, parse_size};
 use iocause_core::workload::{Params, Workload, builtin};
 use iocause_linux::host::{self, ThisHost};
@@ -68,7 +68,8 @@ pub fn run(args: Args) -> CommandResult {
     let group = args.group.as_deref().or(user.map(|it| it.1).filter(|group| !group.is_empty()));
     become_user(user.map(|it| it.0), group).context("-u, -g").or_exit(BAD_INPUT)?;
     if !args.dir.is_dir() {
-        return Err(anyhow!("-d {}: it is not a directory", from_os(&args.dir))).or_exit(BAD_INPUT);
+        return Err(anyhow!("-d {}: it is not a directory", show_name(&args.dir)))
+            .or_exit(BAD_INPUT);
     }
     let runs = args.runs.unwrap_or(1);
     if runs > 1 {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, anyhow, ensure};
 use iocause_core::formats::fio::arguments::{Arguments, OutputFormat, Query};
 use iocause_core::formats::fio::{self, Reader};
 use iocause_core::host::Host;
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::workload::fio::{Context, Jobs, Placement};
 use iocause_core::workload::{self, EngineKind, Place, Settings, Workload};
 use iocause_linux::host::{self, ThisHost};
@@ -69,7 +69,7 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
     // A file that failed its check is evidence, and stays.
     check_finished(&trial)?;
     for path in jobs.unlinked.iter().filter(|path| path.is_file()) {
-        std::fs::remove_file(path).with_context(|| format!("cannot unlink {}", from_os(path)))?;
+        std::fs::remove_file(path).with_context(|| format!("cannot unlink {}", show_name(path)))?;
     }
     written.map(|()| SUCCESS)
 }
@@ -90,7 +90,7 @@ fn read_jobs(arguments: &Arguments) -> anyhow::Result<Reader> {
     let chosen = &arguments.chosen_sections;
     for (index, path) in arguments.job_files.iter().enumerate() {
         let source = if path == "-" { Path::new("/dev/stdin") } else { path };
-        let bytes = ThisHost.read(source).with_context(|| from_os(path))?;
+        let bytes = ThisHost.read(source).with_context(|| show_name(path))?;
         let mut sections = fio::parse(path, &bytes, &ThisHost)?;
         sections.retain(|it| chosen.is_empty() || it.is_global() || chosen.contains(&it.name));
         sections.insert(0, arguments.sections[0].clone());

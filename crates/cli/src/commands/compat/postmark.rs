@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use iocause_core::formats::postmark::{self, Command, Config, SHELL_REFUSAL, Statement};
 use iocause_core::formats::script::{self, MAX_SCRIPT_BYTES, Origin};
 use iocause_core::host::Host;
-use iocause_core::text::{from_os, printable};
+use iocause_core::text::show_name;
 use iocause_core::units::show_seconds;
 use iocause_core::workload::postmark::{add_run, missing_locations, shortfall};
 use iocause_core::workload::{Settings, Workload};
@@ -46,7 +46,7 @@ pub fn run(config: Option<&Path>) -> CommandResult {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<Statement>> {
-    let bytes = ThisHost.read(path).with_context(|| from_os(path))?;
+    let bytes = ThisHost.read(path).with_context(|| show_name(path))?;
     Ok(postmark::statements(path, &bytes, &ThisHost)?)
 }
 
@@ -62,10 +62,7 @@ fn next_line() -> Result<Option<String>, Failure> {
 
 impl Session {
     fn obey_file(&mut self, path: &Path, statements: Vec<Statement>) -> Result<(), Failure> {
-        print_stdout(&format!(
-            "Reading configuration from file '{}'\n",
-            printable(&from_os(path))
-        ))?;
+        print_stdout(&format!("Reading configuration from file '{}'\n", show_name(path)))?;
         for statement in statements {
             if !self.has_quit {
                 self.obey(statement)?;
@@ -83,7 +80,7 @@ impl Session {
             Ok(Command::Set { key, value }) => mistake = self.config.set(key, &value).err(),
             Ok(Command::Run(file)) => self.run(file.as_deref())?,
             Ok(Command::Show(file)) => {
-                let directory = std::env::current_dir().map(from_os).unwrap_or_default();
+                let directory = std::env::current_dir().map(show_name).unwrap_or_default();
                 Report::open(file.as_deref())?.add(&report::settings(&self.config, &directory))?;
             }
             Ok(Command::Load(name)) => match read(Path::new(&name)) {

@@ -1,7 +1,7 @@
 //! `--demo`: the system's `dd` overwrites a cold file in pieces that are no multiple of a page.
 
 use anyhow::{Context, bail};
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::units::MIB;
 use iocause_linux::launch::Launch;
 use iocause_linux::page_cache;
@@ -31,7 +31,7 @@ impl Demo {
         if still_cached.is_some_and(|bytes| bytes > FILE_BYTES / 2) {
             bail!(
                 "{} is in memory, so no file there is ever cold; choose a disk with --dir",
-                from_os(directory)
+                show_name(directory)
             );
         }
         Ok(Self { scratch })

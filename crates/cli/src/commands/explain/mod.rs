@@ -116,13 +116,14 @@ pub fn run(args: Args) -> CommandResult {
     });
     let here = std::env::current_dir().unwrap_or_default();
     let text = iocause_report::explain::text(&explanation, &here);
+    let mut printed = Ok(());
     if args.command.is_empty() {
-        output.print(&text)?;
+        printed = output.print(&text);
     } else {
         // The command's own output stays alone on standard output.
         print_stderr(&format!("\n{text}"));
     }
-    output.save(&explanation).or_exit(own_failure)?;
+    output.save(&explanation).and(printed).or_exit(own_failure)?;
     proved?;
     status(&args, &explanation)
 }

@@ -4,7 +4,7 @@ use crate::output::Destination;
 use anyhow::{Context, bail};
 use iocause_core::environment::Environment;
 use iocause_core::formats::recording::{Header, RecordingWriter};
-use iocause_core::text::from_os;
+use iocause_core::text::show_name;
 use iocause_core::{Event, EventSink, Evidence};
 use std::fs::File;
 use std::io::{self, Write};
@@ -93,7 +93,7 @@ impl Recorder {
 
     fn cannot_write(&self) -> String {
         match &self.saved {
-            Some((path, _)) => format!("cannot write the recording {}", from_os(path)),
+            Some((path, _)) => format!("cannot write the recording {}", show_name(path)),
             None => "--prove cannot keep the calls in a temporary file; set TMPDIR".to_owned(),
         }
     }

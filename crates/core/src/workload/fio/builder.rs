@@ -149,7 +149,12 @@ impl<'a> Builder<'a> {
     fn logged_sizes(&mut self, job: &Job, log: &Log) -> Sizes {
         let mut regions = Vec::new();
         for logged in &log.files {
-            let file = self.catalog.id(&logged.path, job, &self.context);
+            let is_users_choice =
+                job.access.iolog_redirect.is_some() || self.context.placement == Placement::AsNamed;
+            let file = match is_users_choice {
+                true => self.catalog.id(&logged.path, job, &self.context),
+                false => self.catalog.stand_in(&logged.path, job, &self.context),
+            };
             let len = logged.read_end.max(logged.write_end);
             if job.queue.engine != EngineKind::Null {
                 let entry = self.catalog.entry(file);

@@ -5,6 +5,7 @@ use crate::formats::fio::job::Fallocate;
 use crate::formats::fio::{Job, Remarks};
 use crate::host::Found;
 use crate::op::FileId;
+use crate::replay::harmless_name;
 use crate::text::from_os;
 use crate::workload::{CacheState, Contents, FileSpec, Place, Start};
 use rustc_hash::FxHashMap;
@@ -80,6 +81,7 @@ impl Entry {
 pub struct Catalog {
     pub entries: Vec<Entry>,
     ids: FxHashMap<PathBuf, FileId>,
+    stand_ins: FxHashMap<PathBuf, FileId>,
 }
 
 impl Catalog {
@@ -93,7 +95,21 @@ impl Catalog {
         if let Some(id) = self.ids.get(&path) {
             return *id;
         }
-        let place = place(&path, job, context);
+        let id = self.add(place(&path, job, context), job, context);
+        *self.ids.entry(path).or_insert(id)
+    }
+
+    /// A scratch file for one that a log names, since a trace may not choose what is touched.
+    pub fn stand_in(&mut self, path: &Path, job: &Job, context: &Context) -> FileId {
+        if let Some(id) = self.stand_ins.get(path) {
+            return *id;
+        }
+        let name = Path::new("iolog").join(harmless_name(self.entries.len(), path));
+        let id = self.add(Place::Scratch(name), job, context);
+        *self.stand_ins.entry(path.to_owned()).or_insert(id)
+    }
+
+    fn add(&mut self, place: Place, job: &Job, context: &Context) -> FileId {
         let found = match &place {
             Place::Named { path, .. } => context.host.find(path),
             Place::Scratch(_) => None,
@@ -113,7 +129,7 @@ impl Catalog {
         };
         let spec = FileSpec { place, start, cache, grows_to_bytes: 0 };
         self.entries.push(Entry { spec, found, size_bytes, reserved_bytes: 0 });
-        *self.ids.entry(path).or_insert(FileId(self.entries.len() as u32 - 1))
+        FileId(self.entries.len() as u32 - 1)
     }
 }
 

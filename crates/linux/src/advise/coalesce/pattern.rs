@@ -1,6 +1,6 @@
 //! What the user gave to `--coalesce`, in the form that the shim compares with the kernel's paths.
 
-use iocause_core::text::{from_bytes, from_os};
+use iocause_core::text::{from_bytes, show_name};
 use iocause_shim::Selection;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -8,11 +8,11 @@ use std::{fmt, fs, io};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatternError {
-    #[error("--coalesce {}: {error}", from_os(.given))]
+    #[error("--coalesce {}: {error}", show_name(.given))]
     Unresolved { given: PathBuf, error: io::Error },
-    #[error("--coalesce {}: it is not a regular file or a directory", from_os(.0))]
+    #[error("--coalesce {}: it is not a regular file or a directory", show_name(.0))]
     NotAFile(PathBuf),
-    #[error("--coalesce {}: '..' cannot follow a wildcard or a name that does not exist", from_os(.0))]
+    #[error("--coalesce {}: '..' cannot follow a wildcard or a name that does not exist", show_name(.0))]
     ClimbsOut(PathBuf),
     #[error(
         "the paths given to --coalesce exceed {} bytes in all; name their directory, or use a glob",

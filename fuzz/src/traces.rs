@@ -1,0 +1,144 @@
+//! Logs and recordings: read, explained, recorded again, and made into a replay.
+
+use crate::workloads::check_workload;
+use crate::{as_windows_saves, assert_printable};
+use iocause_core::diagnosis::diagnose;
+use iocause_core::explanation::Explanation;
+use iocause_core::formats::recording::{Header, MAGIC, RecordingReader, RecordingWriter};
+use iocause_core::formats::trace::Format;
+use iocause_core::formats::{iolog as iolog_file, strace as strace_log};
+use iocause_core::model::Predictor;
+use iocause_core::profile::Profile;
+use iocause_core::replay::{Collector, Pace, Selection, arms};
+use iocause_core::workload::Place;
+use iocause_core::{Event, EventSink, Evidence, Finding};
+
+#[derive(Debug, Default, PartialEq)]
+struct Events(Vec<Event>);
+
+impl EventSink for Events {
+    fn record(&mut self, event: &Event) {
+        self.0.push(event.clone());
+    }
+}
+
+impl Events {
+    fn give(&self, sink: &mut dyn EventSink) {
+        self.0.iter().for_each(|event| sink.record(event));
+    }
+}
+
+/// After a form feed come the files of `strace -ff`, for tasks 1, 2 and so on.
+pub fn strace(bytes: &[u8]) {
+    let Some(family) = bytes.strip_prefix(b"\x0c") else { return log(bytes) };
+    let files: Vec<&[u8]> = family.split(|byte| *byte == b'\x0c').collect();
+    let Some(style) = strace_log::Style::of(files[0]).filter(|style| !style.names_tasks()) else {
+        return;
+    };
+    let open = |pid: u32| Ok(files.get((pid as usize).wrapping_sub(1)).copied());
+    let mut events = Events::default();
+    strace_log::read_family(&style, &[1], open, &mut events).unwrap();
+    use_events(style.evidence(), &events);
+}
+
+pub fn iolog(bytes: &[u8]) {
+    log(bytes);
+}
+
+fn log(bytes: &[u8]) {
+    let found = read(bytes);
+    if let Some(saved) = as_windows_saves(bytes) {
+        assert_eq!(found, read(&saved));
+    }
+    if let Some((evidence, events)) = found {
+        use_events(evidence, &events);
+    }
+}
+
+/// A whole recording; or else packed events, which get the checksums that no fuzzer would guess.
+pub fn recording(bytes: &[u8]) {
+    let file = if bytes.starts_with(MAGIC) { bytes.to_vec() } else { cut_recording_of(bytes) };
+    if let Some((evidence, events)) = read(&file) {
+        use_events(evidence, &events);
+    }
+}
+
+fn cut_recording_of(payload: &[u8]) -> Vec<u8> {
+    const FRAME_NUMBER: u32 = 2;
+    let mut file = Vec::new();
+    RecordingWriter::new(&mut file, &header(Evidence::BPF)).unwrap();
+    let head = [payload.len() as u32, crc32fast::hash(payload)].map(u32::to_le_bytes).concat();
+    let mut hasher = crc32fast::Hasher::new_with_initial(FRAME_NUMBER);
+    hasher.update(&head);
+    [&file, &head, &hasher.finalize().to_le_bytes()[..], payload].concat()
+}
+
+fn header(evidence: Evidence) -> Header {
+    Header { evidence, command: "a".into(), fix_arguments: None, environment: ().into() }
+}
+
+fn read(bytes: &[u8]) -> Option<(Evidence, Events)> {
+    let mut events = Events::default();
+    let evidence = match Format::of(bytes).ok()? {
+        Format::Strace(style) => {
+            strace_log::read(&style, bytes, &mut events).map(|_| style.evidence()).ok()
+        }
+        Format::Iolog => iolog_file::read(bytes, &mut events).map(|_| iolog_file::EVIDENCE).ok(),
+        Format::Recording => {
+            let reader = RecordingReader::new(bytes).ok()?;
+            let evidence = reader.header().evidence;
+            reader.read(&mut events).map(|_| evidence).ok()
+        }
+    };
+    Some((evidence?, events))
+}
+
+fn use_events(evidence: Evidence, events: &Events) {
+    let findings = explain(evidence, events);
+    replay(evidence, events, &findings);
+
+    let mut writer = RecordingWriter::new(Vec::new(), &header(evidence)).unwrap();
+    events.give(&mut writer);
+    let (_, again) = read(&writer.finish().unwrap()).expect("our own recording is readable");
+    assert_eq!(again.0.len(), events.0.len());
+}
+
+fn explain(evidence: Evidence, events: &Events) -> Vec<Finding> {
+    let is_predicted = Predictor::suits(evidence);
+    let mut profile =
+        Profile::new(if is_predicted { Predictor::evidence(evidence) } else { evidence });
+    if is_predicted {
+        events.give(&mut Predictor::new(&mut profile));
+    } else {
+        events.give(&mut profile);
+    }
+    let explanation = Explanation {
+        subject: "a".into(),
+        arguments: "-- a".into(),
+        exit_status: None,
+        remarks: Vec::new(),
+        diagnosis: diagnose(&profile, Some("-- a")),
+    };
+    assert_printable(&iocause_report::explain::text(&explanation, "/".as_ref()));
+    let json = serde_json::to_vec(&explanation).unwrap();
+    serde_json::from_slice::<Explanation>(&json)
+        .expect("our own result is readable")
+        .diagnosis
+        .findings
+}
+
+fn replay(evidence: Evidence, events: &Events, findings: &[Finding]) {
+    let mut collector = Collector::new(evidence, Selection { calls: 0..u64::MAX, device: None });
+    events.give(&mut collector);
+    let script = collector.finish();
+    let workload = script.workload("a", Pace::Recorded);
+    assert!(workload.files.iter().all(|file| matches!(file.place, Place::Scratch(_))));
+    check_workload(&workload);
+    for finding in findings {
+        let case = arms::Case::new(&script, finding);
+        for changed in arms::changes(finding.cause).iter().filter_map(|change| case.changed(change))
+        {
+            check_workload(&changed.workload("a", Pace::Full));
+        }
+    }
+}

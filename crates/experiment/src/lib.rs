@@ -1,4 +1,6 @@
 //! Rounds, comparisons, proofs and the survey of iocause.
+//!
+//! This crate is internal to iocause: its items may change in any release.
 
 pub mod compare;
 pub mod grid;

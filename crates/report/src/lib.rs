@@ -1,4 +1,6 @@
 //! The output formats of iocause.
+//!
+//! This crate is internal to iocause: its items may change in any release.
 
 pub mod compare;
 mod csv;

@@ -4,6 +4,7 @@ mod compare;
 mod compat;
 mod explain;
 mod fix;
+mod generate;
 mod lab;
 mod plan;
 mod receive;
@@ -34,6 +35,8 @@ pub enum Command {
     Compat(compat::Args),
     Send(send::Args),
     Receive(receive::Args),
+    /// Print the man page, or a shell's completions
+    Generate(generate::Args),
 }
 
 impl Command {
@@ -49,6 +52,7 @@ impl Command {
             Self::Compat(args) => compat::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
+            Self::Generate(args) => generate::run(args),
         }
     }
 }

@@ -15,7 +15,7 @@ fn the_csv_has_bonnies_fields_and_its_reader_takes_it() {
     let dir = scratch.path();
     let user = rustix::process::geteuid().as_raw();
     let user = if user == 0 { "-u root" } else { "" };
-    for flags in ["-s 8 -r 4 -n 1:100:10:2 -f", "-s 0 -n 1"] {
+    for flags in ["-s 8 -r 4 -n 1:100:10:2 -f", "-s 0 -n 1:3000:0:1:1024"] {
         let [theirs, ours] = ["bonnie++", OURS].map(|program| {
             let row = stdout(dir, &format!("{program} -q {user} -m box -z 5 {flags}"));
             fs::write(dir.join("row"), &row).unwrap();

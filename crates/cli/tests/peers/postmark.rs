@@ -5,7 +5,10 @@ use iocause_testkit::{need_program, scratch, succeed};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 const OURS: &str = "iocause compat postmark";
 
@@ -137,6 +140,26 @@ fn the_built_in_and_a_config_file_run_the_same_sequence() {
     assert_eq!(counts("config"), counts("postmark --set number=30 --set bias_read=2"));
     assert_ne!(counts("config"), counts("postmark --set number=30"));
     assert_eq!(listing(dir).len(), 1);
+}
+
+#[test]
+fn a_run_that_is_out_of_files_has_no_report() {
+    let scratch = scratch();
+    fs::write(scratch.path().join("config"), "set number 3\nset bias create 0\nrun").unwrap();
+    let printed = stdout(scratch.path(), &format!("{OURS} config"));
+    assert!(printed.contains("out of files!") && !printed.contains("seconds"), "{printed}");
+}
+
+#[test]
+fn a_signal_ends_a_session_that_waits_at_its_prompt() {
+    let scratch = scratch();
+    fs::write(scratch.path().join("config"), "set number 5\nset transactions 1\nrun").unwrap();
+    let mut session = command(scratch.path(), &format!("{OURS} config"));
+    let mut session = session.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (_keyboard, screen) = (session.stdin.take(), session.stdout.take().unwrap());
+    BufReader::new(screen).skip_until(b'>').unwrap();
+    kill_process(Pid::from_child(&session), Signal::TERM).unwrap();
+    assert_eq!(session.wait().unwrap().code(), Some(143));
 }
 
 #[test]

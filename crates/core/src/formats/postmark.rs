@@ -207,6 +207,9 @@ impl Command {
         }
         match KEYS.into_iter().find(|key| *key == name) {
             Some(key) => Ok(Command::Set { key, value: value.to_owned() }),
+            None if name.is_empty() => {
+                Err("set needs a setting and its value; try help".to_owned())
+            }
             None => {
                 let hint = did_you_mean(&name, KEYS);
                 Err(format!("there is no setting '{name}'{hint}").replace("bias_", "bias "))

@@ -47,6 +47,11 @@ pub trait OpStream: Send {
         notice != Notice::TimeUp
     }
 
+    /// Whether the sync that `next` just gave is counted as one. If not, it is among the other ops.
+    fn counts_sync(&self) -> bool {
+        true
+    }
+
     /// Sets the bytes of the write that `next` just gave. The buffer holds whatever it last held,
     /// which at first is incompressible noise.
     fn fill(&mut self, _file: FileId, _offset: u64, _buffer: &mut [u8]) {}

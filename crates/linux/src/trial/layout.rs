@@ -6,7 +6,7 @@ use crate::engine::{Location, open};
 use crate::interrupt;
 use iocause_core::op::{FileId, OpenFlags};
 use iocause_core::units::MIB;
-use iocause_core::workload::{Contents, Start};
+use iocause_core::workload::{CacheState, Contents, Start};
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rustix::fs::{AtFlags, FallocateFlags, FileType, fallocate, statat};
@@ -33,8 +33,12 @@ pub fn lay_out(site: &Site, progress: Option<&dyn Fn(&Progress)>) -> Result<(), 
     for (index, file) in (0..).zip(files) {
         if let Start::File { size_bytes, contents } = &file.start {
             let path = site.path(file);
+            // Making a file cold or warm flushes it. Any other must not be dirty on the clock either.
+            let flushes = *site.workload.cache_state(file) == CacheState::Untouched;
             let location = site.locate_declared(FileId(index), file).map_err(io::Error::from);
-            let outcome = location.and_then(|at| writer.lay_out(at, *size_bytes, contents));
+            let outcome = location
+                .and_then(|at| writer.lay_out(at, *size_bytes, contents))
+                .and_then(|changed| changed.filter(|_| flushes).map_or(Ok(()), |it| it.sync_all()));
             interrupt::check()?;
             outcome.map_err(TrialError::preparing(&path))?;
         }
@@ -52,16 +56,22 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn lay_out(&mut self, at: Location, size_bytes: u64, contents: &Contents) -> io::Result<()> {
+    /// Returns the file, unless it was long enough already.
+    fn lay_out(
+        &mut self,
+        at: Location,
+        size_bytes: u64,
+        contents: &Contents,
+    ) -> io::Result<Option<File>> {
         let (file, present_bytes) = match statat(at.directory, at.path, AtFlags::empty()) {
-            Ok(found) if !FileType::from_raw_mode(found.st_mode).is_file() => return Ok(()),
-            Ok(found) if found.st_size as u64 >= size_bytes => return Ok(()),
+            Ok(found) if !FileType::from_raw_mode(found.st_mode).is_file() => return Ok(None),
+            Ok(found) if found.st_size as u64 >= size_bytes => return Ok(None),
             Ok(found) => (open(at, OpenFlags::WRITE)?, found.st_size as u64),
             Err(_) => (open(at, OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUSIVE)?, 0),
         };
         let file = File::from(file);
         match contents {
-            Contents::Written => return self.write(&file, present_bytes..size_bytes),
+            Contents::Written => self.write(&file, present_bytes..size_bytes)?,
             Contents::Extents(extents) => {
                 for Range { start, end } in extents {
                     self.write(&file, present_bytes.max(*start)..size_bytes.min(*end))?;
@@ -75,7 +85,11 @@ impl Writer<'_> {
             }
             Contents::Allocated | Contents::Hole => {}
         }
-        file.set_len(size_bytes)
+        // Holes in place of data that was never written would pass for a finished file.
+        if !interrupt::is_requested() {
+            file.set_len(size_bytes)?;
+        }
+        Ok(Some(file))
     }
 
     fn write(&mut self, file: &File, mut range: Range<u64>) -> io::Result<()> {

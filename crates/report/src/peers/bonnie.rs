@@ -37,6 +37,7 @@ pub struct Setup {
     pub kilofiles: u64,
     pub file_max_bytes: u64,
     pub file_min_bytes: u64,
+    pub file_chunk_bytes: u64,
     pub directories: u64,
 }
 
@@ -118,8 +119,10 @@ pub fn csv(setup: &Setup, trial: &Trial) -> String {
     fields.push(shown_if(has_large && setup.chunk_bytes != DEFAULT_CHUNK_BYTES, setup.chunk_bytes));
     fields.extend([setup.seeks, setup.seekers].map(|count| shown_if(has_large, count)));
     fields.extend(large.iter().flat_map(|phase| [phase.rate.clone(), phase.cpu.clone()]));
-    let files = [setup.kilofiles, setup.file_max_bytes, setup.file_min_bytes, 0];
+    let files = [setup.kilofiles, setup.file_max_bytes, setup.file_min_bytes];
     fields.extend(files.map(|value| shown_if(has_small && value > 0, value)));
+    let chunk_bytes = setup.file_chunk_bytes;
+    fields.push(shown_if(has_small && chunk_bytes != DEFAULT_CHUNK_BYTES, chunk_bytes));
     fields.push(shown_if(has_small && setup.directories > 1, setup.directories));
     fields.extend(small.iter().flat_map(|phase| [phase.rate.clone(), phase.cpu.clone()]));
     fields.extend(large.into_iter().chain(small).map(|phase| phase.latency));

@@ -72,13 +72,15 @@ pub fn settings(config: &Config, working_directory: &str) -> String {
 }
 
 /// The lines that PostMark prints as it goes.
-pub fn stages(config: &Config) -> String {
+pub fn stages(config: &Config, tally: &Tally) -> String {
+    let ending =
+        if tally.transactions < config.transactions { "out of files!" } else { ".........Done" };
     let files =
-        "Creating files...Done\nPerforming transactions..........Done\nDeleting files...Done\n";
+        format!("Creating files...Done\nPerforming transactions.{ending}\nDeleting files...Done\n");
     if config.subdirectories > 1 {
         return format!("Creating subdirectories...Done\n{files}Deleting subdirectories...Done\n");
     }
-    files.to_owned()
+    files
 }
 
 /// Like PostMark's, it counts in whole seconds, and never fewer than one.

@@ -24,7 +24,11 @@ pub struct Args {
     #[arg(short = 's', value_name = "SIZE[:CHUNK[:SEEKS[:SEEKERS]]]")]
     size: Option<String>,
     /// The small files, in units of 1,024; 0 leaves them out
-    #[arg(short = 'n', value_name = "COUNT[:MAX[:MIN[:DIRECTORIES]]]", default_value = "16")]
+    #[arg(
+        short = 'n',
+        value_name = "COUNT[:MAX[:MIN[:DIRECTORIES[:CHUNK]]]]",
+        default_value = "16"
+    )]
     files: String,
     /// The memory to assume, in MiB or with a g
     #[arg(short = 'r', value_name = "SIZE", value_parser = mebibytes)]
@@ -94,9 +98,13 @@ fn mebibytes(text: &str) -> anyhow::Result<u64> {
 }
 
 /// The sizes after the first `:`, with `defaults` for those left out.
-fn tail(flag: &str, text: &str, mut defaults: [u64; 3]) -> anyhow::Result<[u64; 3]> {
+fn tail<const N: usize>(
+    flag: &str,
+    text: &str,
+    mut defaults: [u64; N],
+) -> anyhow::Result<[u64; N]> {
     let parts: Vec<&str> = text.split(':').skip(1).collect();
-    ensure!(parts.len() <= defaults.len(), "{flag} {text}: iocause supports four parts at most");
+    ensure!(parts.len() <= N, "{flag} {text}: it has {} parts at most", N + 1);
     for (slot, part) in defaults.iter_mut().zip(parts).filter(|(_, part)| !part.is_empty()) {
         *slot = parse_size(part).with_context(|| format!("{flag} {text}"))?;
     }
@@ -109,7 +117,8 @@ fn setup(args: &Args) -> anyhow::Result<Setup> {
     let size = args.size.clone().unwrap_or_else(|| memory_mib.saturating_mul(2).to_string());
     let head = |text: &str| text.split(':').next().unwrap_or_default().to_owned();
     let [chunk_bytes, seeks, seekers] = tail("-s", &size, [report::DEFAULT_CHUNK_BYTES, 8192, 5])?;
-    let [file_max_bytes, file_min_bytes, directories] = tail("-n", &args.files, [0, 0, 1])?;
+    let [file_max_bytes, file_min_bytes, directories, file_chunk_bytes] =
+        tail("-n", &args.files, [0, 0, 1, report::DEFAULT_CHUNK_BYTES])?;
     Ok(Setup {
         machine: args.machine.clone().unwrap_or_else(host::name),
         seed: args.seed.unwrap_or_else(|| ThisHost.entropy() >> 33),
@@ -120,6 +129,7 @@ fn setup(args: &Args) -> anyhow::Result<Setup> {
         kilofiles: head(&args.files).parse().map_err(|_| anyhow!("-n: give a whole number"))?,
         file_max_bytes,
         file_min_bytes,
+        file_chunk_bytes,
         directories: directories.max(1),
     })
 }
@@ -140,6 +150,7 @@ fn workload(args: &Args, setup: &Setup) -> anyhow::Result<Workload> {
         ("files", setup.kilofiles.max(1).saturating_mul(1024)),
         ("file_min", setup.file_min_bytes),
         ("file_max", setup.file_max_bytes),
+        ("file_chunk", setup.file_chunk_bytes),
         ("directories", setup.directories),
         ("direct", args.is_direct.into()),
         ("seed", setup.seed),

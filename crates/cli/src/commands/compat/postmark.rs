@@ -15,7 +15,8 @@ use iocause_linux::host::ThisHost;
 use iocause_linux::interrupt;
 use iocause_linux::trial::Overwrite;
 use iocause_report::peers::postmark::{self as report, Times};
-use std::io::{self, BufRead, Read};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 #[derive(Default)]
@@ -33,10 +34,10 @@ pub fn run(config: Option<&Path>) -> CommandResult {
         let statements = read(path).or_exit(BAD_INPUT)?;
         session.obey_file(path, statements)?;
     }
-    let mut number = 0;
+    let (mut input, mut number) = (BufReader::new(InterruptibleStdin), 0);
     while !session.has_quit {
         print_stdout("pm>")?;
-        let Some(text) = next_line()? else { break };
+        let Some(text) = next_line(&mut input)? else { break };
         number += 1;
         if let Some(command) = Command::parse(&text).transpose() {
             session.obey((Origin::line("standard input", number, &text), command))?;
@@ -51,13 +52,28 @@ fn read(path: &Path) -> anyhow::Result<Vec<Statement>> {
 }
 
 /// `None` at the end of the input.
-fn next_line() -> Result<Option<String>, Failure> {
+fn next_line(input: &mut impl BufRead) -> Result<Option<String>, Failure> {
     let mut bytes = Vec::new();
-    io::stdin().lock().take(MAX_SCRIPT_BYTES as u64).read_until(b'\n', &mut bytes)?;
+    input.take(MAX_SCRIPT_BYTES as u64).read_until(b'\n', &mut bytes)?;
     interrupt::check().map_err(|it| Failure { status: it.exit_status(), error: it.into() })?;
     let Some(line) = script::lines(&bytes).next() else { return Ok(None) };
     line.check_length().map_err(|problem| anyhow!(problem)).or_exit(BAD_INPUT)?;
     Ok(Some(line.text))
+}
+
+/// Ends at an interrupt, which after the first run only sets a flag.
+struct InterruptibleStdin;
+
+impl Read for InterruptibleStdin {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (stdin, patience) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 50_000_000 });
+        while !interrupt::is_requested() {
+            if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience))? > 0 {
+                return Ok(rustix::io::read(&stdin, buffer)?);
+            }
+        }
+        Ok(0)
+    }
 }
 
 impl Session {
@@ -114,9 +130,13 @@ impl Session {
         let [start, end] = [0, 1].map(|lap| result.laps_seconds[lap]);
         let times =
             Times { creation: start, transactions: end - start, deletion: result.seconds - end };
-        print_stdout(&report::stages(&self.config))?;
+        print_stdout(&report::stages(&self.config, &tally))?;
+        // PostMark gives no report of a run that fell short.
+        if let Some(note) = shortfall(&self.config, &tally) {
+            print_note(&note);
+            return Ok(());
+        }
         output.add(&report::report(&self.config, &tally, times))?;
-        shortfall(&self.config, &tally).iter().for_each(|note| print_note(note));
         if times.transactions < 10.0 {
             let [all, mixed] = [result.seconds, times.transactions].map(show_seconds);
             print_note(&format!(

@@ -64,6 +64,8 @@ pub struct Reader {
 struct Draft {
     job: Job,
     is_decimal_base: bool,
+    /// Whether the settings in hand are keys of `iocause run`.
+    is_overriding: bool,
 }
 
 impl Reader {
@@ -88,6 +90,7 @@ impl Reader {
                 (access.block_range, access.block_split) = Default::default();
                 draft.job.settings.retain(|set| !matches!(set.name, "bsrange" | "bssplit"));
             }
+            draft.is_overriding = true;
             self.apply_all(&mut draft, overrides)?;
             self.jobs.push(Job {
                 section: section.name.clone(),
@@ -141,6 +144,12 @@ impl Reader {
         }
         for difference in differences.into_inner() {
             self.remarks.note(origin.error(format!("{key}: {difference}")));
+        }
+        let replaces_names = draft.job.setting(name).is_some_and(|earlier| earlier.value != text);
+        if name == "filename" && replaces_names && !draft.is_overriding {
+            let note =
+                "this replaces the earlier filename; fio differs, and uses the files of both";
+            self.remarks.note(origin.error(note));
         }
         draft.job.settings.retain(|earlier| earlier.name != name);
         let (value, origin) = (or_one(text).to_owned(), origin.clone());

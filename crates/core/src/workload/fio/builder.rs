@@ -70,13 +70,17 @@ impl<'a> Builder<'a> {
         let log = job.access.iolog.as_ref().map(|name| Log::read(name, &job, self.context.host));
         let log = log.transpose().map_err(|problem| job.origin_of("read_iolog").error(problem))?;
         let (job, log) = (Arc::new(job), log.map(Arc::new));
-        for clone in 0..job.order.clones {
-            let task = self.task(&job, clone, log.clone());
+        // fio numbers the first clone, and then the others from the last one down.
+        let (first, clones) = (self.members.len(), job.order.clones);
+        for clone in 0..clones {
+            let number = first + 1 + ((clones - clone) % clones) as usize;
+            let task = self.task(&job, clone, number, log.clone());
             if clone == 0 {
                 self.planned.push(planned(&task, self.workload.phases.len()));
             }
             self.add_worker(task, clone, after.clone());
         }
+        self.members[first + 1..].reverse();
         Ok(())
     }
 
@@ -112,8 +116,8 @@ impl<'a> Builder<'a> {
             .collect())
     }
 
-    fn task(&mut self, job: &Arc<Job>, clone: u32, log: Option<Arc<Log>>) -> Task {
-        let mut seeds = Seeds::new(&job.access, self.members.len() + 1, self.entropy);
+    fn task(&mut self, job: &Arc<Job>, clone: u32, number: usize, log: Option<Arc<Log>>) -> Task {
+        let mut seeds = Seeds::new(&job.access, number, self.entropy);
         let Sizes { regions, size_bytes, io_bytes } = match &log {
             Some(log) => self.logged_sizes(job, log),
             None => {
@@ -138,6 +142,7 @@ impl<'a> Builder<'a> {
             seeds,
             run_mark: self.entropy,
             invalidates: job.files.invalidate && !is_warm,
+            is_peer: self.context.placement == Placement::AsNamed,
             log,
         };
         if task.log.is_none() {
@@ -202,11 +207,14 @@ impl<'a> Builder<'a> {
 
     fn add_worker(&mut self, task: Task, clone: u32, after: Vec<usize>) {
         let job = task.job.clone();
-        let is_peer = self.context.placement == Placement::AsNamed;
         let phase_index = self.workload.phases.len() - 1;
         let phase = &mut self.workload.phases[phase_index];
         // fio drops only clean pages, so there a later job may read what an earlier one wrote.
-        if phase_index > 0 && task.invalidates && !is_peer && job.queue.engine != EngineKind::Null {
+        if phase_index > 0
+            && task.invalidates
+            && !task.is_peer
+            && job.queue.engine != EngineKind::Null
+        {
             phase.evicts.extend(task.regions.iter().map(|region| region.file));
         }
         let worker = phase.workers.len();
@@ -214,7 +222,7 @@ impl<'a> Builder<'a> {
             1 => job.name().to_owned(),
             _ => format!("{}.{clone}", job.name()),
         };
-        phase.workers.push(task.into_worker(name, after, is_peer));
+        phase.workers.push(task.into_worker(name, after));
         let shared =
             self.members.last().filter(|last| job.report.by_group && last.group == self.group);
         let steady_state = steady_state(&job).map(|goal| {

@@ -25,7 +25,9 @@ pub fn paths(job: &Job, clone: u32, context: &Context) -> Vec<PathBuf> {
         let count = files.count.unwrap_or(1);
         (0..count).map(|file| name(file).replace("$jobname", &job.section)).collect()
     };
-    let directory = files.directories.iter().cycle().nth(clone as usize);
+    // Clones share the files that the job names, and take the directories in turn for the others.
+    let turn = if files.names.is_empty() { clone as usize } else { 0 };
+    let directory = files.directories.iter().cycle().nth(turn);
     let path = |name: String| directory.map_or(name.clone(), |parent| format!("{parent}/{name}"));
     names.into_iter().map(path).map(PathBuf::from).collect()
 }

@@ -67,8 +67,7 @@ pub enum Choice {
     Block = 6,
     FileSize = 7,
     Contents = 9,
-    ReadIsRandom = 10,
-    WriteIsRandom = 11,
+    IsRandom = 10,
     StartDelay = 13,
     Zone = 16,
 }

@@ -1,4 +1,5 @@
-//! The header on each verified block. It has fio's layout, so each program checks the other's data.
+//! The header on each verified block. It has fio's layout, so each program checks the other's
+//! data, except with `sha256` and `sha512`, where fio does not keep the standard digest.
 //!
 //! | Bytes | Holds |
 //! |---|---|
@@ -68,7 +69,12 @@ fn checksum(method: Method, data: &[u8], out: &mut [u8]) -> usize {
         Method::Crc64 => put(&CRC64.checksum(data).to_le_bytes()),
         Method::Xxhash => put(&xxhash_rust::xxh32::xxh32(data, 1).to_le_bytes()),
         Method::Md5 => put(&md5::Md5::digest(data)),
-        Method::Sha1 => put(&sha1::Sha1::digest(data)),
+        Method::Sha1 => {
+            // fio keeps each word in the machine's byte order.
+            let mut digest = sha1::Sha1::digest(data);
+            digest.chunks_mut(4).for_each(<[u8]>::reverse);
+            put(&digest)
+        }
         Method::Sha256 => put(&sha2::Sha256::digest(data)),
         Method::Sha512 => put(&sha2::Sha512::digest(data)),
     }
@@ -122,6 +128,10 @@ pub fn check(
     let Some(body) = data.get(header_bytes..block_bytes) else {
         return Err(format!("it was written {block_bytes} bytes long; read with that block size"));
     };
+    let has_time = field(24, 8) != 0;
+    if has_time && matches!(method, Method::Sha256 | Method::Sha512) {
+        return Err("fio wrote it, and its own kind of this checksum is for fio to check".into());
+    }
     let mut found = [0; MAX_CHECKSUM_BYTES];
     let found_bytes = checksum(method, body, &mut found);
     if !data[FIELDS_BYTES..].starts_with(&found[..found_bytes]) {

@@ -86,6 +86,7 @@ pub struct LogStream {
     now_ns: u64,
     /// The files that `end_fsync` has yet to flush.
     unflushed: Vec<FileId>,
+    is_closing: bool,
 }
 
 impl LogStream {
@@ -93,13 +94,14 @@ impl LogStream {
         let written = task.regions.iter().zip(&log.files).filter(|(_, file)| file.write_end > 0);
         let flushed = written.map(|(region, _)| region.file).filter(|_| task.job.flush.at_end);
         let (unflushed, contents) = (flushed.collect(), Contents::new(task.clone()));
-        Self { task, log, contents, position: 0, now_ns: 0, unflushed }
+        Self { task, log, contents, position: 0, now_ns: 0, unflushed, is_closing: false }
     }
 }
 
 impl OpStream for LogStream {
     fn next(&mut self) -> Option<Step> {
         let Some(&(time_ns, op)) = self.log.calls.get(self.position) else {
+            self.is_closing = true;
             let kind = crate::op::SyncKind::All;
             return self.unflushed.pop().map(|file| Step::Do(Op::Sync { file, kind }));
         };
@@ -128,6 +130,10 @@ impl OpStream for LogStream {
             self.position = self.log.calls.len();
         }
         true
+    }
+
+    fn counts_sync(&self) -> bool {
+        !(self.is_closing && self.task.is_peer)
     }
 
     fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {

@@ -87,7 +87,7 @@ impl Dice {
             block: die(Choice::Block),
             zone: die(Choice::Zone),
             size: [Choice::ReadSize, write_size].map(die),
-            is_random: [Choice::ReadIsRandom, Choice::WriteIsRandom].map(die),
+            is_random: [Choice::IsRandom; 2].map(die),
             skew: Xoshiro256PlusPlus::seed_from_u64(task.seeds.seed(Choice::Block)),
         }
     }
@@ -112,7 +112,7 @@ impl Requests {
             dice: Dice::new(&task),
             bounds: [READ, WRITE].map(|direction| access.block_bounds(direction)),
             alignments: [READ, WRITE].map(|direction| access.alignment_bytes(direction)),
-            run_left: access.run_length,
+            run_left: 1,
             direction: if access.reads { READ } else { WRITE },
             hold_until: 0,
             task,

@@ -34,6 +34,8 @@ pub struct JobStream {
     issued_bytes: [u64; 2],
     pass_bytes: u64,
     last_was_sync: bool,
+    /// Whether the flushes that are due come from `end_fsync` or `fsync_on_close`.
+    is_closing: bool,
     is_time_up: bool,
 }
 
@@ -44,7 +46,7 @@ impl JobStream {
             files: FileSet::new(task.clone()),
             requests: Requests::new(task.clone()),
             contents: Contents::new(task.clone()),
-            written: Written::default(),
+            written: Written::with_room_for(if task.reads_back() { task.most_ios() } else { 0 }),
             reads_back: task.reads_back(),
             is_checking: false,
             passes: 0,
@@ -52,6 +54,7 @@ impl JobStream {
             issued_bytes: [0; 2],
             pass_bytes: 0,
             last_was_sync: false,
+            is_closing: false,
             is_time_up: false,
             task,
         }
@@ -105,7 +108,7 @@ impl JobStream {
             return is_covered && job.verify.method.is_some();
         }
         let read_bytes = if job.access.reads { self.issued_bytes[READ] } else { 0 };
-        is_covered
+        (is_covered && task.stops_at_size())
             || read_bytes + self.issued_bytes[WRITE] >= task.total_bytes
             || self.has_made_number_ios()
     }
@@ -121,7 +124,7 @@ impl JobStream {
         };
         if let Some(kind) = self.sync_due() {
             self.files.sync(index, kind);
-            self.last_was_sync = true;
+            (self.last_was_sync, self.is_closing) = (true, false);
             return None;
         }
         let direction = self.requests.direction(self.issued);
@@ -130,6 +133,7 @@ impl JobStream {
         let Some(request) = self.requests.next(cursor, direction) else {
             if self.task.job.flush.on_close && self.may_sync() {
                 self.files.sync(index, SyncKind::All);
+                self.is_closing = true;
             }
             self.files.retire(index);
             return None;
@@ -191,6 +195,7 @@ impl JobStream {
         let flush = &self.task.job.flush;
         if (flush.at_end || flush.on_close) && self.may_sync() {
             self.files.sync_all();
+            self.is_closing = true;
         }
         self.stage = Stage::BeforePass;
         if self.reads_back && !self.is_time_up {
@@ -241,6 +246,10 @@ impl OpStream for JobStream {
     fn notify(&mut self, notice: Notice) -> bool {
         self.is_time_up |= notice == Notice::TimeUp;
         true
+    }
+
+    fn counts_sync(&self) -> bool {
+        !(self.is_closing && self.task.is_peer)
     }
 
     fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {

@@ -7,7 +7,7 @@ use super::stream::JobStream;
 use crate::formats::fio::Job;
 use crate::formats::fio::job::{OpenSync, READ, WRITE};
 use crate::op::OpenFlags;
-use crate::workload::{Measuring, Pacing, Queue, Rate, Worker};
+use crate::workload::{EngineKind, Measuring, Pacing, Queue, Rate, Worker};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,8 @@ pub struct Task {
     pub run_mark: u64,
     /// Whether opening a file drops it from the cache.
     pub invalidates: bool,
+    /// Whether it is reported as fio would report it.
+    pub is_peer: bool,
     pub log: Option<Arc<Log>>,
 }
 
@@ -42,6 +44,13 @@ impl Task {
     pub fn reads_back(&self) -> bool {
         let verify = &self.job.verify;
         self.job.access.writes && verify.method.is_some() && verify.reads_back
+    }
+
+    /// Whether a pass ends at `size`. Where each I/O is complete at once, fio goes on until the
+    /// files are used up, which takes longer for a mixed job or one whose files are larger.
+    pub fn stops_at_size(&self) -> bool {
+        let queue = &self.job.queue;
+        queue.engine.queues() || (queue.engine == EngineKind::Null && queue.depth > 1)
     }
 
     pub fn open_flags(&self) -> OpenFlags {
@@ -59,6 +68,11 @@ impl Task {
         flags
     }
 
+    /// The most I/Os that one pass is likely to make.
+    pub fn most_ios(&self) -> u64 {
+        self.pass_bytes / self.job.access.overall_block_bounds().0
+    }
+
     /// What it reads and writes, unless the clock decides that.
     pub fn expected_bytes(&self) -> Option<u64> {
         if let Some(log) = &self.log {
@@ -72,7 +86,7 @@ impl Task {
     }
 
     /// `after` are the workers that it waits for.
-    pub fn into_worker(self, name: String, after: Vec<usize>, keeps_logs: bool) -> Worker {
+    pub fn into_worker(self, name: String, after: Vec<usize>) -> Worker {
         let task = Arc::new(self);
         let job = task.job.clone();
         let shared = task.clone();
@@ -90,7 +104,7 @@ impl Task {
         worker.queue = queue(&job);
         worker.ring = job.queue.ring;
         worker.pacing = Pacing { after, ..task.pacing() };
-        worker.measuring = measuring(&job, keeps_logs);
+        worker.measuring = measuring(&job, task.is_peer);
         worker
     }
 

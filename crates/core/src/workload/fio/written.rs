@@ -23,6 +23,12 @@ pub struct Written {
 }
 
 impl Written {
+    /// Sets room aside before the clock starts. Untouched, it costs no memory.
+    pub fn with_room_for(writes: u64) -> Self {
+        const MOST_RESERVED: u64 = 1 << 22;
+        Self { runs: VecDeque::with_capacity(writes.min(MOST_RESERVED) as usize) }
+    }
+
     pub fn push(&mut self, piece: Piece) {
         match self.runs.back_mut() {
             Some((first, count)) if piece == (Piece { offset: first.end(*count), ..*first }) => {

@@ -5,6 +5,7 @@ use crate::engine::Engine;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
 use iocause_core::units::show_count;
+use iocause_core::workload::EngineKind;
 use rustix::io::{Errno, Result};
 
 /// What ends even a worker that tolerates errors, since nothing measured after it would be true.
@@ -26,7 +27,7 @@ impl<E: Engine> Driver<'_, E> {
         if let Err(errno) = result {
             return self.fail(op, errno);
         }
-        let is_sync = matches!(op, Op::Sync { .. });
+        let is_sync = matches!(op, Op::Sync { .. }) && self.stream.counts_sync();
         let gauge = if is_sync { &mut self.meter.sync } else { &mut self.meter.other };
         gauge.call(self.pace.latest_ns.saturating_sub(start_ns));
         Ok(())
@@ -34,7 +35,9 @@ impl<E: Engine> Driver<'_, E> {
 
     fn call(&mut self, op: Op) -> Result<()> {
         let site = self.stage.site;
-        site.permit(op)?;
+        if self.worker.engine != EngineKind::Null {
+            site.permit(op)?;
+        }
         match op {
             Op::Open { file, flags } => self.open(file, flags),
             Op::Close { file } => self.close(file),

@@ -5,7 +5,8 @@ use crate::op::{FileId, Op, OpenFlags, SyncKind};
 use crate::units::KIB;
 use crate::workload::builtin::{MAX_FILE_BYTES, pieces};
 use crate::workload::{
-    EngineKind, FileSpec, OpStream, ParamError, Params, Phase, Start, Step, Worker, Workload,
+    EngineKind, FileSpec, MAX_IO_BYTES, OpStream, ParamError, Params, Phase, Start, Step, Worker,
+    Workload,
 };
 use rand::seq::SliceRandom;
 use rand::{RngCore, SeedableRng};
@@ -16,7 +17,6 @@ use std::path::PathBuf;
 
 const MAX_SMALL_FILES: u64 = 1 << 24;
 const MAX_DIRECTORIES: u64 = 1 << 16;
-const PIECE_BYTES: u64 = 8 * KIB;
 /// What a file is taken to use beyond its data: its inode, its entry and a partly filled block.
 const OVERHEAD_BYTES: u64 = 4 * KIB;
 /// The small files' ids start here, above any that a workload declares.
@@ -42,6 +42,7 @@ pub struct SmallFiles {
     count: u32,
     min_bytes: u64,
     max_bytes: u64,
+    chunk_bytes: u64,
     directories: u32,
     syncs: bool,
     seed: u64,
@@ -60,9 +61,19 @@ impl SmallFiles {
         let min_bytes = params.size("file_min", "0", 0..=MAX_FILE_BYTES)?;
         let max_bytes =
             params.size("file_max", &min_bytes.to_string(), min_bytes..=MAX_FILE_BYTES)?;
+        let chunk_bytes = params.size("file_chunk", "8k", 1..=MAX_IO_BYTES)?;
         let directories = params.size("directories", "1", 1..=MAX_DIRECTORIES)? as u32;
         let syncs = syncing == Syncing::Each;
-        Ok(Self { count, min_bytes, max_bytes, directories, syncs, seed, sets: [None; 2] })
+        Ok(Self {
+            count,
+            min_bytes,
+            max_bytes,
+            chunk_bytes,
+            directories,
+            syncs,
+            seed,
+            sets: [None; 2],
+        })
     }
 
     pub fn add_phase(
@@ -103,7 +114,7 @@ impl SmallFiles {
 
     fn phase(self, name: &str, set: Set, order: Order, action: Action) -> Phase {
         let naming = Naming { files: self, set, order };
-        let mut worker = Worker::new(name, PIECE_BYTES, move || {
+        let mut worker = Worker::new(name, self.chunk_bytes, move || {
             let mut visits: Vec<u32> = (0..self.count).collect();
             if order == Order::Random {
                 let seed = self.seed.wrapping_add(action as u64);
@@ -144,7 +155,7 @@ impl Naming {
     }
 
     fn visit(self, index: u32, action: Action) -> impl Iterator<Item = Op> {
-        let SmallFiles { min_bytes, max_bytes, syncs, .. } = self.files;
+        let SmallFiles { min_bytes, max_bytes, chunk_bytes, syncs, .. } = self.files;
         let file = FileId(self.first_id() + index);
         let size_bytes = min_bytes + self.hash(index) % (max_bytes - min_bytes + 1);
         let (by_name, flags) = match action {
@@ -163,7 +174,7 @@ impl Naming {
         };
         let while_open = move |flags| {
             once(Op::Open { file, flags })
-                .chain(pieces(size_bytes, PIECE_BYTES).map(transfer))
+                .chain(pieces(size_bytes, chunk_bytes).map(transfer))
                 .chain(sync(file))
                 .chain([Op::Close { file }])
         };

@@ -106,6 +106,14 @@ fn the_clock_ends_and_paces_jobs() {
 }
 
 #[test]
+fn the_rate_of_one_direction_does_not_hold_back_the_other() {
+    let job = "--name=a --ioengine=null --size=4m --rw=randrw --rate_iops=,1 --output-format=json";
+    let report = json(scratch().path(), &format!("{OURS} {job}"));
+    let count = |way: &str| report["jobs"][0][way]["total_ios"].as_u64().unwrap();
+    assert!(count("write") < 100 && count("read") + count("write") == 1024, "{report}");
+}
+
+#[test]
 fn job_files_take_flags_as_defaults_and_run_in_turn() {
     let scratch = scratch();
     let dir = scratch.path();

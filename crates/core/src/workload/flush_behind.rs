@@ -1,6 +1,7 @@
 //! The `flush_behind` key: starts write-back of each window that a sequential writer has finished.
 
 use super::{Notice, OpStream, Step};
+use crate::event::Direction;
 use crate::{FileId, Op};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -51,6 +52,10 @@ impl OpStream for FlushBehind {
 
     fn notify(&mut self, notice: Notice) -> bool {
         self.inner.notify(notice)
+    }
+
+    fn hold_back(&mut self, direction: Option<Direction>) -> bool {
+        self.inner.hold_back(direction)
     }
 
     fn fill(&mut self, file: FileId, offset: u64, buffer: &mut [u8]) {

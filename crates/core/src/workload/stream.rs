@@ -1,5 +1,6 @@
 //! What one worker does, a step at a time.
 
+use crate::event::Direction;
 use crate::{FileId, Op};
 use std::path::PathBuf;
 
@@ -45,6 +46,12 @@ pub trait OpStream: Send {
     /// Returns whether the stream has steps left to run. An endless stream must end on `TimeUp`.
     fn notify(&mut self, notice: Notice) -> bool {
         notice != Notice::TimeUp
+    }
+
+    /// Says which direction, if either, must wait longer for its rate than the other. Returns
+    /// whether the next read or write will therefore go the other way.
+    fn hold_back(&mut self, _direction: Option<Direction>) -> bool {
+        false
     }
 
     /// Whether the sync that `next` just gave is counted as one. If not, it is among the other ops.

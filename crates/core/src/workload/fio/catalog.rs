@@ -15,8 +15,7 @@ use std::path::{Component, Path, PathBuf};
 pub fn paths(job: &Job, clone: u32, context: &Context) -> Vec<PathBuf> {
     let files = &job.files;
     let names: Vec<String> = if !files.names.is_empty() {
-        let count = files.count.map_or(usize::MAX, |count| count as usize);
-        files.names.iter().take(count).cloned().collect()
+        files.names.clone()
     } else if let Some(Found::BlockDevice { .. }) = context.host.find(Path::new(&job.section)) {
         vec![job.section.clone()]
     } else {

@@ -103,6 +103,8 @@ pub struct Requests {
     direction: usize,
     /// A mixed job keeps its direction until it has issued this many that way.
     hold_until: u64,
+    /// The direction that a mixed job avoids, since its rate is used up.
+    held_back: Option<usize>,
 }
 
 impl Requests {
@@ -115,6 +117,7 @@ impl Requests {
             run_left: 1,
             direction: if access.reads { READ } else { WRITE },
             hold_until: 0,
+            held_back: None,
             task,
         }
     }
@@ -124,6 +127,14 @@ impl Requests {
         if self.task.seeds.repeat {
             self.dice = Dice::new(&self.task);
         }
+    }
+
+    /// Returns whether the job has another direction to take. So, as in fio, rates beat the mix.
+    pub fn hold_back(&mut self, direction: Option<usize>) -> bool {
+        let access = &self.task.job.access;
+        let is_mixed = access.reads && access.writes && (1..100).contains(&access.read_percent);
+        self.held_back = direction.filter(|_| is_mixed);
+        self.held_back.is_some()
     }
 
     /// `issued` counts the I/Os so far in each direction.
@@ -141,6 +152,9 @@ impl Requests {
                 self.hold_until = issued[self.direction] * percent / 100;
             }
             self.direction = drawn;
+        }
+        if self.held_back == Some(self.direction) {
+            self.direction ^= 1;
         }
         self.direction
     }

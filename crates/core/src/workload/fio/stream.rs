@@ -5,9 +5,10 @@ use super::contents::Contents;
 use super::file_set::FileSet;
 use super::requests::Requests;
 use super::written::{Piece, Written};
+use crate::event::Direction;
 use crate::formats::fio::job::{READ, WRITE};
 use crate::op::{FileId, Op, SyncKind};
-use crate::workload::{Notice, OpStream, Step};
+use crate::workload::{EngineKind, Notice, OpStream, Step};
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,9 +30,11 @@ pub struct JobStream {
     reads_back: bool,
     is_checking: bool,
     passes: u64,
-    /// By direction, over all passes.
+    /// By direction, over all passes, without reading back.
     issued: [u64; 2],
     issued_bytes: [u64; 2],
+    read_back_count: u64,
+    read_back_bytes: u64,
     pass_bytes: u64,
     last_was_sync: bool,
     /// Whether the flushes that are due come from `end_fsync` or `fsync_on_close`.
@@ -52,6 +55,8 @@ impl JobStream {
             passes: 0,
             issued: [0; 2],
             issued_bytes: [0; 2],
+            read_back_count: 0,
+            read_back_bytes: 0,
             pass_bytes: 0,
             last_was_sync: false,
             is_closing: false,
@@ -85,7 +90,7 @@ impl JobStream {
     /// Whether `io_size` asks for a further pass.
     fn has_work_left(&self) -> bool {
         let task = &self.task;
-        let moved_bytes = self.issued_bytes[READ] + self.issued_bytes[WRITE];
+        let moved_bytes = self.issued_bytes[READ] + self.issued_bytes[WRITE] + self.read_back_bytes;
         let left_bytes = task.io_bytes.unwrap_or(task.size_bytes).saturating_sub(moved_bytes);
         left_bytes >= task.job.access.overall_block_bounds().1
             && !self.has_made_number_ios()
@@ -96,7 +101,7 @@ impl JobStream {
     fn has_made_number_ios(&self) -> bool {
         let amount = &self.task.job.amount;
         amount.number_ios > 0
-            && self.issued[READ] + self.issued[WRITE]
+            && self.issued[READ] + self.issued[WRITE] + self.read_back_count
                 >= amount.number_ios.saturating_mul(amount.loops)
     }
 
@@ -107,9 +112,8 @@ impl JobStream {
         if job.amount.time_based {
             return is_covered && job.verify.method.is_some();
         }
-        let read_bytes = if job.access.reads { self.issued_bytes[READ] } else { 0 };
         (is_covered && task.stops_at_size())
-            || read_bytes + self.issued_bytes[WRITE] >= task.total_bytes
+            || self.issued_bytes[READ] + self.issued_bytes[WRITE] >= task.total_bytes
             || self.has_made_number_ios()
     }
 
@@ -218,7 +222,8 @@ impl JobStream {
         };
         self.files.switch_to(piece.file as usize);
         let (file, len) = (self.task.regions[piece.file as usize].file, u64::from(piece.len));
-        self.count(READ, len);
+        self.read_back_count += 1;
+        self.read_back_bytes += len;
         self.files.push(Op::Read { file, offset: piece.offset, len });
         None
     }
@@ -248,6 +253,11 @@ impl OpStream for JobStream {
         true
     }
 
+    fn hold_back(&mut self, direction: Option<Direction>) -> bool {
+        let direction = direction.map(|it| if it == Direction::Read { READ } else { WRITE });
+        self.stage == Stage::Pass && self.requests.hold_back(direction)
+    }
+
     fn counts_sync(&self) -> bool {
         !(self.is_closing && self.task.is_peer)
     }
@@ -257,6 +267,7 @@ impl OpStream for JobStream {
     }
 
     fn check(&mut self, _file: FileId, offset: u64, data: &[u8]) -> Result<(), String> {
-        if self.is_checking { self.contents.check(offset, data) } else { Ok(()) }
+        let has_data = || self.task.job.queue.engine != EngineKind::Null;
+        if self.is_checking && has_data() { self.contents.check(offset, data) } else { Ok(()) }
     }
 }

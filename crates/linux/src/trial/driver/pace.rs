@@ -95,15 +95,15 @@ impl<E: Engine> Driver<'_, E> {
         self.pace.alarm_ns = alarm.map_or(NEVER, |alarm| after(now_ns, alarm));
     }
 
-    /// Waits until the rate allows a request, and books it. Returns when the next may start.
+    /// Waits until the rate allows a request, and books it.
     #[inline(never)]
-    pub(super) fn keep_to_rate(&mut self, direction: Direction, len: usize) -> Flow<u64> {
+    pub(super) fn keep_to_rate(&mut self, direction: Direction, len: usize) -> Flow {
         let pacing = &self.worker.pacing;
         let rate = if direction == Direction::Read { pacing.read_rate } else { pacing.write_rate };
         let mut gap_seconds = match rate {
             Some(Rate::Bytes(bytes)) if bytes > 0 => len as f64 / bytes as f64,
             Some(Rate::Calls(calls)) if calls > 0 => 1.0 / calls as f64,
-            _ => return Ok(0),
+            _ => return Ok(()),
         };
         if pacing.is_poisson {
             gap_seconds *= -(1.0 - self.pace.random.random::<f64>()).ln();
@@ -114,7 +114,25 @@ impl<E: Engine> Driver<'_, E> {
             self.sleep_until(due_ns as u64);
         }
         self.pace.due_ns[direction as usize] = due_ns + gap_seconds * 1e9;
-        Ok(self.pace.due_ns[direction as usize].ceil() as u64)
+        Ok(())
+    }
+
+    /// After a request in `direction`, lets the stream go the way that is due sooner.
+    #[inline(never)]
+    pub(super) fn look_ahead(&mut self, direction: Direction) -> Flow {
+        let due_ns = |way: Direction| self.pace.due_ns[way as usize].ceil() as u64;
+        let mut ways = [Direction::Read, Direction::Write];
+        ways.sort_unstable_by_key(|way| due_ns(*way));
+        let [sooner, later] = ways;
+        let must_wait = due_ns(later) > self.stage.clock.now_ns();
+        let turns = self.stream.hold_back(must_wait.then_some(later));
+        let next_due_ns = due_ns(if turns { sooner } else { direction });
+        // Once taken from the stream a request must be made, so one that is due too late is not taken.
+        if next_due_ns >= self.pace.alarm_ns {
+            self.drain()?;
+            self.sleep_until(next_due_ns);
+        }
+        Ok(())
     }
 
     /// Wakes early for the alarm or an order.

@@ -68,14 +68,11 @@ impl<E: Engine> Driver<'_, E> {
         offset: u64,
         len: usize,
     ) -> Flow {
-        let next_due_ns = if self.pace.is_rated { self.keep_to_rate(direction, len)? } else { 0 };
-        self.issue(Pending { direction, file, offset, len, times: Times::default() })?;
-        // Once taken from the stream a request must be made, so one that is due too late is not taken.
-        if next_due_ns >= self.pace.alarm_ns {
-            self.drain()?;
-            self.sleep_until(next_due_ns);
+        if self.pace.is_rated {
+            self.keep_to_rate(direction, len)?;
         }
-        Ok(())
+        self.issue(Pending { direction, file, offset, len, times: Times::default() })?;
+        if self.pace.is_rated { self.look_ahead(direction) } else { Ok(()) }
     }
 
     #[inline(always)]

@@ -2,15 +2,18 @@
 
 use crate::pair::{Side, compare, iocause, seconds};
 use iocause_core::units::MIB;
-use iocause_testkit::{need_program, scratch, succeed, warm_file};
+use iocause_linux::page_cache;
+use iocause_testkit::{assert_near, need_program, scratch, succeed, warm_file};
 use serde_json::Value;
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
+const DATA_BYTES: u64 = 512 * MIB;
 const RANDOM_READS: &str = "--name=job --filename=data --size=512m --rw=randread --bs=4k \
-                            --time_based --runtime=1 --output-format=json";
+                            --time_based --runtime=500ms --output-format=json";
 
 /// A name, and the words that start a program that takes fio's arguments.
 struct Fio(String, Vec<PathBuf>);
@@ -72,10 +75,16 @@ fn random_reads(jobs: &[(&str, &str)], shows_cpu: bool) {
         return;
     }
     let (dir, fios) = (scratch(), Fio::all());
-    warm_file(&dir.path().join("data"), 512 * MIB);
+    let data = dir.path().join("data");
+    warm_file(&data, DATA_BYTES);
     for (title, options) in jobs {
         let cpu_figures = RefCell::new(vec![Vec::new(); fios.len()]);
         compare_fios(title, "M/s", ROUNDS, &fios, |index| {
+            // A kernel may reclaim idle pages even when memory is plentiful.
+            if title.contains("cached") {
+                let cached_bytes = page_cache::warm(&File::open(&data).expect("the data"));
+                assert_near(cached_bytes.expect("warm the data").unwrap_or(0), DATA_BYTES, 0.005);
+            }
             let rates = fios[index].random_reads(dir.path(), options);
             cpu_figures.borrow_mut()[index].push(rates.cpu_us_each);
             rates.millions_a_second
@@ -137,7 +146,7 @@ fn twins(title: &str, program: &str, dir: &Path, arguments: &str) {
         return;
     }
     let time = |command: &mut Command| {
-        rustix::fs::syncfs(std::fs::File::open(dir).expect("scratch")).expect("settle");
+        rustix::fs::syncfs(File::open(dir).expect("scratch")).expect("settle");
         seconds(command.current_dir(dir).args(arguments.split_whitespace()))
     };
     let mut theirs = || time(&mut Command::new(program));

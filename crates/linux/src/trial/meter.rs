@@ -77,7 +77,7 @@ impl Meter {
         self.laps_seconds.push(now_ns.saturating_sub(self.start_ns) as f64 / 1e9);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn transfer(&mut self, direction: Direction, offset: u64, len: usize, times: Times) {
         let gauge = if direction == Direction::Read { &mut self.read } else { &mut self.write };
         let latency_ns = times.completed_ns.saturating_sub(times.queued_ns);

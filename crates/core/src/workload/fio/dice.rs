@@ -42,7 +42,7 @@ impl Die {
     }
 
     /// From 0 up to 1.
-    #[inline]
+    #[inline(always)]
     pub fn fraction(&mut self) -> f64 {
         match self {
             Die::Narrow(state) => f64::from(advance!(state, NARROW_TAPS)) / 2f64.powi(32),
@@ -51,9 +51,16 @@ impl Die {
     }
 
     /// From 0 to `count - 1`.
-    #[inline]
+    #[inline(always)]
     pub fn below(&mut self, count: u64) -> u64 {
-        ((count as f64 * self.fraction()) as u64).min(count.saturating_sub(1))
+        /// Up to here fio's floating-point product is exact, so the quicker integer one equals it.
+        const EXACT_COUNT: u64 = 1 << 21;
+        match self {
+            Die::Narrow(state) if count <= EXACT_COUNT => {
+                (u64::from(advance!(state, NARROW_TAPS)) * count) >> 32
+            }
+            _ => ((count as f64 * self.fraction()) as u64).min(count.saturating_sub(1)),
+        }
     }
 }
 

@@ -180,6 +180,25 @@ impl Requests {
         Some(Request { offset, len, wrapped: std::mem::take(&mut cursor.wrapped) })
     }
 
+    /// The direction, offset and length for a [`Task::is_plain`] job. `None`, with no choice used
+    /// up, where [`Requests::next`] has more to decide.
+    #[inline]
+    pub fn next_plain(&mut self, cursor: &mut Cursor) -> Option<(usize, u64, u64)> {
+        let direction = self.direction & 1;
+        let (blocks, len) = (cursor.blocks[direction], self.bounds[direction].0);
+        if cursor.region.start + cursor.region.len > cursor.region.file_bytes {
+            return None;
+        }
+        let block = match &mut cursor.visits {
+            Visits::Unchecked => self.dice.block.below(blocks),
+            Visits::Mapped(map) if map.blocks() == blocks && !map.is_full() => {
+                map.take_from(self.dice.block.below(blocks))?
+            }
+            _ => return None,
+        };
+        Some((direction, cursor.region.start + block * len, len))
+    }
+
     /// The position within the region, and whether it was drawn in its turn.
     #[inline]
     fn position(&mut self, cursor: &mut Cursor, direction: usize) -> Option<(u64, bool)> {

@@ -8,7 +8,7 @@ use super::written::{Piece, Written};
 use crate::event::Direction;
 use crate::formats::fio::job::{READ, WRITE};
 use crate::op::{FileId, Op, SyncKind};
-use crate::workload::{EngineKind, Notice, OpStream, Step};
+use crate::workload::{Notice, OpStream, Step};
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +40,9 @@ pub struct JobStream {
     /// Whether the flushes that are due come from `end_fsync` or `fsync_on_close`.
     is_closing: bool,
     is_time_up: bool,
+    is_plain: bool,
+    /// How many more I/Os of a plain job need nothing decided but their offsets.
+    streak: u64,
 }
 
 impl JobStream {
@@ -61,6 +64,8 @@ impl JobStream {
             last_was_sync: false,
             is_closing: false,
             is_time_up: false,
+            is_plain: task.is_plain(),
+            streak: 0,
             task,
         }
     }
@@ -82,7 +87,7 @@ impl JobStream {
                 self.files.push(Op::Unlink { file: region.file });
             }
         }
-        self.is_checking = !job.access.writes;
+        self.is_checking = !job.access.writes && self.task.checks_data();
         (self.stage, self.pass_bytes, self.last_was_sync) = (Stage::Pass, 0, false);
         self.passes += 1;
     }
@@ -117,6 +122,56 @@ impl JobStream {
             || self.has_made_number_ios()
     }
 
+    /// How many I/Os of `len` can be made before [`Self::is_pass_over`] may change its mind.
+    fn ios_surely_left(&self, len: u64) -> u64 {
+        let (task, amount) = (&self.task, &self.task.job.amount);
+        if amount.time_based {
+            return u64::MAX;
+        }
+        let moved_bytes = self.issued_bytes[READ] + self.issued_bytes[WRITE];
+        let in_pass_bytes = task.pass_bytes.saturating_sub(self.pass_bytes);
+        let by_bytes = task.total_bytes.saturating_sub(moved_bytes).min(in_pass_bytes) / len;
+        let made = self.issued[READ] + self.issued[WRITE];
+        match amount.number_ios.saturating_mul(amount.loops) {
+            0 => by_bytes,
+            most => by_bytes.min(most.saturating_sub(made)),
+        }
+    }
+
+    /// The same I/O as [`Self::advance_pass`] would give, at a fraction of the cost.
+    #[inline]
+    fn continue_streak(&mut self) -> Option<Step> {
+        self.streak = self.streak.checked_sub(1)?;
+        let cursor = self.files.cursors.first_mut()?;
+        let file = cursor.region.file;
+        let Some((direction, offset, len)) = self.requests.next_plain(cursor) else {
+            self.streak = 0;
+            return None;
+        };
+        self.count(direction, len);
+        let (read, write) = (Op::Read { file, offset, len }, Op::Write { file, offset, len });
+        Some(Step::Do(if direction == READ { read } else { write }))
+    }
+
+    #[inline(never)]
+    fn advance(&mut self) -> Option<Step> {
+        loop {
+            let step = match self.stage {
+                _ if !self.files.due.is_empty() => self.files.due.pop_front(),
+                Stage::Pass => self.advance_pass(),
+                Stage::ReadBack => self.advance_read_back(),
+                Stage::BeforePass => {
+                    self.begin_pass();
+                    None
+                }
+                Stage::Ended => return None,
+            };
+            if step.is_some() {
+                return step;
+            }
+        }
+    }
+
     /// The next I/O of the pass, if it is not left among the steps that are due.
     #[inline]
     fn advance_pass(&mut self) -> Option<Step> {
@@ -147,7 +202,9 @@ impl JobStream {
         }
         let (offset, len) = (request.offset, request.len);
         self.count(direction, len);
-        self.pass_bytes += len;
+        if self.is_plain && self.files.due.is_empty() {
+            self.streak = self.ios_surely_left(len);
+        }
         if direction == READ {
             return self.issue(Op::Read { file, offset, len });
         }
@@ -161,6 +218,7 @@ impl JobStream {
     fn count(&mut self, direction: usize, len: u64) {
         self.issued[direction] += 1;
         self.issued_bytes[direction] += len;
+        self.pass_bytes += len;
         self.last_was_sync = false;
     }
 
@@ -214,7 +272,7 @@ impl JobStream {
     }
 
     fn advance_read_back(&mut self) -> Option<Step> {
-        self.is_checking = true;
+        self.is_checking = self.task.checks_data();
         let Some(piece) = self.written.pop().filter(|_| !self.is_time_up) else {
             self.files.due.push_back(Step::Lap);
             self.stage = Stage::BeforePass;
@@ -231,25 +289,12 @@ impl JobStream {
 
 impl OpStream for JobStream {
     fn next(&mut self) -> Option<Step> {
-        loop {
-            let step = match self.stage {
-                _ if !self.files.due.is_empty() => self.files.due.pop_front(),
-                Stage::Pass => self.advance_pass(),
-                Stage::ReadBack => self.advance_read_back(),
-                Stage::BeforePass => {
-                    self.begin_pass();
-                    None
-                }
-                Stage::Ended => return None,
-            };
-            if step.is_some() {
-                return step;
-            }
-        }
+        self.continue_streak().or_else(|| self.advance())
     }
 
     fn notify(&mut self, notice: Notice) -> bool {
         self.is_time_up |= notice == Notice::TimeUp;
+        self.streak = 0;
         true
     }
 
@@ -267,7 +312,6 @@ impl OpStream for JobStream {
     }
 
     fn check(&mut self, _file: FileId, offset: u64, data: &[u8]) -> Result<(), String> {
-        let has_data = || self.task.job.queue.engine != EngineKind::Null;
-        if self.is_checking && has_data() { self.contents.check(offset, data) } else { Ok(()) }
+        if self.is_checking { self.contents.check(offset, data) } else { Ok(()) }
     }
 }

@@ -5,7 +5,7 @@ use super::replay::{Log, LogStream};
 use super::sizing::Region;
 use super::stream::JobStream;
 use crate::formats::fio::Job;
-use crate::formats::fio::job::{OpenSync, READ, WRITE};
+use crate::formats::fio::job::{Distribution, OpenSync, READ, WRITE};
 use crate::op::OpenFlags;
 use crate::workload::{EngineKind, Measuring, Pacing, Queue, Rate, Worker};
 use std::sync::Arc;
@@ -44,6 +44,28 @@ impl Task {
     pub fn reads_back(&self) -> bool {
         let verify = &self.job.verify;
         self.job.access.writes && verify.method.is_some() && verify.reads_back
+    }
+
+    pub fn checks_data(&self) -> bool {
+        self.job.verify.method.is_some() && self.job.queue.engine != EngineKind::Null
+    }
+
+    /// Whether it only reads, or only writes, blocks of one size at uniformly random places in one
+    /// file, with nothing between them. That is the job that people measure a device's limit with.
+    pub fn is_plain(&self) -> bool {
+        let Job { access, flush, pace, verify, .. } = &*self.job;
+        let direction = if access.reads { READ } else { WRITE };
+        let (least, most) = access.block_bounds(direction);
+        self.regions.len() == 1
+            && access.reads != access.writes
+            && access.is_random
+            && (access.run_length, access.random_percent[direction]) == (1, 100)
+            && access.distribution == Distribution::Uniform
+            && [most, access.alignment_bytes(direction)] == [least; 2]
+            && (flush.fsync_every, flush.fdatasync_every) == (0, 0)
+            && pace.think.is_zero()
+            && verify.method.is_none()
+            && !verify.only
     }
 
     /// Whether a pass ends at `size`. Where each I/O is complete at once, fio goes on until the

@@ -5,6 +5,7 @@
 #[derive(Debug, Clone)]
 pub struct BlockMap {
     blocks: u64,
+    taken: u64,
     /// The finest layer first.
     layers: Vec<Vec<u64>>,
 }
@@ -20,10 +21,19 @@ impl BlockMap {
             bits = bits.div_ceil(64);
             layers.push(vec![0; bits as usize]);
         }
-        Self { blocks, layers }
+        Self { blocks, taken: 0, layers }
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.taken == self.blocks
     }
 
     pub fn clear(&mut self) {
+        self.taken = 0;
         // Testing first leaves the pages that were never touched unmapped.
         self.layers.iter_mut().flatten().filter(|word| **word != 0).for_each(|word| *word = 0);
     }
@@ -33,6 +43,16 @@ impl BlockMap {
     pub fn free_from(&self, block: u64) -> Option<u64> {
         let within = |found: &u64| *found < self.blocks;
         self.search(0, block).filter(within).or_else(|| self.search(0, 0).filter(within))
+    }
+
+    /// Takes the block that [`BlockMap::free_from`] gives.
+    #[inline]
+    pub fn take_from(&mut self, block: u64) -> Option<u64> {
+        let free = !self.layers[0][(block / 64) as usize] >> (block % 64);
+        let near = block + u64::from(free.trailing_zeros());
+        let found = if free != 0 && near < self.blocks { near } else { self.free_from(block)? };
+        self.mark(found, 1);
+        Some(found)
     }
 
     fn search(&self, layer: usize, bit: u64) -> Option<u64> {
@@ -63,7 +83,9 @@ impl BlockMap {
         block - first
     }
 
+    #[inline]
     fn mark(&mut self, mut bit: u64, run: u64) {
+        self.taken += run;
         let mut mask = u64::MAX >> (64 - run);
         for layer in &mut self.layers {
             let word = &mut layer[(bit / 64) as usize];

@@ -60,7 +60,7 @@ impl Slots {
 }
 
 impl<E: Engine> Driver<'_, E> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn transfer(
         &mut self,
         direction: Direction,

@@ -7,7 +7,7 @@ use super::{Progress, TrialError, TrialOptions, starting_cache};
 use crate::watch::Source;
 use crate::watch::bpf::{BpfTracer, Scope};
 use iocause_core::diagnosis::diagnose;
-use iocause_core::event::{Call, FileInfo, Span, TaskId};
+use iocause_core::event::{Call, FileInfo, Span, Stack, TaskId};
 use iocause_core::profile::Profile;
 use iocause_core::trial::Trial;
 use iocause_core::units::show_seconds;
@@ -206,6 +206,11 @@ impl EventSink for WorkersOnly<'_> {
             Event::File(info) => {
                 let path = self.site.short_name(&info.path).unwrap_or(&info.path).to_owned();
                 self.profile.record(&Event::File(FileInfo { path, ..info.clone() }));
+            }
+            // The program is iocause, whose own frames explain nothing.
+            Event::Stack(stack) => {
+                let stack = Stack { program_frames: Vec::new(), ..stack.clone() };
+                self.profile.record(&Event::Stack(stack));
             }
             event => self.profile.record(event),
         }

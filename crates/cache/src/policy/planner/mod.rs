@@ -182,6 +182,9 @@ impl<M: Memory> Planner<M> {
         if self.dirty.len() + self.frames_writing >= self.limits.dirty() {
             return Err(self.make_room());
         }
+        if self.backing == Backing::Buffered && self.schedule.is_outrun() {
+            return Err(Stall::Wait);
+        }
         let own_frame =
             self.blocks.get(index).and_then(|b| b.frame.filter(|_| b.writing != b.frame));
         let frame = own_frame.or_else(|| self.take_frame()).ok_or(Stall::Wait)?;

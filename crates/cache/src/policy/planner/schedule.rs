@@ -12,6 +12,10 @@ const MAX_TASKS: usize = 1024;
 /// Less than this is done sooner by the thread that needs it than by waking another.
 const WORTH_A_THREAD_BYTES: u64 = 256 << 10;
 
+/// A stream this many windows ahead of its write-back gains nothing by going on into fresh memory,
+/// which is slower to fill than the frames that are about to come free.
+const MAX_WINDOWS_AHEAD: usize = 3;
+
 /// A scan often writes back what it has just read.
 const DROP_LAG_BYTES: u64 = 64 << 10;
 /// How much reading is remembered when judging the device's speed.
@@ -32,6 +36,8 @@ pub(super) struct Schedule {
     flush_behind: FlushBehind,
     tasks: VecDeque<Task>,
     running: Option<JobKind>,
+    /// The running job cuts no block, so the kernel need read nothing for it.
+    is_running_whole_blocks: bool,
     /// What streams have finished with, held back until it makes a whole turn.
     held_back: Vec<Range<u64>>,
     /// How many more blocks may be written before a scan counts as over.
@@ -49,6 +55,7 @@ impl Schedule {
             flush_behind: FlushBehind::new(block, block.offset(limits.write_window), 0),
             tasks: VecDeque::new(),
             running: None,
+            is_running_whole_blocks: false,
             held_back: Vec::new(),
             scan_credit: 0,
             recent_reads: (0, 0),
@@ -73,6 +80,13 @@ impl Schedule {
 
     pub fn is_running(&self) -> bool {
         self.running.is_some()
+    }
+
+    /// Whether a writer has outrun the flushing of its stream, and only that is in its way.
+    pub fn is_outrun(&self) -> bool {
+        self.tasks.len() >= MAX_WINDOWS_AHEAD
+            && self.running == Some(JobKind::WriteBack(Push::Start))
+            && self.is_running_whole_blocks
     }
 
     fn is_scanning_a_slow_device(&self) -> bool {
@@ -217,6 +231,14 @@ impl<M: Memory> Planner<M> {
                     self.fetch(batch.into_iter()).map(Stall::Run)
                 }
                 Task::WriteBack(mut indexes, push) => {
+                    // A device takes one long write faster than several short ones.
+                    while let Some(Task::WriteBack(more, same)) = self.schedule.tasks.front()
+                        && self.backing == Backing::Direct
+                        && (more.start, *same) == (indexes.end, push)
+                    {
+                        indexes.end = more.end;
+                        self.schedule.tasks.pop_front();
+                    }
                     let stall = self.write_back(&mut indexes, push);
                     if stall.is_some() && !indexes.is_empty() {
                         self.schedule.tasks.push_front(Task::WriteBack(indexes, push));
@@ -227,6 +249,8 @@ impl<M: Memory> Planner<M> {
             match stall {
                 Some(Stall::Run(mut job)) => {
                     (job.is_queued_work, self.schedule.running) = (true, Some(job.kind));
+                    self.schedule.is_running_whole_blocks =
+                        job.bytes() == self.block.offset(job.pieces.len() as u64);
                     return Some(Stall::Run(job));
                 }
                 Some(Stall::Wait) => return stall,

@@ -1,7 +1,7 @@
 //! Each kind of problem in a small program, with its control.
 
 use crate::{Explained, KIB, MIB, Place};
-use iocause_testkit::{assert_near, need_program, outside_material, succeed, warm_file};
+use iocause_testkit::{assert_near, evict, need_program, outside_material, succeed, warm_file};
 
 fn with_patterns() -> Option<Place> {
     let place = Place::new()?;
@@ -49,6 +49,20 @@ fn a_reused_log_reads_its_old_pages_and_an_allocated_one_does_not() {
     bad.finding("sync-storm", "/data");
     assert_near(bad.count("data", "device_read_bytes"), bad.count("data", "write_bytes"), 0.01);
     good.lacks("read-before-write").finding("sync-storm", "/data");
+}
+
+#[test]
+fn one_small_write_to_each_of_many_cold_files_reads_them_all() {
+    let Some(place) = with_patterns() else { return };
+    place.sh("mkdir data; head -c 3000000 /dev/urandom | split -b 3000 -d -a 3 - data/; sync -f .");
+    for (pattern, evidence) in [("headers", "cut into"), ("tails", "appended")] {
+        (0..1000).for_each(|number| evict(&place.path(&format!("data/{number:03}"))));
+        let cold = place.explain(&format!("./patterns {pattern}"));
+        let finding = cold.finding("read-before-write", "/data/");
+        assert!(finding["evidence"].to_string().contains(evidence), "{}", cold.text);
+        assert_eq!(cold.json["totals"]["device_read_bytes"], 4000 * KIB);
+        place.explain(&format!("./patterns {pattern}")).lacks("read-before-write");
+    }
 }
 
 #[test]

@@ -7,9 +7,9 @@ use crate::finding::Cause;
 use crate::profile::Work;
 use crate::units::{KIB, MIB, show_bytes, show_plural};
 
-/// Every append to a cold file reads one block, which nothing can avoid.
 const MIN_READING_WRITES: u64 = 16;
-const MIN_READING_WRITES_OF_A_FILE: u64 = 2;
+/// Every append to a cold file reads one block, which is a fault only where it dominates the run.
+const MIN_SHARE_OF_APPENDS: f64 = 0.25;
 /// Traffic alone convicts when the reads are this share of the writes, and either are large or
 /// took some time.
 const WASTEFUL_SHARE_OF_WRITES: f64 = 0.1;
@@ -20,43 +20,61 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     if !inquiry.has_traffic(Facts::DEVICE_READ_BYTES) {
         return Judgement::Unknown("device reads");
     }
-    let suspects = inquiry.suspects(&[Work::HiddenRead], |file| {
-        let hidden = file.work(Work::HiddenRead);
-        // One write of a few bytes into each of many cold files is the same waste, but an append is not.
-        let is_in_place =
-            file.info.size_bytes.is_some_and(|size| size >= MIB) && file.writes.count == 1;
-        hidden.count >= MIN_READING_WRITES_OF_A_FILE || (hidden.count > 0 && is_in_place)
+    let in_place = inquiry.suspects(&[Work::HiddenRead], |file| {
+        file.work(Work::HiddenRead).count > file.hidden_appends
     });
+    if is_costly(inquiry, &in_place) {
+        let charge = charge_overwrites(inquiry, &in_place);
+        return inquiry.convict(&in_place, charge);
+    }
+    let appended = inquiry.suspects(&[Work::HiddenRead], |file| file.hidden_appends > 0);
+    if appended.total(|file| file.hidden_appends) >= MIN_READING_WRITES
+        && inquiry.trusts_times()
+        && inquiry.takes(appended.ns, MIN_SHARE_OF_APPENDS)
+    {
+        let charge = charge_appends(inquiry, &appended);
+        return inquiry.convict(&appended, charge);
+    }
+    Judgement::RuledOut(match inquiry.total(Work::HiddenRead).bytes {
+        0 => "no write read".to_owned(),
+        bytes => format!("writes read {}", show_bytes(bytes)),
+    })
+}
+
+fn is_costly(inquiry: &Inquiry<'_>, suspects: &Suspects<'_>) -> bool {
     let hidden = suspects.work(Work::HiddenRead);
     let written_bytes = suspects.sum(|file| file.writes).bytes;
     let is_wasteful = hidden.bytes >= WASTEFUL_BYTES
         && hidden.bytes as f64 >= written_bytes as f64 * WASTEFUL_SHARE_OF_WRITES
         && (hidden.bytes >= PLAINLY_WASTEFUL_BYTES
-            || !inquiry.has(Facts::CALL_TIMES)
-            || inquiry.has(Facts::PREDICTED_TRAFFIC)
+            || !inquiry.trusts_times()
             || inquiry.takes(suspects.ns, NOTICEABLE_SHARE / 5.0));
-    if hidden.count < MIN_READING_WRITES
-        || !(is_wasteful || inquiry.takes(suspects.ns, NOTICEABLE_SHARE))
-    {
-        return Judgement::RuledOut(match inquiry.total(Work::HiddenRead).bytes {
-            0 => "no write read".to_owned(),
-            bytes => format!("writes read {}", show_bytes(bytes)),
-        });
+    hidden.count >= MIN_READING_WRITES
+        && (is_wasteful || inquiry.takes(suspects.ns, NOTICEABLE_SHARE))
+}
+
+fn charge_appends(inquiry: &Inquiry<'_>, suspects: &Suspects<'_>) -> Charge {
+    let evidence = vec![
+        format!(
+            "{} appended to {} whose last block was partly full and not cached.",
+            suspects.who(),
+            suspects.what()
+        ),
+        what_was_read(inquiry, suspects),
+    ];
+    let cure = advice("Append to fewer files, or more at a time, or start new ones", UNCHANGED);
+    Charge {
+        stack: suspects.files[0].hidden_stack.leader().copied(),
+        ..Charge::new(Cause::ReadBeforeWrite, inquiry.basis_in_traffic(), evidence, vec![cure])
     }
+}
+
+fn charge_overwrites(inquiry: &Inquiry<'_>, suspects: &Suspects<'_>) -> Charge {
     let worst = suspects.files[0];
     let is_mapped = worst.hidden_via.leader() == Some(&Via::Fault);
     let block = show_bytes(worst.block_bytes());
-    let evidence = vec![
-        what_was_written(&suspects, is_mapped, &block),
-        format!(
-            "It asked to read {}. {} {} of old data{}, inside {}.",
-            show_bytes(suspects.sum(|file| file.reads).bytes),
-            inquiry.disk_did("read", "read"),
-            show_bytes(hidden.bytes),
-            inquiry.in_requests(suspects.total(|file| file.hidden_read_requests)),
-            worst.hidden_via.leader().map_or("write", |via| write_name(*via)),
-        ),
-    ];
+    let evidence =
+        vec![what_was_written(suspects, is_mapped, &block), what_was_read(inquiry, suspects)];
     let cures = if is_mapped {
         vec![advice(
             format!("Replace whole {block} blocks with pwrite, not through the mapping"),
@@ -76,12 +94,25 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     };
     // Reading ahead needs writes that can be foreseen.
     let is_foreseeable = !is_mapped && worst.hidden_scan.leader().is_some_and(Option::is_some);
-    let charge = Charge {
+    Charge {
         fix: inquiry.fix_advice().filter(|_| is_foreseeable),
         stack: worst.hidden_stack.leader().copied(),
         ..Charge::new(Cause::ReadBeforeWrite, inquiry.basis_in_traffic(), evidence, cures)
+    }
+}
+
+fn what_was_read(inquiry: &Inquiry<'_>, suspects: &Suspects<'_>) -> String {
+    let asked = match suspects.sum(|file| file.reads).bytes {
+        0 => "nothing".to_owned(),
+        bytes => show_bytes(bytes),
     };
-    inquiry.convict(&suspects, charge)
+    format!(
+        "It asked to read {asked}. {} {} of old data{}, inside {}.",
+        inquiry.disk_did("read", "read"),
+        show_bytes(suspects.work(Work::HiddenRead).bytes),
+        inquiry.in_requests(suspects.total(|file| file.hidden_read_requests)),
+        suspects.files[0].hidden_via.leader().map_or("write", |via| write_name(*via)),
+    )
 }
 
 fn what_was_written(suspects: &Suspects<'_>, is_mapped: bool, block: &str) -> String {

@@ -68,6 +68,8 @@ pub struct FileProfile {
     pub device_reads: Tally,
     pub device_writes: Tally,
     pub hidden_read_requests: u64,
+    /// The writes that read old data although they only added to the file's end.
+    pub hidden_appends: u64,
     /// Opens that succeeded.
     pub opens: u64,
     /// How many files have had this name, or are summed up here.
@@ -104,6 +106,7 @@ impl FileProfile {
             device_reads: Tally::default(),
             device_writes: Tally::default(),
             hidden_read_requests: 0,
+            hidden_appends: 0,
             opens: 0,
             lives: 0,
             is_deleted: false,
@@ -306,6 +309,9 @@ impl FileProfile {
             let writes = count.min(hidden.bytes.div_ceil(self.block_bytes()));
             self.work[Work::HiddenRead as usize].record(writes, hidden.bytes, read_ns);
             self.hidden_read_requests += hidden.count;
+            let is_append = call.flags.contains(OpenFlags::APPEND)
+                || self.info.size_bytes.is_some_and(|size_bytes| offset == size_bytes);
+            self.hidden_appends += if is_append { writes } else { 0 };
             self.hidden_via.vote(&call.via, 1);
             self.hidden_scan.vote(&scan, 1);
             caused.read_stack.inspect(|stack| self.hidden_stack.vote(stack, 1));
@@ -409,6 +415,7 @@ impl FileProfile {
         self.read_faults += other.read_faults;
         self.write_faults += other.write_faults;
         self.hidden_read_requests += other.hidden_read_requests;
+        self.hidden_appends += other.hidden_appends;
         self.opens += other.opens;
         self.lives += other.lives;
         self.past_use += other.block_use();

@@ -49,6 +49,18 @@ static void reused_log(void) {
     }
 }
 
+static void touch_each(int flags) {
+    for (int number = 0; number < 1000; number++) {
+        char name[16];
+        sprintf(name, "data/%03d", number);
+        int file = open(name, O_WRONLY | flags);
+        MUST(write(file, buffer, 64) == 64 && close(file) == 0);
+    }
+}
+
+static void headers(void) { touch_each(0); }
+static void tails(void) { touch_each(O_APPEND); }
+
 static void stores(int flags) {
     int file = open_data(O_RDWR);
     char *map = map_data(file, PROT_READ | PROT_WRITE, flags);
@@ -144,5 +156,6 @@ int main(int count, char **words) {
     PATTERN(sectors) PATTERN(reused_log) PATTERN(shared_stores) PATTERN(private_stores) PATTERN(checkpoint)
     PATTERN(page_checkpoint) PATTERN(log_lines) PATTERN(lookups) PATTERN(mapped_scan) PATTERN(backward)
     PATTERN(strided) PATTERN(random_reads) PATTERN(bytes) PATTERN(reopen) PATTERN(direct) PATTERN(reread)
+    PATTERN(headers) PATTERN(tails)
     return 2;
 }

@@ -3,9 +3,8 @@
 use super::{Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
-use rustix::fs::{SeekFrom, seek};
 use rustix::io::{self, IoSlice, IoSliceMut, Result, retry_on_intr};
-use std::os::fd::OwnedFd;
+use std::io::{Read, Seek, SeekFrom, Write};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Blocking {
@@ -15,22 +14,24 @@ pub enum Blocking {
 }
 
 pub struct File {
-    fd: OwnedFd,
+    fd: std::fs::File,
     /// `None` after an append, which leaves the cursor wherever the file then ended.
     cursor: Option<u64>,
     appends: bool,
 }
 
 impl File {
+    /// Through libc, as ordinary programs do, so that `fix --coalesce` can serve `iocause receive`.
     fn transfer_at_cursor(&mut self, request: Request, bytes: &mut [u8]) -> Result<usize> {
         let appends = self.appends && request.direction == Direction::Write;
         if self.cursor.take() != Some(request.offset) && !appends {
-            seek(&self.fd, SeekFrom::Start(request.offset))?;
+            self.fd.seek(SeekFrom::Start(request.offset)).map_err(calls::errno_of)?;
         }
         let moved_bytes = match request.direction {
-            Direction::Read => io::read(&self.fd, bytes),
-            Direction::Write => io::write(&self.fd, bytes),
-        }?;
+            Direction::Read => self.fd.read(bytes),
+            Direction::Write => self.fd.write(bytes),
+        }
+        .map_err(calls::errno_of)?;
         self.cursor = (!appends).then_some(request.offset + moved_bytes as u64);
         Ok(moved_bytes)
     }
@@ -41,7 +42,7 @@ impl Engine for Blocking {
 
     fn open(&mut self, _: FileId, location: Location, flags: OpenFlags) -> Result<File> {
         let appends = flags.contains(OpenFlags::APPEND);
-        Ok(File { fd: calls::open(location, flags)?, cursor: Some(0), appends })
+        Ok(File { fd: calls::open(location, flags)?.into(), cursor: Some(0), appends })
     }
 
     fn control(&mut self, file: &mut File, op: Op) -> Result<()> {

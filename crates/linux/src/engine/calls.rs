@@ -1,10 +1,9 @@
 //! The system calls behind every op but a read or a write, which the engines share.
 
 use iocause_core::op::{AccessHint, Op, OpenFlags, SyncKind};
-use rustix::fs::{self, Advice, AtFlags, FallocateFlags, Mode, OFlags, RawDir, Timestamps};
+use rustix::fs::{self, AtFlags, Mode, OFlags, RawDir, Timestamps};
 use rustix::io::{Errno, Result};
 use std::mem::MaybeUninit;
-use std::num::NonZeroU64;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
@@ -40,21 +39,32 @@ pub fn open(location: Location, flags: OpenFlags) -> Result<OwnedFd> {
     fs::openat(location.directory, location.path, kernel_flags, Mode::from_raw_mode(0o644))
 }
 
+/// Through libc, so that `fix --coalesce` can write out what it holds of the `sync` engine's writes.
 pub fn control(file: impl AsFd, op: Op) -> Result<()> {
-    match op {
-        Op::Sync { kind: SyncKind::All, .. } => fs::fsync(file),
-        Op::Sync { kind: SyncKind::Data, .. } => fs::fdatasync(file),
-        Op::Sync { kind: SyncKind::Filesystem, .. } => fs::syncfs(file),
-        Op::Writeback { offset, len, wait, .. } => write_back(file.as_fd(), offset, len, wait),
-        Op::Advise { offset, len, hint, .. } => {
-            fs::fadvise(file, offset, NonZeroU64::new(len), advice(hint))
+    let fd = file.as_fd().as_raw_fd();
+    // SAFETY: none of these calls takes a pointer.
+    let status = unsafe {
+        match op {
+            Op::Sync { kind: SyncKind::All, .. } => libc::fsync(fd),
+            Op::Sync { kind: SyncKind::Data, .. } => libc::fdatasync(fd),
+            Op::Sync { kind: SyncKind::Filesystem, .. } => libc::syncfs(fd),
+            Op::Writeback { offset, len, wait, .. } => {
+                libc::sync_file_range(fd, offset as _, len as _, write_back_flags(wait))
+            }
+            Op::Advise { offset, len, hint, .. } => {
+                return match libc::posix_fadvise(fd, offset as _, len as _, advice(hint)) {
+                    0 => Ok(()),
+                    errno => Err(Errno::from_raw_os_error(errno)),
+                };
+            }
+            Op::Truncate { len, .. } => libc::ftruncate(fd, len as _),
+            Op::Allocate { offset, len, mode, .. } => {
+                libc::fallocate(fd, mode.into(), offset as _, len as _)
+            }
+            _ => return Err(Errno::INVAL),
         }
-        Op::Truncate { len, .. } => fs::ftruncate(file, len),
-        Op::Allocate { offset, len, mode, .. } => {
-            fs::fallocate(file, FallocateFlags::from_bits_retain(mode.into()), offset, len)
-        }
-        _ => Err(Errno::INVAL),
-    }
+    };
+    if status == 0 { Ok(()) } else { Err(last_errno()) }
 }
 
 pub fn act_on_name(op: Op, location: Location, to: Option<Location>) -> Result<()> {
@@ -77,27 +87,26 @@ pub fn act_on_name(op: Op, location: Location, to: Option<Location>) -> Result<(
 
 /// The errno of the libc call that just failed.
 pub fn last_errno() -> Errno {
-    Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)
+    errno_of(std::io::Error::last_os_error())
 }
 
-fn write_back(file: BorrowedFd, offset: u64, len: u64, wait: bool) -> Result<()> {
+pub fn errno_of(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+fn write_back_flags(wait: bool) -> libc::c_uint {
     let waits = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
-    let flags = libc::SYNC_FILE_RANGE_WRITE | if wait { waits } else { 0 };
-    // SAFETY: the call takes no pointer.
-    match unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, flags) } {
-        0 => Ok(()),
-        _ => Err(last_errno()),
-    }
+    libc::SYNC_FILE_RANGE_WRITE | if wait { waits } else { 0 }
 }
 
-fn advice(hint: AccessHint) -> Advice {
+fn advice(hint: AccessHint) -> libc::c_int {
     match hint {
-        AccessHint::Normal => Advice::Normal,
-        AccessHint::Random => Advice::Random,
-        AccessHint::Sequential => Advice::Sequential,
-        AccessHint::WillNeed => Advice::WillNeed,
-        AccessHint::DontNeed => Advice::DontNeed,
-        AccessHint::NoReuse => Advice::NoReuse,
+        AccessHint::Normal => libc::POSIX_FADV_NORMAL,
+        AccessHint::Random => libc::POSIX_FADV_RANDOM,
+        AccessHint::Sequential => libc::POSIX_FADV_SEQUENTIAL,
+        AccessHint::WillNeed => libc::POSIX_FADV_WILLNEED,
+        AccessHint::DontNeed => libc::POSIX_FADV_DONTNEED,
+        AccessHint::NoReuse => libc::POSIX_FADV_NOREUSE,
     }
 }
 

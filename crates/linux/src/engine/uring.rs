@@ -37,7 +37,7 @@ impl Uring {
         }
         // Since Linux 6.1 completions can wait until we ask, which saves interrupting this thread.
         let deferring = builder.clone().setup_single_issuer().setup_defer_taskrun().build(depth);
-        let ring = deferring.or_else(|_| builder.build(depth)).map_err(errno)?;
+        let ring = deferring.or_else(|_| builder.build(depth)).map_err(calls::errno_of)?;
 
         if options.fixed_buffers {
             let vector = |slot| libc::iovec {
@@ -46,11 +46,13 @@ impl Uring {
             };
             let vectors: Vec<_> = (0..depth).map(vector).collect();
             // SAFETY: the kernel pins these pages, and touches them only on behalf of a request.
-            unsafe { ring.submitter().register_buffers(&vectors) }.map_err(errno)?;
+            unsafe { ring.submitter().register_buffers(&vectors) }.map_err(calls::errno_of)?;
         }
         let mut free_indices = Vec::new();
         if options.registered_files {
-            ring.submitter().register_files(&[-1; REGISTERED_FILES as usize]).map_err(errno)?;
+            ring.submitter()
+                .register_files(&[-1; REGISTERED_FILES as usize])
+                .map_err(calls::errno_of)?;
             free_indices.extend((0..REGISTERED_FILES).rev());
         }
         Ok(Self { ring, has_fixed_buffers: options.fixed_buffers, free_indices })
@@ -78,13 +80,9 @@ impl Uring {
     }
 }
 
-fn errno(error: std::io::Error) -> Errno {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO)
-}
-
 /// A call that a signal or a passing shortage cut short is simply made again later.
 fn unless_transient(result: std::io::Result<usize>) -> Result<()> {
-    match result.map_err(errno) {
+    match result.map_err(calls::errno_of) {
         Ok(_) | Err(Errno::INTR | Errno::AGAIN) => Ok(()),
         Err(errno) => Err(errno),
     }
@@ -99,14 +97,17 @@ impl Engine for Uring {
         let fd = calls::open(location, flags)?;
         let index = self.free_indices.pop();
         if let Some(index) = index {
-            self.ring.submitter().register_files_update(index, &[fd.as_raw_fd()]).map_err(errno)?;
+            self.ring
+                .submitter()
+                .register_files_update(index, &[fd.as_raw_fd()])
+                .map_err(calls::errno_of)?;
         }
         Ok(File { fd, index })
     }
 
     fn close(&mut self, file: File) -> Result<()> {
         if let Some(index) = file.index {
-            self.ring.submitter().register_files_update(index, &[-1]).map_err(errno)?;
+            self.ring.submitter().register_files_update(index, &[-1]).map_err(calls::errno_of)?;
             self.free_indices.push(index);
         }
         Ok(())

@@ -2,8 +2,9 @@
 
 use crate::pair::{compare, iocause, seconds};
 use iocause_testkit::{cold_file, compile_c, read_json, scratch, succeed, warm_file};
+use std::io::{Read, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// The loop times itself, so that start-up is measured apart.
 const CALL_LOOP: &str = r#"
@@ -44,6 +45,18 @@ fn printed_figure(mut command: Command) -> f64 {
     String::from_utf8_lossy(&succeed(&mut command).stdout).trim().parse().expect("a number")
 }
 
+/// The kernel's own cost for having the tracepoints on, which no tracer of calls can go below.
+fn beside_a_watch(dir: &Path, line: &str) -> f64 {
+    let mut watch = watched(dir, "cat");
+    watch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut watch = watch.spawn().expect("a watch");
+    writeln!(watch.stdin.as_ref().expect("a pipe")).expect("a line for cat");
+    watch.stdout.as_mut().expect("a pipe").read_exact(&mut [0]).expect("cat's echo");
+    let figure = printed_figure(unwatched(dir, line));
+    assert!(watch.wait().expect("its end").success());
+    figure
+}
+
 pub fn calls() {
     let scratch = scratch();
     let dir = scratch.path();
@@ -62,6 +75,7 @@ pub fn calls() {
         9,
         &mut [
             ("unwatched", &mut || printed_figure(unwatched(dir, "./loop 250000"))),
+            ("beside a watched program", &mut || beside_a_watch(dir, "./loop 250000")),
             ("iocause explain", &mut watch),
             ("strace -f", &mut || {
                 printed_figure(unwatched(dir, "strace -f -o /dev/null ./loop 2000"))

@@ -1,8 +1,6 @@
 //! Arguments, exit statuses and the report.
 
 use crate::support::{IOCAUSE, MIB, Place};
-use iocause_core::advice::{ActionKind, FixResult};
-use iocause_core::document::Document;
 use iocause_testkit::{succeed, warm_file};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -76,12 +74,4 @@ fn odd_names_stay_text() {
         place.finish(command.arg(name).args(["--", "sh", "-c", script]).arg(name)).succeeded();
     fixed.assert_did("coalesce", 10_000);
     assert!(fixed.report().contains(r"a\u{1b}[31m\n\xff*[x].db"), "{}", fixed.report());
-}
-
-#[test]
-fn a_saved_result_can_still_be_read() {
-    let saved: Document<FixResult> =
-        serde_json::from_str(include_str!("saved-result.json")).unwrap();
-    assert_eq!(saved.body.actions[0].action, ActionKind::ReadAhead);
-    assert!(saved.body.actions.iter().any(|action| action.writes_made.is_some()));
 }

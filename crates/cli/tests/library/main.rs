@@ -77,9 +77,11 @@ fn the_linux_model_predicts_what_the_kernel_reads() {
 
 #[test]
 fn every_built_in_runs_on_the_model_and_says_so() {
-    for workload in
-        ["seek-update", "net-receive --set size=1m", "bonnie --set size=2m --set files=50"]
-    {
+    for workload in [
+        "seek-update --set sync=fsync",
+        "net-receive --set size=1m",
+        "bonnie --set size=2m --set files=50",
+    ] {
         for cell in run(&format!("{workload} --on model:bsd-cluster --on model:deferred-fill")) {
             assert_eq!(cell["modelled"], true);
             assert!(count(&cell, "write_calls") > 0 && count(&cell, "device_write_bytes") > 0);

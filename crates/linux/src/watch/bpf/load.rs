@@ -53,13 +53,16 @@ pub struct Programs {
 impl Programs {
     pub fn attach(scope: Scope, syscalls: &Table) -> io::Result<Self> {
         check_privileges()?;
-        let btf = Btf::from_sys_fs().map_err(|_| {
+        // The loader parses the kernel's types for itself and does not lend them, so both go at once.
+        let parsing = std::thread::Builder::new().spawn(Btf::from_sys_fs)?;
+        let mut loader = EbpfLoader::new();
+        let btf = parsing.join().ok().and_then(Result::ok).ok_or_else(|| {
             io::Error::other(
                 "this kernel has no BTF in /sys/kernel/btf/vmlinux; use one built with CONFIG_DEBUG_INFO_BTF=y",
             )
         })?;
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
-        let object = EbpfLoader::new()
+        let object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
             .verifier_log_level(verifier_log_level())

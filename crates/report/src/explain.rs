@@ -2,11 +2,12 @@
 
 use crate::table::{HEADING, Table, paragraph};
 use anstyle::{AnsiColor, Style};
+use iocause_core::Counts;
 use iocause_core::diagnosis::{Diagnosis, FileRow, Verdict};
 use iocause_core::event::FileKind;
 use iocause_core::evidence::Tracer;
 use iocause_core::explanation::Explanation;
-use iocause_core::finding::{Advice, Basis, Finding};
+use iocause_core::finding::{Advice, Basis, Cause, Finding};
 use iocause_core::profile::TimeUse;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, show_share};
@@ -19,6 +20,7 @@ const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 const DIM: Style = Style::new().dimmed();
 
 const LISTED_FILES: usize = 5;
+const TELLING_SHARE: f64 = 0.02;
 const NAME_LETTERS: usize = 36;
 const SUBJECT_LETTERS: usize = 90;
 const SHOWN_FRAMES: usize = 4;
@@ -29,8 +31,9 @@ pub fn text(explanation: &Explanation, here: &Path) -> String {
     let diagnosis = &explanation.diagnosis;
     let names = Names::under(here);
     let mut sections = vec![head(explanation)];
-    sections
-        .extend(diagnosis.findings.iter().map(|found| finding(found, diagnosis.seconds, &names)));
+    sections.extend(diagnosis.findings.iter().enumerate().map(|(place, found)| {
+        finding(found, &diagnosis.findings[..place], diagnosis.seconds, &names)
+    }));
     sections.push(next_step(explanation));
     sections.push(files(diagnosis, &names));
     sections.push(foot(explanation));
@@ -40,9 +43,10 @@ pub fn text(explanation: &Explanation, here: &Path) -> String {
 
 /// The findings of a workload, whose files are shown without their scratch directory.
 pub(crate) fn findings(findings: &[Finding], seconds: f64) -> String {
-    let shown =
-        |found: &Finding| format!("\n{}", finding(found, Some(seconds), &Names::beside(found)));
-    findings.iter().map(shown).collect()
+    let shown = |(place, found): (usize, &Finding)| {
+        format!("\n{}", finding(found, &findings[..place], Some(seconds), &Names::beside(found)))
+    };
+    findings.iter().enumerate().map(shown).collect()
 }
 
 pub(crate) struct Names {
@@ -61,9 +65,10 @@ impl Names {
     }
 
     pub fn of<'a>(&self, path: &'a str) -> &'a str {
-        path.strip_prefix(&self.prefix)
-            .filter(|rest| !rest.is_empty() && self.prefix != "/")
-            .unwrap_or(path)
+        match path.strip_prefix(&self.prefix).filter(|_| self.prefix != "/") {
+            Some("") => "./",
+            rest => rest.unwrap_or(path),
+        }
     }
 }
 
@@ -173,11 +178,27 @@ pub(crate) fn culprits(finding: &Finding, names: &Names) -> String {
         [] => String::new(),
         [only] => names.of(only).to_owned(),
         [first, second] => format!("{} and {}", names.of(first), names.of(second)),
-        [first, ..] => format!("{} and others", names.of(first)),
+        [first, ..] if finding.cause != Cause::SmallFiles => {
+            format!("{} and others", names.of(first))
+        }
+        all => format!("files under {}", names.of(&usual_directory(all))),
     }
 }
 
-fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
+/// The deepest directory that holds most of `paths`, with a slash at its end.
+fn usual_directory(paths: &[String]) -> String {
+    let mut sorted: Vec<&str> = paths.iter().map(String::as_str).collect();
+    sorted.sort_unstable();
+    // Whatever most paths begin with, the middle one does too.
+    let middle = sorted[sorted.len() / 2];
+    let holds_most = |directory: &&str| {
+        sorted.iter().filter(|path| path.starts_with(directory)).count() * 4 >= sorted.len() * 3
+    };
+    let mut directories = middle.rmatch_indices('/').map(|(at, _)| &middle[..=at]);
+    directories.find(holds_most).unwrap_or("./").to_owned()
+}
+
+fn finding(finding: &Finding, earlier: &[Finding], seconds: Option<f64>, names: &Names) -> String {
     let (cost, files) = (cost(finding, seconds), culprits(finding, names));
     let mut text = format!(
         "{PROBLEM}{}{PROBLEM:#}   {HEADING}{cost}{HEADING:#}   {}\n",
@@ -194,8 +215,12 @@ fn finding(finding: &Finding, seconds: Option<f64>, names: &Names) -> String {
             );
         }
     }
-    for (index, advice) in finding.advice.iter().enumerate() {
-        text += &cure(if index == 0 { "  Fix   " } else { "        " }, advice);
+    if let Some(same) = earlier.iter().find(|other| other.advice == finding.advice) {
+        text += &format!("  Fix   As for {}\n", same.cause);
+    } else {
+        for (index, advice) in finding.advice.iter().enumerate() {
+            text += &cure(if index == 0 { "  Fix   " } else { "        " }, advice);
+        }
     }
     text.extend(finding.proof.as_ref().map(crate::proof::text));
     text
@@ -240,12 +265,22 @@ pub(crate) fn used_files(diagnosis: &Diagnosis) -> Vec<&FileRow> {
 
 fn files(diagnosis: &Diagnosis, names: &Names) -> String {
     let used = used_files(diagnosis);
-    // What a runtime reads as it starts would otherwise fill the table.
-    let most_seconds = used.first().and_then(|file| file.seconds).unwrap_or(0.0);
-    let is_telling =
-        |file: &&&FileRow| file.seconds.is_none_or(|seconds| seconds >= most_seconds / 100.0);
-    let listed: Vec<&&FileRow> = used.iter().take(LISTED_FILES).filter(is_telling).collect();
-    if listed.is_empty() {
+    let totals = diagnosis.estimated_totals.unwrap_or(diagnosis.totals);
+    let all_seconds: f64 = used.iter().filter_map(|file| file.seconds).sum();
+    // What a runtime reads as it starts, or a few among thousands, would otherwise fill the table.
+    let is_telling = |file: &&&FileRow| {
+        file.seconds.is_some_and(|seconds| seconds >= all_seconds * TELLING_SHARE)
+            || moved_bytes(file.estimated.unwrap_or(file.counts))
+                >= moved_bytes(totals) * TELLING_SHARE
+    };
+    let mut rows: Vec<(String, Counts)> = (used.iter().filter(is_telling).take(LISTED_FILES))
+        .map(|file| (cut_start(names.of(&file.path)), file.estimated.unwrap_or(file.counts)))
+        .collect();
+    let listed_bytes: f64 = rows.iter().map(|(_, counts)| moved_bytes(*counts)).sum();
+    if used.len() > rows.len() && listed_bytes < moved_bytes(totals) * (1.0 - TELLING_SHARE) {
+        rows.push((format!("all {} files", show_count(used.len() as u64)), totals));
+    }
+    if rows.is_empty() {
         return String::new();
     }
     let mut table = Table::new(
@@ -263,14 +298,6 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
             "Flushes",
         ],
     );
-    let mut rows: Vec<_> = listed
-        .iter()
-        .map(|file| (cut_start(names.of(&file.path)), file.estimated.unwrap_or(file.counts)))
-        .collect();
-    if used.len() > listed.len() {
-        let totals = diagnosis.estimated_totals.unwrap_or(diagnosis.totals);
-        rows.push((format!("all {} files", show_count(used.len() as u64)), totals));
-    }
     for (name, counts) in rows {
         table.add([
             name,
@@ -282,6 +309,16 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
         ]);
     }
     table.text()
+}
+
+fn moved_bytes(counts: Counts) -> f64 {
+    let amounts = [
+        counts.read_bytes,
+        counts.write_bytes,
+        counts.device_read_bytes,
+        counts.device_write_bytes,
+    ];
+    amounts.into_iter().flatten().map(|bytes| bytes as f64).sum()
 }
 
 /// Empty where nothing was measured.

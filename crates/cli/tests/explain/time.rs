@@ -28,6 +28,13 @@ fn programs_that_compute_sleep_or_wait() {
 }
 
 #[test]
+fn the_wait_to_be_let_go_is_not_the_commands() {
+    let Some(place) = Place::new() else { return };
+    let blames_a_socket = |_: &u32| place.explain("true").text.contains("waiting for a socket");
+    assert!((0..5).filter(blames_a_socket).count() <= 1);
+}
+
+#[test]
 fn waits_behind_poll_and_futex_are_told_apart() {
     let Some(place) = Place::new().filter(|_| need_program("python3")) else { return };
     let start = "import os, select, socket, threading\n";

@@ -7,7 +7,7 @@ use crate::finding::{Advice, Basis, Cause, Finding, Process};
 use crate::op::FileId;
 use crate::profile::{FileProfile, Profile, Tally, TimeUse, WallTime, Work};
 use crate::text;
-use crate::units::show_count;
+use crate::units::{show_count, show_share};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
@@ -110,6 +110,19 @@ impl<'a> Inquiry<'a> {
         is_glaring.then_some(Basis::Predicted)
     }
 
+    /// Rules a cause out. Where its pattern was there but cheap, the reason says how cheap.
+    pub fn acquit(&self, seen: String, suspects: &Suspects<'_>) -> Judgement {
+        let share = self.share_of(suspects);
+        Judgement::RuledOut(match self.trusts_times() && share >= 0.005 {
+            true => format!("{seen}, {} of the time", show_share(share)),
+            false => seen,
+        })
+    }
+
+    fn share_of(&self, suspects: &Suspects<'_>) -> f64 {
+        (self.wall.of_file_io(suspects.ns) / self.profile.elapsed_ns().max(1) as f64).min(1.0)
+    }
+
     /// A log's times for quick calls are mostly its tracer's own.
     pub fn trusts_times(&self) -> bool {
         self.has(Facts::CALL_TIMES) && !self.has(Facts::PREDICTED_TRAFFIC)
@@ -148,7 +161,6 @@ impl<'a> Inquiry<'a> {
             self.claimed.extend(suspects.works.iter().map(|work| (file.info.id, *work)));
         }
         let is_timed = self.has(Facts::CALL_TIMES) && charge.basis == Basis::Measured;
-        let share = self.wall.of_file_io(suspects.ns) / self.profile.elapsed_ns().max(1) as f64;
         let stack = charge.stack.and_then(|id| self.profile.stack(id));
         let mut processes: Vec<Process> = Vec::new();
         for process in suspects.files.iter().filter_map(|file| file.process.leader()) {
@@ -164,7 +176,7 @@ impl<'a> Inquiry<'a> {
             cause: charge.cause,
             files: listed.map(|file| text::from_os(&file.info.path)).collect(),
             processes,
-            time_share: is_timed.then_some(share.min(1.0)),
+            time_share: is_timed.then(|| self.share_of(suspects)),
             basis: charge.basis,
             evidence: charge.evidence,
             kernel_stack: stack.map(|stack| stack.kernel_frames.clone()).unwrap_or_default(),

@@ -22,7 +22,8 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     let basis = inquiry.basis_in_time(suspects.ns, NOTICEABLE_SHARE, opens >= GLARING_OPENS);
     let Some(basis) = basis.filter(|_| opens >= MIN_OPENS) else {
         let most_opens = inquiry.data_files().map(opens_a_life).max().unwrap_or(0);
-        return Judgement::RuledOut(format!("at most {} a file", show_plural(most_opens, "open")));
+        return inquiry
+            .acquit(format!("at most {} a file", show_plural(most_opens, "open")), &suspects);
     };
     let moved = suspects.sum(|file| file.reads + file.writes);
     let mut evidence = vec![format!(

@@ -32,7 +32,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     let directories = suspects.total(|file| file.lives) - files;
     let basis = inquiry.basis_in_time(suspects.ns, MIN_SHARE, files >= GLARING_FILES);
     let Some(basis) = basis.filter(|_| files + directories >= MIN_FILES) else {
-        return Judgement::RuledOut(show_plural(files, "small file"));
+        return inquiry.acquit(show_plural(files, "small file"), &suspects);
     };
     let moved = suspects.sum(|file| file.reads + file.writes);
     let calls = works.iter().map(|work| suspects.work(*work).count).fold(0, u64::saturating_add);

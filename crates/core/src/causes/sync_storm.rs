@@ -32,7 +32,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
             && (!inquiry.has(Facts::CALL_TIMES) || inquiry.takes(suspects.ns, 0.0)));
     let basis = inquiry.basis_in_time(suspects.ns, NOTICEABLE_SHARE, is_glaring);
     let Some(basis) = basis.filter(|_| is_storm) else {
-        return Judgement::RuledOut(show_plural(inquiry.total(Work::Flush).count, "flush"));
+        return inquiry.acquit(show_plural(inquiry.total(Work::Flush).count, "flush"), &suspects);
     };
     let is_by_writes = suspects.total(|file| file.sync_calls) < flushes.count / 2;
     let bytes = suspects.total(flushed_bytes);

@@ -30,7 +30,7 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
     let basis = inquiry.basis_in_time(suspects.ns, min_share, calls.count >= GLARING_CALLS);
     let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
         let count = inquiry.data_files().map(tiny).sum::<Tally>().count;
-        return Judgement::RuledOut(show_plural(count, "tiny call"));
+        return inquiry.acquit(show_plural(count, "tiny call"), &suspects);
     };
     let (reads, writes) = (suspects.work(Work::TinyRead), suspects.work(Work::TinyWrite));
     let made: Vec<String> = [(reads, "read"), (writes, "write")]

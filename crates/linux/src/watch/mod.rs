@@ -28,6 +28,9 @@ pub trait Source {
     /// Traces every thread of `pid`, and all that they start from now on. A process may be named twice.
     fn follow(&mut self, pid: u32) -> io::Result<()>;
 
+    /// A command that was held is about to begin. Its wait until now was ours.
+    fn command_begins(&mut self) {}
+
     /// Hands over what has happened since the last call, without blocking.
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()>;
 
@@ -122,7 +125,10 @@ impl Watch {
     ) -> Result<Option<u8>, WatchError> {
         let Self { mut source, subject, start, .. } = self;
         let mut subject = match subject {
-            Subject::Command(held) => Subject::Command(held.release()?),
+            Subject::Command(held) => {
+                source.command_begins();
+                Subject::Command(held.release()?)
+            }
             Subject::Process(process, duration) => Subject::Process(process, duration),
         };
         let mut last_tick = Duration::ZERO;

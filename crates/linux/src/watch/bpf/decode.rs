@@ -11,6 +11,7 @@ use iocause_core::file_table::RecentMap;
 use iocause_core::{Event, EventSink, text};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
+use std::time::Duration;
 
 const REMEMBERED_TASKS: usize = 1 << 13;
 
@@ -37,15 +38,22 @@ impl Decoder {
     }
 
     pub fn start_clock(&mut self) {
-        let now = clock_gettime(ClockId::Monotonic);
-        self.start_ns.get_or_insert(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64);
+        self.start_ns.get_or_insert_with(now_ns);
+    }
+
+    /// Returns how long it had run.
+    pub fn restart_clock(&mut self) -> Duration {
+        let now_ns = now_ns();
+        Duration::from_nanos(now_ns - self.start_ns.replace(now_ns).unwrap_or(now_ns))
     }
 
     pub fn decode(&mut self, bytes: &[u8], sink: &mut dyn EventSink) {
         let Some((mut record, text)) = Record::split(bytes) else { return };
         let Some(kind) = record.kind() else { return };
+        let start_ns = self.start_ns.unwrap_or(0);
+        let early_ns = start_ns.saturating_sub(record.time_ns);
         if !matches!(kind, Kind::File) {
-            record.time_ns = record.time_ns.saturating_sub(self.start_ns.unwrap_or(0));
+            record.time_ns = record.time_ns.saturating_sub(start_ns);
         }
         let record = &record;
         match kind {
@@ -72,7 +80,7 @@ impl Decoder {
                 }
             }
             Kind::Traffic => self.send_traffic(record, sink),
-            Kind::Run => send_run(record, sink),
+            Kind::Run => send_run(record, early_ns, sink),
             Kind::File => self.files.describe(record, text, sink),
             Kind::Code => self.files.mark_as_code(record.file, sink),
             Kind::Task => self.send_task(record, text, sink),
@@ -153,8 +161,19 @@ impl Decoder {
     }
 }
 
-fn send_run(record: &Record, sink: &mut dyn EventSink) {
-    let (cpu_ns, slept_ns, queued_ns) = (record.elapsed_ns, record.blocked_ns, record.len);
+fn now_ns() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// The first `early_ns` of the record came before the clock started, and are left out.
+fn send_run(record: &Record, mut early_ns: u64, sink: &mut dyn EventSink) {
+    let [cpu_ns, slept_ns, queued_ns] =
+        [record.elapsed_ns, record.blocked_ns, record.len].map(|ns| {
+            let cut_ns = ns.min(early_ns);
+            early_ns -= cut_ns;
+            ns - cut_ns
+        });
     send_span(record, 0, cpu_ns, Activity::Cpu, sink);
     if let Some(Some(activity)) = WAITS.get(usize::from(record.bits)) {
         send_span(record, cpu_ns, slept_ns, *activity, sink);

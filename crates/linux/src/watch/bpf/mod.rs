@@ -40,6 +40,8 @@ pub struct BpfTracer {
     /// What this kernel cannot show, until it has been reported.
     blind_spots: Vec<&'static str>,
     reported_lost: u64,
+    /// How long the command was followed before it was let go.
+    held: Duration,
 }
 
 impl BpfTracer {
@@ -64,6 +66,7 @@ impl BpfTracer {
             evidence: Evidence { tracer: Tracer::Bpf, facts },
             blind_spots,
             reported_lost: 0,
+            held: Duration::ZERO,
         })
     }
 
@@ -91,6 +94,14 @@ impl Source for BpfTracer {
             0 => Err(io::Error::other(format!("process {pid} has ended"))),
             _ => Ok(()),
         }
+    }
+
+    fn command_begins(&mut self) {
+        self.held = self.decoder.restart_clock();
+    }
+
+    fn undisturbed(&self, watched: Duration) -> Duration {
+        watched.saturating_sub(self.held)
     }
 
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {

@@ -9,7 +9,9 @@ pub use notes::{Note, NoteKind};
 use crate::causes::{Inquiry, Judgement, RULES};
 use crate::event::{Direction, FileKind};
 use crate::evidence::{Evidence, Facts, Tracer};
-use crate::profile::{DevicePoint, FileProfile, Profile, TimeShare, TimeUse, WallTime};
+use crate::profile::{
+    CallLatencies, DevicePoint, FileProfile, OffsetMap, Profile, TimeShare, TimeUse, WallTime,
+};
 use crate::{Cause, Counts, Finding, text};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -70,6 +72,11 @@ pub struct Diagnosis {
     pub files: Vec<FileRow>,
     /// Empty where device traffic was not measured.
     pub timeline: Vec<DevicePoint>,
+    #[serde(default)]
+    pub latency: CallLatencies,
+    /// Of the costliest files.
+    #[serde(default)]
+    pub offset_maps: Vec<OffsetMap>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +168,8 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
         } else {
             Vec::new()
         },
+        latency: profile.latencies(),
+        offset_maps: profile.offset_maps(),
     }
 }
 

@@ -4,6 +4,8 @@ mod caused;
 mod coverage;
 mod file;
 mod files;
+mod offsets;
+mod plots;
 mod scan;
 mod tally;
 mod timeline;
@@ -11,6 +13,8 @@ mod turns;
 
 pub use coverage::BlockUse;
 pub use file::{FileProfile, Work};
+pub use offsets::{OffsetMap, Touch};
+pub use plots::CallLatencies;
 pub use scan::Scan;
 pub use tally::{Majority, Tally};
 pub use timeline::{DevicePoint, TimeShare, TimeUse, Timeline, WallTime};
@@ -23,6 +27,7 @@ use crate::finding::Process;
 use crate::{Counts, Op};
 use caused::Caused;
 use files::Files;
+use plots::Plots;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,6 +50,7 @@ pub struct Profile {
     turns: Turns,
     metadata_reads: Tally,
     metadata_writes: Tally,
+    plots: Option<Box<Plots>>,
 }
 
 #[derive(Debug, Default)]
@@ -69,7 +75,24 @@ impl Profile {
             turns: Turns::default(),
             metadata_reads: Tally::default(),
             metadata_writes: Tally::default(),
+            plots: None,
         }
+    }
+
+    /// As [`Self::new`], and also keeps latencies and offsets if the source reports single calls.
+    pub fn with_plots(evidence: Evidence) -> Self {
+        Self { plots: evidence.has(Facts::EVERY_CALL).then(Box::default), ..Self::new(evidence) }
+    }
+
+    pub fn latencies(&self) -> CallLatencies {
+        self.plots.as_ref().map(|plots| plots.latencies()).unwrap_or_default()
+    }
+
+    /// Of the costliest files. A log without times has none.
+    pub fn offset_maps(&self) -> Vec<OffsetMap> {
+        let plots = self.plots.as_ref().filter(|_| self.elapsed_ns() > 0);
+        let is_predicted = self.evidence.has(Facts::PREDICTED_TRAFFIC);
+        plots.map(|plots| plots.maps(self.files(), is_predicted)).unwrap_or_default()
     }
 
     pub fn evidence(&self) -> Evidence {
@@ -139,6 +162,9 @@ impl Profile {
         let blocked_ns = file.record_call(call, &task.caused, task.process.as_ref());
         let is_loading = file.is_loaded_code();
         self.timeline.record_call(call, blocked_ns, is_loading);
+        if let Some(plots) = self.plots.as_mut().filter(|_| !is_loading) {
+            plots.record_call(call, &task.caused);
+        }
         if !task.caused.is_empty() {
             if matches!(call.op, Op::Write { .. }) {
                 self.timeline.record_hidden_read(call.start_ns, task.caused.cached_reads.bytes);
@@ -169,6 +195,7 @@ impl Profile {
         file.record_traffic(traffic);
         if !file.is_loaded_code() {
             self.timeline.record_traffic(traffic);
+            self.plots.iter_mut().for_each(|plots| plots.record_traffic(traffic));
             if !self.evidence.has(Facts::PREDICTED_TRAFFIC) {
                 self.turns.record(file.info.inode.map(|inode| inode.device), traffic);
             }

@@ -1,6 +1,5 @@
 //! Latency distributions, within 1% at any size.
 
-use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -22,6 +21,28 @@ pub struct Latency {
     /// The middle of each bucket in use, and its count, rising. Saved results leave them out.
     #[serde(skip)]
     pub buckets: Vec<(u64, u64)>,
+    /// Saved only for a whole trial or a whole watch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub histogram: Option<Histogram>,
+}
+
+/// Enough of a distribution to draw it. Bin `n` starts at ten to the power `n / 10` nanoseconds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Histogram {
+    pub first_bin: u8,
+    pub counts: Vec<u64>,
+}
+
+impl Histogram {
+    const BINS_IN_A_DECADE: f64 = 10.0;
+
+    pub fn start_ns(bin: usize) -> f64 {
+        10f64.powf(bin as f64 / Self::BINS_IN_A_DECADE)
+    }
+
+    fn bin(ns: u64) -> u8 {
+        ((ns.max(1) as f64).log10() * Self::BINS_IN_A_DECADE) as u8
+    }
 }
 
 impl Latency {
@@ -40,6 +61,15 @@ impl Latency {
         let [p50_ns, p90_ns, p99_ns, p999_ns] =
             [50.0, 90.0, 99.0, 99.9].map(|percent| all.percentile_ns(percent));
         Some(Self { p50_ns, p90_ns, p99_ns, p999_ns, ..all })
+    }
+
+    pub fn with_histogram(self) -> Self {
+        let first_bin = Histogram::bin(self.min_ns);
+        let place =
+            |ns: u64| usize::from(Histogram::bin(ns.clamp(self.min_ns, self.max_ns)) - first_bin);
+        let mut counts = vec![0; place(self.max_ns) + 1];
+        self.buckets.iter().for_each(|(ns, count)| counts[place(*ns)] += count);
+        Self { histogram: Some(Histogram { first_bin, counts }), ..self }
     }
 
     /// `None` if there is nothing to merge.
@@ -71,7 +101,7 @@ impl Latency {
 /// Records latencies without allocating.
 #[derive(Debug, Clone)]
 pub struct LatencyRecorder {
-    histogram: Histogram<u64>,
+    histogram: hdrhistogram::Histogram<u64>,
     min_ns: u64,
     max_ns: u64,
     sum_ns: u64,
@@ -79,8 +109,8 @@ pub struct LatencyRecorder {
 
 impl Default for LatencyRecorder {
     fn default() -> Self {
-        let histogram =
-            Histogram::new_with_max(LONGEST_BUCKET_NS, 2).expect("the bounds are valid");
+        let histogram = hdrhistogram::Histogram::new_with_max(LONGEST_BUCKET_NS, 2)
+            .expect("the bounds are valid");
         Self { histogram, min_ns: u64::MAX, max_ns: 0, sum_ns: 0 }
     }
 }
@@ -116,6 +146,13 @@ mod tests {
         let mut recorder = LatencyRecorder::default();
         times.iter().for_each(|ns| recorder.record(*ns));
         recorder.summary()
+    }
+
+    #[test]
+    fn a_histogram_has_ten_bins_to_a_decade() {
+        let histogram = summary(&[1100, 1200, 1300, 11_000]).unwrap().with_histogram().histogram;
+        let counts = vec![2, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1];
+        assert_eq!(histogram, Some(Histogram { first_bin: 30, counts }));
     }
 
     proptest! {

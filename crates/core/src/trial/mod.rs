@@ -4,7 +4,7 @@ mod latency;
 mod timeline;
 mod worker;
 
-pub use latency::{Latency, LatencyRecorder};
+pub use latency::{Histogram, Latency, LatencyRecorder};
 pub use timeline::Timeline;
 pub use worker::{Cpu, Flow, LoggedIo, Sample, Work, WorkerResult};
 
@@ -54,9 +54,9 @@ impl Trial {
             seconds,
             counts: work.counts(),
             bytes_per_second: (seconds > 0.0).then(|| moved_bytes as f64 / seconds),
-            read_latency: work.read.latency,
-            write_latency: work.write.latency,
-            sync_latency: work.sync.latency,
+            read_latency: work.read.latency.map(Latency::with_histogram),
+            write_latency: work.write.latency.map(Latency::with_histogram),
+            sync_latency: work.sync.latency.map(Latency::with_histogram),
             cpu,
             bound: cpu.and_then(Cpu::bound),
             phases,

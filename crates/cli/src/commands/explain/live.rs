@@ -17,7 +17,7 @@ pub fn observe(
     let watch = Watch::start(target, tracer).map_err(failed)?;
     let remarks = watch.passed_over().iter().map(ToString::to_string).collect();
     recorder.expect(watch.evidence());
-    let mut recorded = Recorded { sink: Profile::new(watch.evidence()), recorder };
+    let mut recorded = Recorded { sink: Profile::with_plots(watch.evidence()), recorder };
     let progress = Progress::start(target, watch.evidence().tracer);
     let tick = |recorded: &mut Recorded<Profile>, elapsed| {
         recorded.recorder.flush();

@@ -48,8 +48,11 @@ impl Trace {
         let evidence = self.file.evidence();
         recorder.expect(evidence);
         let is_predicted = Predictor::suits(evidence);
-        let mut profile =
-            Profile::new(if is_predicted { Predictor::evidence(evidence) } else { evidence });
+        let mut profile = Profile::with_plots(if is_predicted {
+            Predictor::evidence(evidence)
+        } else {
+            evidence
+        });
         let cut = if is_predicted {
             self.file.read(&mut Recorded { sink: Predictor::new(&mut profile), recorder })
         } else {

@@ -1,0 +1,79 @@
+//! The page of `fix`.
+
+use super::chart::bars::{self, Bar};
+use super::page::{Page, emulation_notice};
+use super::words::{command, left_out, list, warnings};
+use crate::explain::{Names, Tone};
+use crate::fix as text;
+use crate::result::directory;
+use iocause_core::advice::{ActionKind, FixResult};
+use iocause_core::environment::Environment;
+use iocause_core::units::show_bytes;
+use maud::{Markup, html};
+
+const MAX_ACTIONS: usize = 24;
+
+pub fn page(result: &FixResult, environment: &Environment) -> String {
+    let names = Names::under(directory(environment));
+    let (verdict, tone) = match (result.lost_writes.is_empty(), result.actions.is_empty()) {
+        (false, _) => ("data lost", Some(Tone::Problem)),
+        (true, false) => ("acted", Some(Tone::Fine)),
+        (true, true) => ("unchanged", None),
+    };
+    let losses = (result.lost_writes.iter())
+        .map(|lost| format!("{}: {}.", names.of(&lost.path), text::loss(lost)));
+    let skipped: Vec<String> = (result.skipped.iter())
+        .map(|skipped| format!("{}: {}", names.of(&skipped.path), skipped.reason))
+        .collect();
+    Page {
+        kind: "fix",
+        verdict,
+        tone,
+        headline: text::headline(result).trim_start_matches("iocause fix: "),
+        subject: result.arguments.trim_start_matches("-- "),
+        lead: html! {
+            @if let Some(status @ 1..) = result.exit_status { p.aside { "The command ended with status " (status) "." } }
+            (emulation_notice(environment))
+            (warnings(losses))
+            (list(&result.remarks))
+        },
+        body: html! {
+            section #actions {
+                h2 { "What was done" }
+                @if result.actions.is_empty() {
+                    p { "Nothing. " (text::SCOPE) }
+                    (command(&format!("iocause explain {}", result.arguments)))
+                } @else {
+                    (actions(result, &names))
+                    p.caption { "The program ran once, so the time that this saved was not measured." }
+                }
+            }
+            @if !skipped.is_empty() { section #skipped { h2 { "Skipped" } (list(&skipped)) } }
+        },
+        environment_note: None,
+    }
+    .render(environment)
+}
+
+fn actions(result: &FixResult, names: &Names) -> Markup {
+    let kinds = [
+        (ActionKind::ReadAhead, "read", "read from the device before the program needed it"),
+        (ActionKind::FlushBehind, "write", "handed to write-back early"),
+        (ActionKind::Coalesce, "both", "small writes gathered into whole blocks"),
+    ];
+    let shown = &result.actions[..result.actions.len().min(MAX_ACTIONS)];
+    let full_bytes = shown.iter().map(|action| action.bytes).max().unwrap_or(0);
+    html! {
+        @for (kind, class, meaning) in kinds {
+            @let bars: Vec<Bar> = shown.iter().filter(|action| action.action == kind).map(|action| {
+                let words = show_bytes(action.bytes) + &text::detail(action);
+                Bar { label: names.of(&action.path), class, amount: Some((action.bytes as f64, words)) }
+            }).collect();
+            @if !bars.is_empty() { figure.paths {
+                h4 { (kind.name()) " " span.aside { (meaning) } }
+                (bars::draw(&bars, full_bytes as f64))
+            } }
+        }
+        (left_out(result.actions.len(), MAX_ACTIONS))
+    }
+}

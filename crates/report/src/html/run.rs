@@ -1,0 +1,145 @@
+//! The page of `run`.
+
+use super::chart::intervals::{self, Row};
+use super::page::{Page, provenance_notice};
+use super::section::{finding, grid};
+use super::trial;
+use super::words::{left_out, list, name, prose, tag, warnings};
+use crate::explain::{Names, Tone};
+use crate::{estimate, run as text};
+use iocause_core::environment::Environment;
+use iocause_core::method::Stop;
+use iocause_core::run_result::{Basis, Cell, RunResult};
+use iocause_core::units::{show_bytes, show_plural, show_seconds};
+use maud::{Markup, html};
+use std::collections::BTreeSet;
+
+const MAX_DETAILED_CELLS: usize = 16;
+
+pub fn page(result: &RunResult, environment: &Environment) -> String {
+    let cells = &result.cells;
+    let causes: BTreeSet<_> = cells.iter().flat_map(Cell::causes).collect();
+    let provenances: BTreeSet<_> = cells.iter().map(Cell::provenance).collect();
+    let (verdict, tone) = match (result.method.stop, Vec::from_iter(provenances.clone()).as_slice())
+    {
+        (Stop::Failed, _) => ("failed", Some(Tone::Problem)),
+        (Stop::Interrupted | Stop::Unfinished, _) => ("unfinished", Some(Tone::Doubt)),
+        (_, [None]) => ("measured", None),
+        (_, [Some(word)]) => (*word, Some(Tone::Doubt)),
+        _ => ("mixed", Some(Tone::Doubt)),
+    };
+    let places = Vec::from_iter(text::places(result, environment)).join("; ");
+    let mut conclusions = text::conclusions(result);
+    conclusions.extend(causes.iter().filter(|_| cells.len() > 1).map(|cause| {
+        let count = cells.iter().filter(|cell| cell.causes().contains(cause)).count();
+        format!("The cause {cause} was found in {count} of the {} cells.", cells.len())
+    }));
+    Page {
+        kind: "run",
+        verdict,
+        tone,
+        headline: &headline(result),
+        subject: &format!("{} {}", result.workload, text::shared_settings(result)),
+        lead: html! {
+            p.aside { "On " (prose(&places)) ". " (text::method(result)) }
+            @for word in provenances.into_iter().flatten() { (provenance_notice(word)) }
+            (list(&conclusions))
+            (warnings(result.warnings.iter().map(|warning| text::warning(warning, result))))
+        },
+        body: match &cells[..] {
+            [only] => html! {
+                (findings(only))
+                @if only.trials.len() > 1 { (times(result)) }
+                @if let Some(middle) = text::median_trial(only) {
+                    (trial::section(if only.trials.len() > 1 { "The median trial" } else { "The trial" }, trial::details(middle)))
+                }
+            },
+            _ => html! { (grid::heat_maps(result)) (ratios(result)) (times(result)) (each_cell(result)) },
+        },
+        environment_note: None,
+    }
+    .render(environment)
+}
+
+fn headline(result: &RunResult) -> String {
+    let is_timed = result.basis == Basis::Time;
+    let figure = |cell: &Cell| match is_timed {
+        true => cell.seconds.map(|seconds| seconds.mean),
+        false => cell.median(|trial| trial.bytes_per_second),
+    };
+    let figures = || result.cells.iter().filter_map(figure);
+    let Some((least, most)) = figures().reduce(f64::min).zip(figures().reduce(f64::max)) else {
+        return "no trial ran to its end".to_owned();
+    };
+    let rate = |bytes: f64| format!("{}/s", show_bytes(bytes as u64));
+    let cells = show_plural(result.cells.len() as u64, "cell");
+    match (&result.cells[..], is_timed) {
+        ([Cell { seconds: Some(seconds), .. }], true) => {
+            format!("it took {}", estimate::seconds(*seconds))
+        }
+        ([_], _) => format!("it moved {}", rate(most)),
+        (_, true) => format!("{cells} took from {} to {}", show_seconds(least), show_seconds(most)),
+        (_, false) => format!("{cells} moved from {} to {}", rate(least), rate(most)),
+    }
+}
+
+fn findings(cell: &Cell) -> Markup {
+    let seconds = text::median_trial(cell).map(|trial| trial.seconds);
+    finding::all(text::findings(cell), seconds, Names::beside)
+}
+
+fn label(result: &RunResult, cell: &Cell) -> String {
+    Some(result.label(cell))
+        .filter(|label| !label.is_empty())
+        .unwrap_or_else(|| cell.target.clone())
+}
+
+/// A cell's time, with its trials.
+pub fn time_row(label: String, cell: &Cell) -> Row<'static> {
+    let samples = cell.costs(Basis::Time);
+    Row { label, tag: cell.provenance(), estimate: cell.seconds, samples, is_baseline: false }
+}
+
+fn times(result: &RunResult) -> Markup {
+    let rows: Vec<Row> =
+        result.cells.iter().map(|cell| time_row(label(result, cell), cell)).collect();
+    html! { @if result.basis == Basis::Time { section #times {
+        h2 { "Time, trial by trial" }
+        (intervals::times(&rows))
+        p.caption { "A dot is the mean, a bar its 95% interval, and each thin stroke one trial. The axis is logarithmic." }
+    } } }
+}
+
+fn ratios(result: &RunResult) -> Markup {
+    let row = |(index, cell): (usize, &Cell)| Row {
+        label: label(result, cell),
+        tag: cell.provenance(),
+        estimate: cell.ratio,
+        is_baseline: index == 0,
+        ..Row::default()
+    };
+    let rows: Vec<Row> = result.cells.iter().enumerate().map(row).collect();
+    html! { section #ratios {
+        h2 { "Against the first cell" @if result.basis == Basis::TimePerByte { ", for each byte" } }
+        (intervals::ratios(&rows))
+        p.caption { (intervals::RATIO_CAPTION) }
+    } }
+}
+
+fn each_cell(result: &RunResult) -> Markup {
+    html! { section #cells {
+        h2 { "The median trial of each cell" }
+        @for cell in result.cells.iter().take(MAX_DETAILED_CELLS) {
+            @if let Some(middle) = text::median_trial(cell) { details {
+                summary {
+                    (name(&label(result, cell))) (tag(cell.provenance())) " "
+                    span.aside { (crate::trial::speed(middle)) }
+                    @for cause in cell.causes() { " " span.cause.problem { (cause.name()) } }
+                }
+                (findings(cell))
+                (trial::details(middle))
+            } }
+        }
+        (left_out(result.cells.len(), MAX_DETAILED_CELLS))
+    } }
+}

@@ -1,0 +1,96 @@
+//! A finding: its evidence, its cure and its proof.
+
+use crate::explain::{Names, Tone, cost, culprits};
+use crate::html::chart::intervals::{self, Row};
+use crate::html::page::tone_class;
+use crate::html::words::{NOT_MEASURED, list, name, prose};
+use crate::{estimate, proof};
+use iocause_core::finding::{Arm, Basis, Finding, Outcome, Proof};
+use iocause_core::units::show_bytes;
+use iocause_core::{Cause, Estimate};
+use maud::{Markup, html};
+
+const MAX_ITEMS: usize = 8;
+
+/// `seconds` is the time of which each finding has a share.
+pub fn all(
+    findings: &[Finding],
+    seconds: Option<f64>,
+    names: impl Fn(&Finding) -> Names,
+) -> Markup {
+    html! { @for found in findings.iter().take(Cause::ALL.len()) { (one(found, seconds, &names(found))) } }
+}
+
+fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
+    let is_predicted = finding.basis == Basis::Predicted;
+    let stacks = [("Kernel", &finding.kernel_stack), ("Program", &finding.call_site)];
+    html! { article.finding.(tone_class(Some(if is_predicted { Tone::Doubt } else { Tone::Problem }))) {
+        h3 {
+            span.cause { (finding.cause.name()) } " "
+            span.tag[is_predicted] { (cost(finding, seconds)) } " "
+            code { (name(&culprits(finding, names))) }
+        }
+        p { @for sentence in finding.evidence.iter().take(MAX_ITEMS) { (prose(sentence)) " " } }
+        dl {
+            @for advice in finding.advice.iter().take(MAX_ITEMS) {
+                dt { "Fix" }
+                dd { (prose(&advice.text)) " " span.aside { "Durability: " (prose(&advice.durability)) "." } }
+            }
+            @for (title, frames) in stacks { @if !frames.is_empty() {
+                dt { (title) }
+                dd.stack { code { (prose(&frames[..frames.len().min(MAX_ITEMS)].join(" ← "))) } }
+            } }
+        }
+        @if let Some(proof) = &finding.proof { (proven(proof)) }
+    } }
+}
+
+fn proven(proof: &Proof) -> Markup {
+    let tone = match proof.outcome {
+        Outcome::Confirmed => Tone::Fine,
+        Outcome::Refuted => Tone::Problem,
+        Outcome::Inconclusive => Tone::Doubt,
+    };
+    let arms = &proof.arms[..proof.arms.len().min(MAX_ITEMS)];
+    let is_whole = arms.iter().any(|arm| arm.io_speedup != Some(arm.speedup));
+    let gains = |title: &str, speedup: fn(&Arm) -> Option<Estimate>| {
+        let row = |(index, arm): (usize, &Arm)| Row {
+            label: arm.name.clone(),
+            estimate: speedup(arm).map(|speedup| speedup.inverse()),
+            is_baseline: index == 0,
+            ..Row::default()
+        };
+        let rows: Vec<Row> = arms.iter().enumerate().map(row).collect();
+        html! { h4 { (title) } (intervals::ratios(&rows)) }
+    };
+    html! { div.proof.(tone_class(Some(tone))) {
+        p {
+            strong { "Proof " } span.verdict { (proof::outcome(proof)) } " "
+            (prose(proof.remarks.first().map_or("", String::as_str)))
+        }
+        @if !arms.is_empty() {
+            @if arms.iter().all(|arm| arm.io_speedup.is_some()) {
+                (gains("The replayed calls, with one thing changed", |arm| arm.io_speedup))
+            }
+            @if is_whole {
+                (gains("The whole program, if the rest of its time stays the same", |arm| Some(arm.speedup)))
+            }
+            (table(arms))
+        }
+        div.caption { (list(proof.remarks.get(1..).unwrap_or_default())) }
+    } }
+}
+
+fn table(arms: &[Arm]) -> Markup {
+    let bytes = |bytes: Option<u64>| bytes.map_or(NOT_MEASURED.to_owned(), show_bytes);
+    html! { div.scrolls { table {
+        tr { th { "Replay" } th { "I/O time" } th { "Device read" } th { "Device wrote" } th.words { "Durability" } }
+        @for arm in arms { tr {
+            th { (name(&arm.name)) }
+            td { (arm.seconds.map_or(NOT_MEASURED.to_owned(), estimate::seconds)) }
+            td { (bytes(arm.counts.device_read_bytes)) }
+            td { (bytes(arm.counts.device_write_bytes)) }
+            td.words { (prose(&arm.durability)) }
+        } }
+    } } }
+}

@@ -1,0 +1,57 @@
+//! How long calls took, and which of them took the time.
+
+use crate::html::chart::legend;
+use crate::html::chart::plot::Plot;
+use crate::html::chart::scale::{Scale, Unit};
+use iocause_core::trial::{Histogram, Latency};
+use iocause_core::units::{show_count, show_nanos};
+use maud::{Markup, html};
+
+const HEIGHT_PX: u32 = 76;
+/// Enough for any time that 64 bits of nanoseconds hold.
+const MAX_BINS: usize = 200;
+
+/// Each kind of call is its title, its colour's class and its times. `None` if none was timed.
+pub fn draw(kinds: &[(&str, &str, &Option<Latency>)]) -> Option<Markup> {
+    let timed: Vec<(&str, &str, &Latency)> = (kinds.iter())
+        .filter_map(|(title, class, latency)| Some((*title, *class, latency.as_ref()?)))
+        .collect();
+    let least_ns = timed.iter().map(|(.., latency)| latency.min_ns.max(1)).min()?;
+    let most_ns = timed.iter().map(|(.., latency)| latency.max_ns.max(1)).max()?;
+    let x = Scale::seconds(least_ns as f64 / 2e9, most_ns as f64 * 2e-9);
+    Some(html! {
+        div.pair { @for (title, class, latency) in timed { div {
+            h4 { (title) " " span.aside { (show_count(latency.count)) " timed" } }
+            @if let Some(histogram) = &latency.histogram { (distribution(histogram, &x, title, class)) }
+            p.percentiles {
+                @for (name, ns) in [("median", latency.p50_ns), ("p99", latency.p99_ns), ("max", latency.max_ns)] {
+                    span { (name) " " b { (show_nanos(ns)) } } " "
+                }
+            }
+        } } }
+        (legend(&[("plain asked", "filled: share of the calls"), ("outline", "share of the time in them")]))
+    })
+}
+
+fn distribution(histogram: &Histogram, x: &Scale, title: &str, class: &str) -> Markup {
+    let edge = |bin: usize| Histogram::start_ns(usize::from(histogram.first_bin) + bin) / 1e9;
+    let counts = || histogram.counts.iter().take(MAX_BINS).map(|count| *count as f64);
+    let shares = |amounts: Vec<f64>| -> Vec<f64> {
+        let total: f64 = amounts.iter().sum();
+        amounts.into_iter().map(|amount| amount / total * 100.0).collect()
+    };
+    let calls = shares(counts().collect());
+    let time = shares(counts().enumerate().map(|(bin, count)| count * edge(bin)).collect());
+    let peak = calls.iter().chain(&time).copied().fold(1.0, f64::max);
+    let plot = Plot {
+        x,
+        y: &Scale::up_to(peak.min(100.0), Unit::Percent),
+        height_px: HEIGHT_PX,
+        description: &format!("{title}: how their times are distributed"),
+    };
+    let columns = |class: &str, shares: Vec<f64>| {
+        let bins = shares.into_iter().enumerate();
+        plot.columns(class, bins.map(|(bin, share)| (edge(bin), edge(bin + 1), share)))
+    };
+    plot.draw(html! { (columns(&format!("{class} asked"), calls)) (columns("outline", time)) })
+}

@@ -1,0 +1,9 @@
+//! The parts of a result that are drawn alike wherever they occur.
+
+pub mod device;
+pub mod environment;
+pub mod finding;
+pub mod grid;
+pub mod latency;
+pub mod offsets;
+pub mod traffic;

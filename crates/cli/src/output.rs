@@ -224,15 +224,54 @@ impl Destination {
     }
 
     pub fn write(&self, bytes: &[u8]) -> anyhow::Result<()> {
+        let mut writing = self.begin()?;
+        let written = writing.file().write_all(bytes);
+        writing.finish(written)
+    }
+
+    /// Opens it for a long result. An old file stays until [`Writing::finish`].
+    pub fn begin(&self) -> anyhow::Result<Writing<'_>> {
+        let target = match self {
+            Self::File(path) => Draft::beside(path).map(Target::Draft),
+            _ => self.start().map(Target::Stream),
+        };
+        Ok(Writing { destination: self, target: target.with_context(|| self.failure())? })
+    }
+
+    fn failure(&self) -> String {
         match self {
-            Self::Stdout => write_stream(io::stdout().lock(), bytes).context(STDOUT_FAILED),
-            Self::Stream(path) => File::options()
-                .append(true)
-                .open(path)
-                .and_then(|stream| write_stream(stream, bytes))
-                .with_context(|| cannot_write(path)),
-            Self::File(path) => replace(path, bytes).with_context(|| cannot_write(path)),
+            Self::Stdout => STDOUT_FAILED.to_owned(),
+            Self::Stream(path) | Self::File(path) => cannot_write(path),
         }
+    }
+}
+
+/// A result that is being written. If it is dropped, no file is changed.
+pub struct Writing<'a> {
+    destination: &'a Destination,
+    target: Target<'a>,
+}
+
+enum Target<'a> {
+    Draft(Draft<'a>),
+    Stream(File),
+}
+
+impl Writing<'_> {
+    pub fn file(&mut self) -> &mut File {
+        match &mut self.target {
+            Target::Draft(draft) => &mut draft.file,
+            Target::Stream(file) => file,
+        }
+    }
+
+    /// `written` is how the writing went.
+    pub fn finish(self, written: io::Result<()>) -> anyhow::Result<()> {
+        let outcome = match self.target {
+            Target::Draft(draft) => written.and_then(|()| draft.publish().map(drop)),
+            Target::Stream(_) => unless_reader_left(written),
+        };
+        outcome.with_context(|| self.destination.failure())
     }
 }
 
@@ -242,18 +281,15 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", show_name(path))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut draft = Draft::beside(path)?;
-    draft.file.write_all(bytes)?;
-    draft.publish().map(drop)
+/// A reader that has left, such as `head`, is no error.
+fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
 }
 
-/// A reader that has left, such as `head`, is no error.
 fn write_stream(mut stream: impl Write, bytes: &[u8]) -> io::Result<()> {
-    match stream.write_all(bytes).and_then(|()| stream.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
-    }
+    unless_reader_left(stream.write_all(bytes).and_then(|()| stream.flush()))
 }
 
 /// Prints text as it is, keeping its colours only where they are wanted.

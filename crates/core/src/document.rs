@@ -30,7 +30,9 @@ impl<T> Document<T> {
 pub enum DocumentError {
     #[error("it is empty")]
     Empty,
-    #[error("it is a recording and not a result; give it to `iocause explain --trace`")]
+    #[error(
+        "it is a recording and not a result; give it to `iocause explain --trace`, or export it with `iocause report --perfetto`"
+    )]
     Recording,
     #[error("it is not a result of iocause: {0}")]
     Foreign(serde_json::Error),

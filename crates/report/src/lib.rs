@@ -9,6 +9,7 @@ pub mod explain;
 pub mod fix;
 mod html;
 pub mod peers;
+pub mod perfetto;
 pub mod plan;
 mod proof;
 mod result;

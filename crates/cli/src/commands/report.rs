@@ -1,20 +1,24 @@
-//! `iocause report`: shows a saved result again.
+//! `iocause report`: shows a saved result again, or exports it or a recording.
 
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
-use crate::output::{Destination, check_apart, print_stdout, read_result};
+use crate::output::{Destination, check_apart, print_note, print_stdout, read_result};
 use anyhow::{Context, anyhow};
-use iocause_core::text::{from_os, printable};
+use iocause_core::text::show_name;
+use iocause_linux::trace_file::TraceFile;
 use iocause_report::SavedResult;
-use std::path::PathBuf;
+use iocause_report::perfetto::PerfettoWriter;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   iocause report result.json
   iocause report result.json --html result.html
-  iocause report grid.json --csv grid.csv")]
+  iocause report grid.json --csv grid.csv
+  iocause report app.rec --perfetto app.pftrace")]
 pub struct Args {
-    /// A result that any command saved with --json ('-' is standard input)
+    /// A result that any command saved with --json, or a recording for --perfetto ('-' is standard input)
     #[arg(value_name = "RESULT")]
     input: PathBuf,
     /// Write one self-contained page with pictures, in place of the text ('-' is standard output)
@@ -23,14 +27,20 @@ pub struct Args {
     /// Write the grid of a `run` as CSV, a row for each cell, in place of the text
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Write a recording, an strace log or a fio iolog as a trace that Perfetto opens
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["html", "csv"])]
+    perfetto: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> CommandResult {
-    let outputs = [args.html.as_deref(), args.csv.as_deref()];
+    let outputs = [args.html.as_deref(), args.csv.as_deref(), args.perfetto.as_deref()];
     check_apart(&outputs, &[&args.input], "the input")?;
-    let [html, csv] = outputs.map(Destination::optional);
+    let [html, csv, perfetto] = outputs.map(Destination::optional);
+    if let Some(destination) = perfetto? {
+        return export_trace(&args.input, &destination);
+    }
     let (html, csv) = (html?, csv?);
-    let name = printable(&from_os(&args.input));
+    let name = show_name(&args.input);
     let saved = read_result(&args.input).and_then(|json| Ok(SavedResult::parse(&json)?));
     let SavedResult { kind, environment, body } =
         saved.with_context(|| name.clone()).or_exit(BAD_INPUT)?;
@@ -44,5 +54,18 @@ pub fn run(args: Args) -> CommandResult {
     if let Some(destination) = html {
         destination.write(body.html(&environment).as_bytes())?;
     }
+    Ok(SUCCESS)
+}
+
+fn export_trace(input: &Path, destination: &Destination) -> CommandResult {
+    let trace = TraceFile::open(input, &[]).or_exit(BAD_INPUT)?;
+    let subject = trace.header().map_or_else(|| show_name(input), |header| header.command.clone());
+    let mut writing = destination.begin()?;
+    let mut writer =
+        PerfettoWriter::new(BufWriter::new(writing.file()), &subject, trace.evidence());
+    let cut = trace.read(&mut writer).or_exit(BAD_INPUT)?;
+    let written = writer.finish();
+    writing.finish(written)?;
+    cut.inspect(|remark| print_note(remark));
     Ok(SUCCESS)
 }

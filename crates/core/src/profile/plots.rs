@@ -80,9 +80,14 @@ impl Plots {
     }
 
     fn record_latency(&mut self, call: &Call) {
-        // The read of a copy, and a request that is only queued, have no time of their own.
-        let Some(timing) = call.timing.filter(|timing| timing.elapsed_ns > 0) else { return };
+        let Some(timing) = call.timing else { return };
         let recorder = match (call.via, call.op) {
+            // The read of a copy, and a request that is only queued, have no time of their own.
+            (Via::CopyFileRange | Via::Sendfile | Via::Splice | Via::Aio | Via::IoUring, _)
+                if timing.elapsed_ns == 0 =>
+            {
+                return;
+            }
             (Via::Fault, _) => &mut self.fault,
             (_, Op::Read { .. }) => &mut self.read,
             (_, Op::Write { .. }) => &mut self.write,

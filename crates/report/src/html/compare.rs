@@ -1,7 +1,7 @@
 //! The page of `compare`.
 
 use super::chart::intervals::{self, Row};
-use super::page::{Page, provenance_notice};
+use super::page::{Page, provenance_notices};
 use super::words::{left_out, list, name, warnings};
 use crate::estimate;
 use crate::explain::Tone;
@@ -10,7 +10,6 @@ use iocause_core::environment::{Difference, Environment};
 use iocause_core::run_result::Basis;
 use iocause_core::units::show_plural;
 use maud::{Markup, html};
-use std::collections::BTreeSet;
 
 const MAX_DIFFERENCES: usize = 64;
 const MAX_RESULTS: usize = 16;
@@ -29,13 +28,16 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
     };
     let headline = match &pairs[..] {
         [only] => estimate::change(only.ratio),
+        _ if slower + faster == 0 => {
+            format!("none of the {} pairs differs measurably", pairs.len())
+        }
         _ => format!(
             "of {}, {slower} measurably slower and {faster} faster",
             show_plural(pairs.len() as u64, "pair")
         ),
     };
     let sides = pairs.iter().flat_map(|pair| [&pair.baseline, &pair.other]);
-    let provenances: BTreeSet<&str> = sides.filter_map(|side| side.provenance.as_deref()).collect();
+    let provenances = sides.map(|side| side.provenance.as_deref()).collect();
     let (first, later) = comparison.results.split_first().unzip();
     let differences = [
         ("The workloads differ", &comparison.workload_differences),
@@ -48,7 +50,7 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
         headline: &headline,
         subject: &format!("{} against {}", later.unwrap_or_default().join(", "), first.map_or("", |it| it)),
         lead: html! {
-            @for word in provenances.into_iter().take(2) { (provenance_notice(word)) }
+            (provenance_notices(&provenances))
             (warnings(crate::compare::warning(comparison)))
         },
         body: html! {
@@ -75,9 +77,12 @@ fn label(comparison: &Comparison, pair: &Pair, result: usize) -> String {
 }
 
 fn ratios(comparison: &Comparison) -> Markup {
+    let name = |pair: &Pair| match comparison.results.len() == 2 && !pair.cell.is_empty() {
+        true => pair.cell.clone(),
+        false => label(comparison, pair, pair.result),
+    };
     let rows = comparison.pairs.iter().map(|pair| Row {
-        label: label(comparison, pair, pair.result)
-            + if pair.basis == Basis::Time { "" } else { ", for each byte" },
+        label: name(pair) + if pair.basis == Basis::Time { "" } else { ", for each byte" },
         tag: pair.other.provenance.as_deref().or(pair.baseline.provenance.as_deref()),
         estimate: Some(pair.ratio),
         ..Row::default()

@@ -8,6 +8,7 @@ use crate::explain::{Names, circumstances, cost, meaning, used_files};
 use crate::result::directory;
 use iocause_core::diagnosis::{Diagnosis, FileRow};
 use iocause_core::environment::Environment;
+use iocause_core::event::FileKind;
 use iocause_core::evidence::Tracer;
 use iocause_core::explanation::Explanation;
 use iocause_core::finding::Basis;
@@ -52,7 +53,7 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
         },
         body: html! {
             (finding::all(findings, diagnosis.seconds, |_| names()))
-            div.pair { (files(diagnosis, &names())) (time(diagnosis)) }
+            div.pair.uneven { (files(diagnosis, &names())) (time(diagnosis)) }
             (over_time(diagnosis, &names()))
             (latencies(diagnosis))
             (limits(explanation))
@@ -90,7 +91,9 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
                     " " span.aside { (show_plural(flushes, "flush")) }
                 }
             }
-            (traffic::draw(&file.counts, file.estimated.as_ref(), full_bytes))
+            @if file.kind != FileKind::Directory {
+                (traffic::draw(&file.counts, file.estimated.as_ref(), full_bytes))
+            }
         } }
         @if listed.len() == MAX_FILES && used.len() > MAX_FILES {
             figure {
@@ -124,8 +127,12 @@ fn time(diagnosis: &Diagnosis) -> Markup {
 fn over_time(diagnosis: &Diagnosis, names: &Names) -> Markup {
     html! {
         section #device {
-            h2 { "The device over time" }
+            @let is_sampled = diagnosis.estimated_totals.is_some();
+            h2 { "The device over time" (tag(is_sampled.then_some("sampled"))) }
             (device::over_time(&diagnosis.timeline, &diagnosis.totals))
+            @if is_sampled {
+                p.caption { "A bar holds all that one sample found, so the gaps and peaks are the sampler's." }
+            }
         }
         @if !diagnosis.offset_maps.is_empty() { section #offsets {
             h2 { "Offset against time" }

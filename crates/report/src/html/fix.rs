@@ -17,7 +17,7 @@ pub fn page(result: &FixResult, environment: &Environment) -> String {
     let names = Names::under(directory(environment));
     let (verdict, tone) = match (result.lost_writes.is_empty(), result.actions.is_empty()) {
         (false, _) => ("data lost", Some(Tone::Problem)),
-        (true, false) => ("acted", Some(Tone::Fine)),
+        (true, false) => ("done", Some(Tone::Fine)),
         (true, true) => ("unchanged", None),
     };
     let losses = (result.lost_writes.iter())

@@ -6,6 +6,7 @@ use crate::explain::Tone;
 use iocause_core::environment::Environment;
 use iocause_core::text::printable;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::collections::BTreeSet;
 
 const STYLE: &str = include_str!("style.css");
 /// The page loads nothing and runs nothing, and tells the browser to hold it to that.
@@ -70,18 +71,20 @@ pub fn tone_class(tone: Option<Tone>) -> &'static str {
     }
 }
 
-/// Says that figures are not those of real storage. `word` is as [`Cell::provenance`] gives it.
-///
-/// [`Cell::provenance`]: iocause_core::run_result::Cell::provenance
-pub fn provenance_notice(word: &str) -> Markup {
-    let meaning = match word {
-        "modelled" => "These figures come from a model. No I/O was done for them.",
-        _ => "These figures were measured on an emulated disk, whose delays are made up.",
-    };
-    html! { p.notice { span.tag { (name(word)) } " " (meaning) } }
+/// Says which figures are not those of real storage, given where each cell's came from.
+pub fn provenance_notices(provenances: &BTreeSet<Option<&str>>) -> Markup {
+    let which = if provenances.len() == 1 { "These figures" } else { "Figures with this mark" };
+    let meanings = [
+        ("modelled", "come from a model. No I/O was done for them."),
+        ("emulated", "were measured on an emulated disk, whose delays are made up."),
+    ];
+    html! { @for (word, meaning) in meanings { @if provenances.contains(&Some(word)) {
+        p.notice { span.tag { (word) } " " (which) " " (meaning) }
+    } } }
 }
 
 /// The notice for a result whose directory is on the lab's disk.
 pub fn emulation_notice(environment: &Environment) -> Markup {
-    html! { @if environment.storage.emulated_disk.is_some() { (provenance_notice("emulated")) } }
+    let provenance = environment.storage.emulated_disk.as_ref().map(|_| "emulated");
+    provenance_notices(&BTreeSet::from([provenance]))
 }

@@ -1,7 +1,7 @@
 //! The page of `run`.
 
 use super::chart::intervals::{self, Row};
-use super::page::{Page, provenance_notice};
+use super::page::{Page, provenance_notices};
 use super::section::{finding, grid};
 use super::trial;
 use super::words::{left_out, list, name, prose, tag, warnings};
@@ -42,7 +42,7 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
         subject: &format!("{} {}", result.workload, text::shared_settings(result)),
         lead: html! {
             p.aside { "On " (prose(&places)) ". " (text::method(result)) }
-            @for word in provenances.into_iter().flatten() { (provenance_notice(word)) }
+            (provenance_notices(&provenances))
             (list(&conclusions))
             (warnings(result.warnings.iter().map(|warning| text::warning(warning, result))))
         },

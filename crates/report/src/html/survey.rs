@@ -8,10 +8,11 @@ use crate::explain::Tone;
 use crate::{estimate, survey as text};
 use iocause_core::environment::Environment;
 use iocause_core::survey::{Case, Survey};
+use iocause_core::units::show_plural;
 use maud::{Markup, html};
 
 const MAX_CASES: usize = 32;
-const ARMS: [&str; 3] = ["the problem", "its control", "through the cache library"];
+const ARMS: [&str; 3] = ["the case", "its control", "through the cache library"];
 
 pub fn page(survey: &Survey, environment: &Environment) -> String {
     let storage = &environment.storage;
@@ -39,7 +40,7 @@ pub fn page(survey: &Survey, environment: &Environment) -> String {
         },
         body: html! {
             section #ratios {
-                h2 { "Each problem against its control" }
+                h2 { "Each case against its control" }
                 (intervals::ratios(&survey.cases.iter().map(row).collect::<Vec<_>>()))
                 p.caption { (intervals::RATIO_CAPTION) }
             }
@@ -73,6 +74,6 @@ fn case(case: &Case) -> Markup {
             }
         } }
         (command(&case.command))
-        @if let Some(method) = case.method { p.caption { (method) ". Bars are 95% intervals, and thin strokes are trials." } }
+        @if let Some(method) = case.method { p.caption { (show_plural(method.rounds.into(), "round")) ". Bars are 95% intervals, and thin strokes are trials." } }
     } }
 }

@@ -45,7 +45,7 @@ pub fn details(trial: &Trial) -> Markup {
     let cache = text::cache(trial).map(|state| format!("Cache: {state}."));
     let notes: Vec<String> = cache.into_iter().chain(text::remarks(trial)).collect();
     html! {
-        div.pair {
+        div.pair.uneven {
             figure {
                 h3 { "Asked for, and what the device did" }
                 (traffic::draw(counts, None, traffic::peak_bytes(counts)))

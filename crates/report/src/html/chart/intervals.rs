@@ -10,6 +10,8 @@ use maud::{Markup, html};
 pub const RATIO_CAPTION: &str = "A dot is the ratio of the times, and a bar its 95% interval. It is \
     coloured only where the whole interval lies on one side. The axis is logarithmic.";
 
+/// A side of the axis that is narrower than this is only its margin, and is not named.
+const SIDE_PERCENT: f64 = 12.0;
 const MAX_ROWS: usize = 64;
 const MAX_SAMPLES: usize = 40;
 /// An interval widens the axis by at most this factor, so that one poor estimate hides no other.
@@ -94,9 +96,11 @@ fn draw(
                 @for (value, label) in &scale.ticks {
                     text x=(at(*value)) y="13" text-anchor="middle" { (label) }
                 }
-                @if reference.is_some() {
-                    text x="0" y="29" { "← faster" }
-                    text x="100%" y="29" text-anchor="end" { "slower →" }
+                @if let Some(same) = reference.map(|value| scale.position(value)) {
+                    @if same > SIDE_PERCENT { text x="0" y="29" { "← faster" } }
+                    @if same < 100.0 - SIDE_PERCENT {
+                        text x="100%" y="29" text-anchor="end" { "slower →" }
+                    }
                 }
             } }
         } (left_out(rows.len(), MAX_ROWS)) }

@@ -11,6 +11,7 @@ use iocause_core::{Cause, Estimate};
 use maud::{Markup, html};
 
 const MAX_ITEMS: usize = 8;
+const MAX_FRAMES: usize = 4;
 
 /// `seconds` is the time of which each finding has a share.
 pub fn all(
@@ -38,7 +39,7 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
             }
             @for (title, frames) in stacks { @if !frames.is_empty() {
                 dt { (title) }
-                dd.stack { code { (prose(&frames[..frames.len().min(MAX_ITEMS)].join(" ← "))) } }
+                dd.stack { code { (prose(&frames[..frames.len().min(MAX_FRAMES)].join(" ← "))) } }
             } }
         }
         @if let Some(proof) = &finding.proof { (proven(proof)) }
@@ -75,6 +76,7 @@ fn proven(proof: &Proof) -> Markup {
             @if is_whole {
                 (gains("The whole program, if the rest of its time stays the same", |arm| Some(arm.speedup)))
             }
+            p.caption { (intervals::RATIO_CAPTION) }
             (table(arms))
         }
         div.caption { (list(proof.remarks.get(1..).unwrap_or_default())) }

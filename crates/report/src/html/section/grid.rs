@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// As many as a run can have.
 const MAX_CELLS: usize = 1024;
 /// Maps with more columns are not set side by side.
-const MAX_NARROW_COLUMNS: usize = 4;
+const MAX_NARROW_COLUMNS: usize = 5;
 const MEASURES: [Measure; 4] = [
     Measure::Time,
     Measure::DeviceReadBytes,

@@ -155,7 +155,9 @@ fn list(result: &RunResult) -> String {
 fn matrices(result: &RunResult) -> Option<String> {
     let [down, across] = &result.factors[..] else { return None };
     let width = across.values.len();
-    if result.cells.len() != down.values.len() * width || !(1..=MAX_MATRIX_COLUMNS).contains(&width)
+    if result.cells.is_empty()
+        || result.cells.len() != down.values.len() * width
+        || !(1..=MAX_MATRIX_COLUMNS).contains(&width)
     {
         return None;
     }

@@ -21,7 +21,10 @@ impl Table {
     }
 
     pub fn add(&mut self, row: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.rows.push(row.into_iter().map(|entry| printable(entry.as_ref())).collect());
+        let mut row: Vec<String> = row.into_iter().map(|entry| printable(entry.as_ref())).collect();
+        // A damaged result can give a row fewer entries than the heading has.
+        row.resize(self.rows.first().map_or(row.len(), Vec::len), String::new());
+        self.rows.push(row);
     }
 
     /// Leaves out each column that has nothing under its heading.

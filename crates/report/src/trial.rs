@@ -50,7 +50,8 @@ pub(crate) fn received(trial: &Trial) -> String {
 
 pub(crate) fn speed(trial: &Trial) -> String {
     let mut parts = vec![show_seconds(trial.seconds)];
-    let calls = trial.counts.read_calls.unwrap_or(0) + trial.counts.write_calls.unwrap_or(0);
+    let calls =
+        trial.counts.read_calls.unwrap_or(0).saturating_add(trial.counts.write_calls.unwrap_or(0));
     if let Some(bytes_per_second) = trial.bytes_per_second.filter(|_| calls > 0) {
         parts.push(format!("{}/s", show_bytes(bytes_per_second as u64)));
         parts.push(format!("{} IOPS", show_count((calls as f64 / trial.seconds).round() as u64)));
@@ -192,7 +193,11 @@ pub(crate) fn phase_row(phase: &PhaseResult) -> [String; 6] {
     let rate = match counts.read_bytes.unwrap_or(0).saturating_add(counts.write_bytes.unwrap_or(0))
     {
         0 => {
-            let calls = phase.workers.iter().map(|worker| worker.work.other.calls).sum();
+            let calls = phase
+                .workers
+                .iter()
+                .map(|worker| worker.work.other.calls)
+                .fold(0, u64::saturating_add);
             format!("{} calls/s", show_count(per_second(calls)))
         }
         bytes => format!("{}/s", show_bytes(per_second(bytes))),

@@ -6,6 +6,7 @@ use iocause_testkit::{read_json, scratch};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
+use std::panic::catch_unwind;
 
 #[test]
 fn every_kind_of_saved_result_opens_as_text() {
@@ -100,9 +101,17 @@ fn fields(value: &Value, pointer: String, name: String, found: &mut BTreeMap<Str
     found.entry(name).or_insert(pointer);
 }
 
+/// Makes the text and the CSV, and returns the page. `None` if the result is refused.
+fn every_form(json: &[u8]) -> Option<String> {
+    let SavedResult { body, environment, .. } = SavedResult::parse(json).ok()?;
+    body.text(&environment);
+    body.csv();
+    Some(body.html(&environment))
+}
+
 #[test]
 fn no_value_in_a_result_makes_a_panic_or_a_broken_figure() {
-    let (mut seen, mut opened) = (BTreeMap::new(), 0);
+    let (mut seen, mut opened, mut failures) = (BTreeMap::new(), 0, Vec::new());
     // The smallest come first, and try the fields that several kinds share.
     for name in ["receive", "fix", "plan", "compare", "survey", "run-model", "explain", "run"] {
         let (result, earlier) = (read_json(&fixture(name)), seen.clone());
@@ -117,17 +126,16 @@ fn no_value_in_a_result_makes_a_panic_or_a_broken_figure() {
             for odd in odd_values {
                 let mut damaged = result.clone();
                 *damaged.pointer_mut(pointer).unwrap() = odd.clone();
-                let Ok(saved) = SavedResult::parse(damaged.to_string().as_bytes()) else {
-                    continue;
-                };
-                println!("{name}{pointer} = {odd}");
-                saved.body.text(&saved.environment);
-                saved.body.csv();
-                let page = saved.body.html(&saved.environment);
-                assert!(!page.contains("\"NaN") && page.len() < 1 << 20);
-                opened += 1;
+                match catch_unwind(|| every_form(damaged.to_string().as_bytes())) {
+                    Ok(None) => {}
+                    Ok(Some(page)) if !page.contains("\"NaN") && page.len() < 1 << 20 => {
+                        opened += 1
+                    }
+                    _ => failures.push(format!("{name}{pointer} = {odd}")),
+                }
             }
         }
     }
+    assert!(failures.is_empty(), "{failures:#?}");
     assert!(opened > 200, "{opened}");
 }

@@ -4,6 +4,7 @@ use iocause_core::units::show_count;
 
 /// More labels than this would touch on a narrow screen.
 const MAX_TICKS: usize = 5;
+const LEAST_GAP_PERCENT: f64 = 18.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
@@ -42,21 +43,26 @@ impl Scale {
 
     /// Logarithmic.
     pub fn seconds(low: f64, high: f64) -> Self {
-        let round_values = |mantissas: &[f64], decades: usize| -> Vec<f64> {
+        let mut scale = Self { low, high, is_logarithmic: true, ticks: Vec::new() };
+        let round_ticks = |(digits, decades): (&[f64], usize)| -> Vec<(f64, String)> {
             let powers = (-9..=9).step_by(decades).map(|power| 10f64.powi(power));
-            let values = powers.flat_map(|power| mantissas.iter().map(move |digit| digit * power));
-            values.filter(|value| (low..=high).contains(value)).collect()
+            let values = powers.flat_map(|power| digits.iter().map(move |digit| digit * power));
+            let values = values.filter(|value| scale.holds(*value));
+            values.map(|value| (value, Unit::Seconds.label(value, value, value))).collect()
+        };
+        let has_room = |ticks: &Vec<(f64, String)>| {
+            let gap = |[a, b]: &[(f64, String); 2]| scale.position(b.0) - scale.position(a.0);
+            ticks.len() > 1 && ticks.array_windows().all(|pair| gap(pair) >= LEAST_GAP_PERCENT)
         };
         let choices: [(&[f64], usize); 5] =
             [(&[1.0, 2.0, 5.0], 1), (&[1.0, 3.0], 1), (&[1.0], 1), (&[1.0], 2), (&[1.0], 3)];
-        let mut choices =
-            choices.into_iter().map(|(digits, decades)| round_values(digits, decades));
-        let values = choices.find(|values| values.len() <= MAX_TICKS + 1).unwrap_or_default();
-        let ticks = match values.len() {
-            ..3 if high < low * 10.0 => Self::linear(low, high, Unit::Seconds).ticks,
-            _ => values.into_iter().map(|at| (at, Unit::Seconds.label(at, at, at))).collect(),
-        };
-        Self { low, high, is_logarithmic: true, ticks }
+        // Over so short a range, evenly spaced values are nearly evenly placed.
+        let even = (high < low * 5.0).then(|| Self::linear(low, high, Unit::Seconds).ticks);
+        let mut choices = even.clone().into_iter().chain(choices.map(round_ticks));
+        let ticks = choices.find(has_room);
+        let sparser = || even.map(|ticks| ticks.into_iter().step_by(2).collect());
+        scale.ticks = ticks.or_else(sparser).unwrap_or_default();
+        scale
     }
 
     /// Logarithmic, and labelled alike on both sides of 1: a half is `2×`, as twice is.
@@ -155,6 +161,18 @@ mod tests {
         );
         assert_eq!(labels(Scale::seconds(8e-7, 2e-3)), ["1 µs", "10 µs", "100 µs", "1 ms"]);
         assert_eq!(labels(Scale::ratio(0.2, 2.5)), ["4×", "2×", "same", "2×"]);
+    }
+
+    #[test]
+    fn any_range_of_times_has_two_labels_with_room_between() {
+        for (start, length) in (0..40).flat_map(|start| (1..130).map(move |length| (start, length)))
+        {
+            let low = 1e-6 * 1.07f64.powi(start);
+            let scale = Scale::seconds(low, low * 1.13f64.powi(length));
+            let places: Vec<f64> = scale.ticks.iter().map(|tick| scale.position(tick.0)).collect();
+            assert!(places.len() >= 2, "{scale:?}");
+            assert!(places.array_windows().all(|[a, b]| b - a > 17.0), "{scale:?}");
+        }
     }
 
     #[test]

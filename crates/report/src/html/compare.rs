@@ -38,7 +38,8 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
     };
     let sides = pairs.iter().flat_map(|pair| [&pair.baseline, &pair.other]);
     let provenances = sides.map(|side| side.provenance.as_deref()).collect();
-    let (first, later) = comparison.results.split_first().unzip();
+    let first = comparison.results.first().map_or("", String::as_str);
+    let later = comparison.results.get(1..).unwrap_or_default().join(", ");
     let differences = [
         ("The workloads differ", &comparison.workload_differences),
         ("The environments differ", &comparison.environment_differences),
@@ -48,7 +49,7 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
         verdict,
         tone,
         headline: &headline,
-        subject: &format!("{} against {}", later.unwrap_or_default().join(", "), first.map_or("", |it| it)),
+        subject: &format!("{later} against {first}"),
         lead: html! {
             (provenance_notices(&provenances))
             (warnings(crate::compare::warning(comparison)))
@@ -63,10 +64,12 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
                 section { h2 { (title) } (table(differences, &comparison.results)) }
             } }
             @if comparison.environment_differences.is_empty() {
-                p.caption { "The environments of the results are the same in all that was recorded." }
+                p.caption { "The environments are the same in all that was recorded." }
             }
         },
-        environment_note: Some("This is where the results were compared. Each has its own environment."),
+        environment_note: Some(
+            "This is where the results were compared, not where they were made.",
+        ),
     }
     .render(environment)
 }
@@ -112,14 +115,17 @@ fn times(comparison: &Comparison) -> Markup {
     html! { @if !sides.is_empty() { section #times {
         h2 { "Times" }
         (intervals::times(&rows.collect::<Vec<_>>()))
-        p.caption { "A dot is the mean, and a bar its 95% interval. The axis is logarithmic." }
+        p.caption { (intervals::TIME_CAPTION) }
     } } }
 }
 
 fn table(differences: &[Difference], results: &[String]) -> Markup {
     html! {
         div.scrolls { table {
-            tr { th {} @for result in results.iter().take(MAX_RESULTS) { th.words { (name(result)) } } }
+            tr {
+                th {}
+                @for result in results.iter().take(MAX_RESULTS) { th.words { (name(result)) } }
+            }
             @for difference in differences.iter().take(MAX_DIFFERENCES) { tr {
                 th { (name(&difference.field)) }
                 @for value in difference.values.iter().take(MAX_RESULTS) {

@@ -6,6 +6,7 @@ use super::section::{device, finding, latency, offsets, traffic};
 use super::words::{command, left_out, list, name, prose, tag, warnings};
 use crate::explain::{Names, circumstances, cost, meaning, used_files};
 use crate::result::directory;
+use iocause_core::Cause;
 use iocause_core::diagnosis::{Diagnosis, FileRow};
 use iocause_core::environment::Environment;
 use iocause_core::event::FileKind;
@@ -13,7 +14,7 @@ use iocause_core::evidence::Tracer;
 use iocause_core::explanation::Explanation;
 use iocause_core::finding::Basis;
 use iocause_core::profile::{CallLatencies, TimeShare, TimeUse};
-use iocause_core::units::{show_count, show_plural, show_seconds, show_share};
+use iocause_core::units::{show_plural, show_seconds, show_share};
 use maud::{Markup, html};
 
 const MAX_FILES: usize = 6;
@@ -70,6 +71,10 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
     .render(environment)
 }
 
+fn sampled(diagnosis: &Diagnosis) -> Option<&'static str> {
+    diagnosis.estimated_totals.map(|_| "sampled")
+}
+
 fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
     let used = used_files(diagnosis);
     let bytes = |file: &FileRow| traffic::peak_bytes(&file.estimated.unwrap_or(file.counts));
@@ -82,7 +87,7 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
     let full_bytes = listed.iter().copied().map(bytes).max().unwrap_or(0);
     let all_bytes = traffic::peak_bytes(&diagnosis.estimated_totals.unwrap_or(diagnosis.totals));
     html! { section #files {
-        h2 { "Asked for, and what the device did" (tag(diagnosis.estimated_totals.map(|_| "sampled"))) }
+        h2 { "Asked for, and what the device did" (tag(sampled(diagnosis))) }
         @if used.is_empty() { p.empty { "No reads, writes or flushes of data files were seen." } }
         @for file in &listed { figure {
             h4 {
@@ -102,7 +107,8 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
             }
             (left_out(used.len(), listed.len()))
         } @else if used.len() > listed.len() {
-            p.caption { "Files that cost little are not drawn: " (show_count((used.len() - listed.len()) as u64)) "." }
+            @let others = show_plural((used.len() - listed.len()) as u64, "other file");
+            p.caption { (others) " cost too little to draw." }
         }
     } }
 }
@@ -127,11 +133,10 @@ fn time(diagnosis: &Diagnosis) -> Markup {
 fn over_time(diagnosis: &Diagnosis, names: &Names) -> Markup {
     html! {
         section #device {
-            @let is_sampled = diagnosis.estimated_totals.is_some();
-            h2 { "The device over time" (tag(is_sampled.then_some("sampled"))) }
+            h2 { "The device over time" (tag(sampled(diagnosis))) }
             (device::over_time(&diagnosis.timeline, &diagnosis.totals))
-            @if is_sampled {
-                p.caption { "A bar holds all that one sample found, so the gaps and peaks are the sampler's." }
+            @if sampled(diagnosis).is_some() {
+                p.caption { "A bar holds all that one sample found, so its height is no true rate." }
             }
         }
         @if !diagnosis.offset_maps.is_empty() { section #offsets {
@@ -157,7 +162,9 @@ fn latencies(diagnosis: &Diagnosis) -> Markup {
         ("Page faults", "plain", fault),
         ("Other file calls", "plain", other),
     ]);
-    html! { @if let Some(drawn) = drawn { section #latency { h2 { "How long calls took" } (drawn) } } }
+    html! {
+        @if let Some(drawn) = drawn { section #latency { h2 { "How long calls took" } (drawn) } }
+    }
 }
 
 /// The notes, and how far the evidence goes.
@@ -170,15 +177,16 @@ fn limits(explanation: &Explanation) -> Markup {
     let not_checked: Vec<_> = (diagnosis.not_checked.iter())
         .map(|unchecked| (unchecked.cause, format!("needs {}", unchecked.missing)))
         .collect();
+    let unfound = [("Ruled out", ruled_out), ("Not checked", not_checked)];
     html! { section #limits {
         h2 { "What else was looked at" }
         @for (title, sentences) in [("Notes", &notes), ("Not visible", &diagnosis.not_visible)] {
             @if !sentences.is_empty() { h4 { (title) } (list(sentences)) }
         }
-        div.pair { @for (title, causes) in [("Ruled out", ruled_out), ("Not checked", not_checked)] {
+        div.pair { @for (title, causes) in unfound {
             @if !causes.is_empty() { div {
                 h4 { (title) }
-                dl { @for (cause, reason) in causes.iter().take(iocause_core::Cause::ALL.len()) {
+                dl { @for (cause, reason) in causes.iter().take(Cause::ALL.len()) {
                     dt { (cause.name()) } dd { (prose(reason)) }
                 } }
             } }

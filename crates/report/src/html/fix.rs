@@ -16,7 +16,7 @@ const MAX_ACTIONS: usize = 24;
 pub fn page(result: &FixResult, environment: &Environment) -> String {
     let names = Names::under(directory(environment));
     let (verdict, tone) = match (result.lost_writes.is_empty(), result.actions.is_empty()) {
-        (false, _) => ("data lost", Some(Tone::Problem)),
+        (false, _) => ("failed", Some(Tone::Problem)),
         (true, false) => ("done", Some(Tone::Fine)),
         (true, true) => ("unchanged", None),
     };
@@ -32,7 +32,9 @@ pub fn page(result: &FixResult, environment: &Environment) -> String {
         headline: text::headline(result).trim_start_matches("iocause fix: "),
         subject: result.arguments.trim_start_matches("-- "),
         lead: html! {
-            @if let Some(status @ 1..) = result.exit_status { p.aside { "The command ended with status " (status) "." } }
+            @if let Some(status @ 1..) = result.exit_status {
+                p.aside { "The command ended with status " (status) "." }
+            }
             (emulation_notice(environment))
             (warnings(losses))
             (list(&result.remarks))
@@ -45,7 +47,7 @@ pub fn page(result: &FixResult, environment: &Environment) -> String {
                     (command(&format!("iocause explain {}", result.arguments)))
                 } @else {
                     (actions(result, &names))
-                    p.caption { "The program ran once, so the time that this saved was not measured." }
+                    p.caption { "The program ran once, so the time saved was not measured." }
                 }
             }
             @if !skipped.is_empty() { section #skipped { h2 { "Skipped" } (list(&skipped)) } }
@@ -63,12 +65,18 @@ fn actions(result: &FixResult, names: &Names) -> Markup {
     ];
     let shown = &result.actions[..result.actions.len().min(MAX_ACTIONS)];
     let full_bytes = shown.iter().map(|action| action.bytes).max().unwrap_or(0);
+    let bars_of = |kind: ActionKind, class: &'static str| -> Vec<Bar> {
+        let actions = shown.iter().filter(|action| action.action == kind);
+        let bars = actions.map(|action| Bar {
+            label: names.of(&action.path),
+            class,
+            amount: Some((action.bytes as f64, show_bytes(action.bytes) + &text::detail(action))),
+        });
+        bars.collect()
+    };
     html! {
         @for (kind, class, meaning) in kinds {
-            @let bars: Vec<Bar> = shown.iter().filter(|action| action.action == kind).map(|action| {
-                let words = show_bytes(action.bytes) + &text::detail(action);
-                Bar { label: names.of(&action.path), class, amount: Some((action.bytes as f64, words)) }
-            }).collect();
+            @let bars = bars_of(kind, class);
             @if !bars.is_empty() { figure.paths {
                 h4 { (kind.name()) " " span.aside { (meaning) } }
                 (bars::draw(&bars, full_bytes as f64))

@@ -47,14 +47,13 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
             (warnings(result.warnings.iter().map(|warning| text::warning(warning, result))))
         },
         body: match &cells[..] {
-            [only] => html! {
-                (findings(only))
-                @if only.trials.len() > 1 { (times(result)) }
-                @if let Some(middle) = text::median_trial(only) {
-                    (trial::section(if only.trials.len() > 1 { "The median trial" } else { "The trial" }, trial::details(middle)))
-                }
+            [only] => single(result, only),
+            _ => html! {
+                (grid::heat_maps(result))
+                (ratios(result))
+                (times(result))
+                (each_cell(result))
             },
-            _ => html! { (grid::heat_maps(result)) (ratios(result)) (times(result)) (each_cell(result)) },
         },
         environment_note: None,
     }
@@ -83,6 +82,16 @@ fn headline(result: &RunResult) -> String {
     }
 }
 
+fn single(result: &RunResult, cell: &Cell) -> Markup {
+    let has_rounds = cell.trials.len() > 1;
+    let title = if has_rounds { "The median trial" } else { "The trial" };
+    html! {
+        (findings(cell))
+        @if has_rounds { (times(result)) }
+        @if let Some(middle) = text::median_trial(cell) { (trial::section(title, middle)) }
+    }
+}
+
 fn findings(cell: &Cell) -> Markup {
     let seconds = text::median_trial(cell).map(|trial| trial.seconds);
     finding::all(text::findings(cell), seconds, Names::beside)
@@ -106,7 +115,7 @@ fn times(result: &RunResult) -> Markup {
     html! { @if result.basis == Basis::Time { section #times {
         h2 { "Time, trial by trial" }
         (intervals::times(&rows))
-        p.caption { "A dot is the mean, a bar its 95% interval, and each thin stroke one trial. The axis is logarithmic." }
+        p.caption { (intervals::TIME_CAPTION) " Each thin stroke is one trial." }
     } } }
 }
 

@@ -70,10 +70,13 @@ fn case(case: &Case) -> Markup {
         @if case.present == Some(true) { dl {
             dt { "Fix" } dd { (prose(&case.advice)) }
             @if let Some(gain) = case.fix_gain {
-                dt { "Library" } dd { (capitalised(&estimate::change(gain.inverse()))) " through iocause's cache library." }
+                dt { "Cache library" }
+                dd { (capitalised(&estimate::change(gain.inverse()))) }
             }
         } }
         (command(&case.command))
-        @if let Some(method) = case.method { p.caption { (show_plural(method.rounds.into(), "round")) ". Bars are 95% intervals, and thin strokes are trials." } }
+        @if let Some(method) = case.method { p.caption {
+            (show_plural(method.rounds.into(), "round")) ". " (intervals::TIME_CAPTION)
+        } }
     } }
 }

@@ -25,14 +25,14 @@ pub fn receive_page(trial: &Trial, environment: &Environment) -> String {
         headline: &headline,
         subject: "",
         lead: html! { p.aside { (text::speed(trial)) } (emulation_notice(environment)) },
-        body: section("The transfer", details(trial)),
+        body: section("The transfer", trial),
         environment_note: None,
     }
     .render(environment)
 }
 
-pub fn section(title: &str, details: Markup) -> Markup {
-    html! { section #trial { h2 { (title) } (details) } }
+pub fn section(title: &str, trial: &Trial) -> Markup {
+    html! { section #trial { h2 { (title) } (details(trial)) } }
 }
 
 pub fn details(trial: &Trial) -> Markup {
@@ -54,7 +54,10 @@ pub fn details(trial: &Trial) -> Markup {
             (time(trial))
         }
         @if let Some(timeline) = &trial.timeline {
-            figure { h3 { "The device over time" } (device::over_time(&device::points_of(timeline), counts)) }
+            figure {
+                h3 { "The device over time" }
+                (device::over_time(&device::points_of(timeline), counts))
+            }
         }
         @if let Some(latencies) = latencies { figure { h3 { "How long calls took" } (latencies) } }
         @if trial.phases.len() > 1 { (phases(&trial.phases)) }

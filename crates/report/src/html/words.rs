@@ -46,7 +46,9 @@ pub fn capitalised(text: &str) -> String {
 pub fn list(sentences: &[impl AsRef<str>]) -> Markup {
     html! {
         @if !sentences.is_empty() {
-            ul { @for sentence in sentences.iter().take(LISTED_SENTENCES) { li { (prose(sentence.as_ref())) } } }
+            ul { @for sentence in sentences.iter().take(LISTED_SENTENCES) {
+                li { (prose(sentence.as_ref())) }
+            } }
             (left_out(sentences.len(), LISTED_SENTENCES))
         }
     }
@@ -55,7 +57,9 @@ pub fn list(sentences: &[impl AsRef<str>]) -> Markup {
 /// Says how many of a list are not shown, if any.
 pub fn left_out(all: usize, shown: usize) -> Markup {
     html! {
-        @if all > shown { p.caption { (show_count((all - shown) as u64)) " more are in the JSON." } }
+        @if all > shown {
+            p.caption { "The JSON has " (show_count((all - shown) as u64)) " more." }
+        }
     }
 }
 

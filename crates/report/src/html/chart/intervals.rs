@@ -7,8 +7,10 @@ use crate::html::words::{NOT_MEASURED, left_out, name, tag};
 use iocause_core::Estimate;
 use maud::{Markup, html};
 
-pub const RATIO_CAPTION: &str = "A dot is the ratio of the times, and a bar its 95% interval. It is \
-    coloured only where the whole interval lies on one side. The axis is logarithmic.";
+pub const TIME_CAPTION: &str =
+    "A dot is the mean, and a bar its 95% interval. The axis is logarithmic.";
+pub const RATIO_CAPTION: &str = "A dot is the ratio of the times, and a bar its 95% interval. \
+    It is coloured only where the whole interval lies on one side. The axis is logarithmic.";
 
 /// A side of the axis that is narrower than this is only its margin, and is not named.
 const SIDE_PERCENT: f64 = 12.0;

@@ -1,7 +1,7 @@
 //! Figures in inline SVG.
 //!
-//! Positions are percentages and text is never scaled, so a figure fits any width and stays legible.
-//! Colours are classes of the style sheet.
+//! Positions are percentages and text is never scaled, so a figure fits any width and stays
+//! legible. Colours are classes of the style sheet.
 
 pub mod bars;
 pub mod heat;

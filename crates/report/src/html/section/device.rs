@@ -21,14 +21,17 @@ pub fn over_time(points: &[DevicePoint], totals: &Counts) -> Markup {
     let has_hidden = points.iter().any(|point| point.hidden_read_bytes > 0);
     let reads: [(&str, Series); 2] =
         [("read", |point| point.read_bytes), ("hidden", |point| point.hidden_read_bytes)];
+    let writes: [(&str, Series); 1] = [("write", |point| point.write_bytes)];
     html! {
         div.titled {
             h4 { "Device reads" }
-            @if has_hidden { (legend(&[("read", "for reads"), ("hidden", "hidden: caused by writes")])) }
+            @if has_hidden {
+                (legend(&[("read", "for reads"), ("hidden", "hidden: caused by writes")]))
+            }
         }
         (panel(points, totals.device_read_bytes, &reads[..1 + usize::from(has_hidden)], "reads"))
         h4 { "Device writes" }
-        (panel(points, totals.device_write_bytes, &[("write", |point| point.write_bytes)], "writes"))
+        (panel(points, totals.device_write_bytes, &writes, "writes"))
         @if let Some(point) = points.first() {
             p.caption {
                 "Time from the start, in steps of " (show_seconds(point.seconds))
@@ -72,7 +75,8 @@ fn panel(
         height_px: HEIGHT_PX,
         description: &format!("The rate of the device's {what} over time"),
     };
-    plot.draw(html! { @for (class, bytes) in series {
-        (plot.columns(class, points.iter().map(|point| (point.start_seconds, end(point), rate(point, *bytes)))))
-    } })
+    let columns = |bytes: Series| {
+        points.iter().map(move |point| (point.start_seconds, end(point), rate(point, bytes)))
+    };
+    plot.draw(html! { @for (class, bytes) in series { (plot.columns(class, columns(*bytes))) } })
 }

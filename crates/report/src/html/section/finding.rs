@@ -19,13 +19,16 @@ pub fn all(
     seconds: Option<f64>,
     names: impl Fn(&Finding) -> Names,
 ) -> Markup {
-    html! { @for found in findings.iter().take(Cause::ALL.len()) { (one(found, seconds, &names(found))) } }
+    html! {
+        @for found in findings.iter().take(Cause::ALL.len()) { (one(found, seconds, &names(found))) }
+    }
 }
 
 fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
     let is_predicted = finding.basis == Basis::Predicted;
     let stacks = [("Kernel", &finding.kernel_stack), ("Program", &finding.call_site)];
-    html! { article.finding.(tone_class(Some(if is_predicted { Tone::Doubt } else { Tone::Problem }))) {
+    let tone = if is_predicted { Tone::Doubt } else { Tone::Problem };
+    html! { article.finding.(tone_class(Some(tone))) {
         h3 {
             span.cause { (finding.cause.name()) } " "
             span.tag[is_predicted] { (cost(finding, seconds)) } " "
@@ -35,7 +38,10 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
         dl {
             @for advice in finding.advice.iter().take(MAX_ITEMS) {
                 dt { "Fix" }
-                dd { (prose(&advice.text)) " " span.aside { "Durability: " (prose(&advice.durability)) "." } }
+                dd {
+                    (prose(&advice.text))
+                    span.aside { " Durability: " (prose(&advice.durability)) "." }
+                }
             }
             @for (title, frames) in stacks { @if !frames.is_empty() {
                 dt { (title) }
@@ -74,7 +80,7 @@ fn proven(proof: &Proof) -> Markup {
                 (gains("The replayed calls, with one thing changed", |arm| arm.io_speedup))
             }
             @if is_whole {
-                (gains("The whole program, if the rest of its time stays the same", |arm| Some(arm.speedup)))
+                (gains("The whole program, its other time unchanged", |arm| Some(arm.speedup)))
             }
             p.caption { (intervals::RATIO_CAPTION) }
             (table(arms))
@@ -86,7 +92,10 @@ fn proven(proof: &Proof) -> Markup {
 fn table(arms: &[Arm]) -> Markup {
     let bytes = |bytes: Option<u64>| bytes.map_or(NOT_MEASURED.to_owned(), show_bytes);
     html! { div.scrolls { table {
-        tr { th { "Replay" } th { "I/O time" } th { "Device read" } th { "Device wrote" } th.words { "Durability" } }
+        tr {
+            @for title in ["Replay", "I/O time", "Device read", "Device wrote"] { th { (title) } }
+            th.words { "Durability" }
+        }
         @for arm in arms { tr {
             th { (name(&arm.name)) }
             td { (arm.seconds.map_or(NOT_MEASURED.to_owned(), estimate::seconds)) }

@@ -2,7 +2,7 @@
 
 use crate::html::chart::heat::Shades;
 use crate::html::words::{NOT_MEASURED, capitalised, left_out, name};
-use iocause_core::run_result::{Basis, Cell, Cliff, Measure, RunResult};
+use iocause_core::run_result::{Basis, Cell, Cliff, Factor, Measure, RunResult};
 use iocause_core::units::{MIB, show_seconds};
 use maud::{Markup, html};
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,7 +49,7 @@ impl<'a> Layout<'a> {
         let factors = result.factors.iter().enumerate();
         let has_cliff = |key: &str| result.summary.cliffs.iter().any(|cliff| cliff.key == key);
         let (across, _) = factors.max_by_key(|(_, factor)| {
-            (has_cliff(&factor.key), factor.key != "on", factor.values.len())
+            (has_cliff(&factor.key), factor.key != Factor::TARGET_KEY, factor.values.len())
         })?;
         let mut layout = Self { result, across, columns: BTreeSet::new(), rows: BTreeMap::new() };
         for cell in result.cells.iter().take(MAX_CELLS) {
@@ -96,6 +96,19 @@ impl<'a> Layout<'a> {
         })
     }
 
+    fn heading(&self) -> Markup {
+        let key = |factor: usize| name(&self.result.factors[factor].key);
+        html! {
+            tr {
+                @for factor in self.down() { th rowspan="2" { (key(factor)) } }
+                th.across colspan=(self.columns.len()) { (key(self.across)) }
+            }
+            tr { @for level in &self.columns {
+                th.across { (name(self.value(self.across, *level))) }
+            } }
+        }
+    }
+
     fn map(&self, measure: Measure) -> Markup {
         let cells = self.rows.values().flat_map(BTreeMap::values);
         let figures: Vec<Option<f64>> = cells.map(|cell| self.figure(measure, cell)).collect();
@@ -122,13 +135,11 @@ impl<'a> Layout<'a> {
         html! { figure {
             div.titled { h4 { (title) } @if let Some(shades) = &shades { (shades.legend(show)) } }
             div.scrolls { table.heat {
-                tr {
-                    @for factor in self.down() { th.key rowspan="2" { (name(&self.result.factors[factor].key)) } }
-                    th.key.across colspan=(self.columns.len()) { (name(&self.result.factors[self.across].key)) }
-                }
-                tr { @for level in &self.columns { th.across { (name(self.value(self.across, *level))) } } }
+                (self.heading())
                 @for (levels, cells) in &self.rows { tr {
-                    @for (factor, level) in self.down().zip(levels) { th { (name(self.value(factor, *level))) } }
+                    @for (factor, level) in self.down().zip(levels) {
+                        th { (name(self.value(factor, *level))) }
+                    }
                     @for level in &self.columns {
                         @match cells.get(level) { Some(cell) => (entry(cell)), None => td {} }
                     }

@@ -25,20 +25,21 @@ pub fn draw(kinds: &[(&str, &str, &Option<Latency>)]) -> Option<Markup> {
     Some(html! {
         div.pair { @for (title, class, latency) in timed { div {
             h4 { (title) " " span.aside { (show_count(latency.count)) " timed" } }
-            @if let Some(histogram) = &latency.histogram { (distribution(histogram, &x, title, class)) }
-            p.percentiles {
-                @for (name, ns) in [("median", latency.p50_ns), ("p99", latency.p99_ns), ("max", latency.max_ns)] {
-                    span { (name) " " b { (time(ns)) } } " "
-                }
+            @if let Some(histogram) = &latency.histogram {
+                (distribution(histogram, &x, title, class))
             }
+            (percentiles(latency))
         } } }
-        (legend(&[("plain asked", "filled: share of the calls"), ("outline", "share of the time in them")]))
+        (legend(&[("plain asked", "filled: share of the calls"), ("outline", "share of their time")]))
         @if least_ns < floor_ns { p.caption { "Calls too quick to time are drawn at 100 ns." } }
     })
 }
 
-fn time(ns: u64) -> String {
-    if ns == 0 { "too quick to time".to_owned() } else { show_nanos(ns) }
+fn percentiles(latency: &Latency) -> Markup {
+    let figures = [("median", latency.p50_ns), ("p99", latency.p99_ns), ("max", latency.max_ns)];
+    html! { p.percentiles { @for (name, ns) in figures {
+        span { (name) " " b { @if ns == 0 { "too quick to time" } @else { (show_nanos(ns)) } } } " "
+    } } }
 }
 
 fn distribution(histogram: &Histogram, x: &Scale, title: &str, class: &str) -> Markup {

@@ -46,10 +46,11 @@ pub fn draw(map: &OffsetMap, path: &str, is_device_placed: bool) -> Markup {
         let (paths, entries): (Vec<_>, Vec<_>) =
             drawn.filter(|(path, _)| !path.0.is_empty()).unzip();
         let description = &format!("{title}: offset in the file against time");
+        let plot = Plot { x: &x, y: &y, height_px: HEIGHT_PX, description };
         html! { div {
             div.titled { h4 { (title) (tag(mark)) } (legend(&entries)) }
             @if paths.is_empty() { p.empty { (if_empty) } } @else {
-                (Plot { x: &x, y: &y, height_px: HEIGHT_PX, description }.draw(html! { @for path in paths { (path) } }))
+                (plot.draw(html! { @for path in paths { (path) } }))
             }
         } }
     };
@@ -65,11 +66,13 @@ pub fn draw(map: &OffsetMap, path: &str, is_device_placed: bool) -> Markup {
             (panel("The device did", map.is_predicted.then_some("predicted"), DEVICE, if_empty))
         }
         figcaption {
-            "Offset in the file, against time from the start. A cell is " (show_bytes(map.row_bytes))
-            " by " (show_seconds(map.column_seconds)) ", and is filled if any of it was touched."
+            "Offset in the file, against time from the start. A cell is "
+            (show_bytes(map.row_bytes)) " by " (show_seconds(map.column_seconds))
+            ", and is filled if any of it was touched."
             @if map.is_partial { " Some of this file's calls are not drawn." }
             @if !is_device_placed && !map.is_predicted {
-                " This tracer sees no offsets at the device: a hidden read is drawn at the write that caused it, and other traffic is not drawn."
+                " This tracer sees no offsets at the device: a hidden read is drawn at the "
+                "write that caused it, and other traffic is not drawn."
             }
         }
     } }

@@ -74,8 +74,8 @@ fn load_fio(sections: &[job_file::Section], host: &dyn Host) -> Result<Loaded, L
 
 pub fn postmark(bytes: &[u8]) {
     let (script, host) = OneFile::split(bytes);
-    // Planning goes through every transaction, and millions of them are no fault.
-    let short = || Params::new([("number", "20"), ("transactions", "50")]);
+    // Planning draws as many numbers as PostMark would, and billions of them are no fault.
+    let short = || Params::new([("number", "20"), ("transactions", "50"), ("size", "1 9000")]);
     check_script(script, |script| workload::postmark::load("job".as_ref(), script, short(), &host));
 }
 

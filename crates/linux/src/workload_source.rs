@@ -75,6 +75,9 @@ impl<'a> Kind<'a> {
             }
             _ => error(cause.to_string()),
         })?;
+        if bytes.is_empty() {
+            return Err(error("it is empty".to_owned()));
+        }
         if postmark::looks_like_config(&bytes) {
             return Ok(Self::Postmark(bytes));
         }

@@ -1,6 +1,6 @@
 //! A file gives the same result however an editor saved it.
 
-use crate::{iocause, said, strace_log};
+use crate::{assert_fails, iocause, said, strace_log};
 use iocause_testkit::{scratch, succeed};
 use std::fs;
 
@@ -55,4 +55,14 @@ fn an_iolog() {
 fn a_saved_result() {
     let result = include_str!("../experiment/run-schema-1.json");
     assert_same_however_saved(result, "compare input input", &[]);
+}
+
+#[test]
+fn a_file_that_would_be_misread_is_refused() {
+    let dir = scratch();
+    for (text, reason) in [(&*strace_log(1, 10).replace('\n', "\r"), "CR alone"), ("", "it is empty")] {
+        fs::write(dir.path().join("input"), text).unwrap();
+        assert_fails(&mut iocause(dir.path(), "explain --trace input"), 2, reason);
+        assert_fails(&mut iocause(dir.path(), "run input"), 2, reason);
+    }
 }

@@ -22,6 +22,8 @@ pub enum NotATrace {
     Compressed(&'static str),
     #[error("it is UTF-16 text; convert it with `iconv -f utf-16 -t utf-8`")]
     Utf16,
+    #[error("its lines end in CR alone; convert it with `tr '\\r' '\\n'`")]
+    CarriageReturns,
     #[error("it is the summary of `strace -c`, which holds no calls; run strace without -c")]
     StraceSummary,
     #[error("it is JSON, such as a saved result; a recording is made by `explain --record`")]
@@ -43,6 +45,7 @@ impl Format {
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Err(NotATrace::Compressed("bzip2")),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(NotATrace::Utf16),
             [0x7f, b'E', b'L', b'F', ..] => Err(NotATrace::Unknown),
+            _ if first_line == text && is_log_with_carriage_returns(text) => Err(NotATrace::CarriageReturns),
             _ if iolog::version_in(first_line.trim_ascii_end()).is_some() => Ok(Self::Iolog),
             _ => strace::Style::of(head).map(Self::Strace).ok_or_else(|| {
                 if memchr::memmem::find(text, b"usecs/call").is_some() {
@@ -55,4 +58,11 @@ impl Format {
             }),
         }
     }
+}
+
+/// Read as one long line, such a log would seem to hold one call.
+fn is_log_with_carriage_returns(line: &[u8]) -> bool {
+    let line = line.trim_ascii_end();
+    let with_newlines = line.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte });
+    line.contains(&b'\r') && Format::of(&with_newlines.collect::<Vec<u8>>()).is_ok()
 }

@@ -7,6 +7,7 @@ mod library;
 mod observing;
 mod pair;
 mod peers;
+mod scaling;
 mod tracers;
 mod traces;
 
@@ -35,6 +36,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("peers-fio-start-up", peers::start_up),
     ("peers-postmark", peers::postmark),
     ("peers-bonnie", peers::bonnie),
+    ("scaling", scaling::run),
     ("observing", observing::run),
     ("trace-strace", traces::strace_logs),
     ("trace-recording", traces::recording),

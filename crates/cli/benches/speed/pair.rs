@@ -17,6 +17,21 @@ pub fn seconds(command: &mut Command) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// As [`seconds`], with the most memory that the command held.
+#[expect(clippy::zombie_processes, reason = "wait4 reaps it, and gives its peak memory")]
+pub fn seconds_and_peak_bytes(command: &mut Command) -> (f64, f64) {
+    let start = Instant::now();
+    let child = command.stdout(Stdio::null()).spawn().expect("a program");
+    // SAFETY: all zeros is a valid `rusage`, and the call writes one status and one `rusage`.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (-1, std::mem::zeroed::<libc::rusage>());
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    assert_eq!(status, 0, "{command:?} failed");
+    (start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0)
+}
+
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0

@@ -60,7 +60,9 @@ fn a_saved_result() {
 #[test]
 fn a_file_that_would_be_misread_is_refused() {
     let dir = scratch();
-    for (text, reason) in [(&*strace_log(1, 10).replace('\n', "\r"), "CR alone"), ("", "it is empty")] {
+    for (text, reason) in
+        [(&*strace_log(1, 10).replace('\n', "\r"), "CR alone"), ("", "it is empty")]
+    {
         fs::write(dir.path().join("input"), text).unwrap();
         assert_fails(&mut iocause(dir.path(), "explain --trace input"), 2, reason);
         assert_fails(&mut iocause(dir.path(), "run input"), 2, reason);

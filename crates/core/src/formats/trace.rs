@@ -45,7 +45,9 @@ impl Format {
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Err(NotATrace::Compressed("bzip2")),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(NotATrace::Utf16),
             [0x7f, b'E', b'L', b'F', ..] => Err(NotATrace::Unknown),
-            _ if first_line == text && is_log_with_carriage_returns(text) => Err(NotATrace::CarriageReturns),
+            _ if first_line == text && is_log_with_carriage_returns(text) => {
+                Err(NotATrace::CarriageReturns)
+            }
             _ if iolog::version_in(first_line.trim_ascii_end()).is_some() => Ok(Self::Iolog),
             _ => strace::Style::of(head).map(Self::Strace).ok_or_else(|| {
                 if memchr::memmem::find(text, b"usecs/call").is_some() {

@@ -6,7 +6,7 @@
 mod checkout;
 
 use checkout::Checkout;
-use iocause_testkit::{need_program, need_root, read_json, scratch, succeed};
+use iocause_testkit::{cold_file, need_program, need_root, read_json, scratch, succeed};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -31,7 +31,8 @@ fn use_without_source(binary: &Path) {
 
     let data: Vec<u8> = (0..1_000_000u32).map(|index| (index % 251) as u8).collect();
     fs::write(dir.path().join("in"), &data).unwrap();
-    let fixed = run("fix --coalesce out --json result.json -- dd if=in of=out bs=100");
+    cold_file(&dir.path().join("out"), data.len() as u64);
+    let fixed = run("fix --coalesce out --json result.json -- dd if=in of=out bs=100 conv=notrunc");
     let mut actions = fixed["actions"].as_array().unwrap().iter();
     let coalesced = actions.find(|action| action["action"] == "coalesce");
     assert!(coalesced.is_some_and(|action| action["bytes"].as_u64() > Some(500_000)), "{fixed}");

@@ -20,7 +20,7 @@ use maud::{Markup, html};
 const MAX_FILES: usize = 6;
 const MAX_MAPS: usize = 3;
 const MAX_TIME_USES: usize = 16;
-/// A file with less than this share of the costliest one's time and bytes is not worth a picture.
+/// Less than this share of the time, or of the costliest file's time and bytes, is not worth a bar.
 const TELLING_SHARE: f64 = 0.01;
 
 pub fn page(explanation: &Explanation, environment: &Environment) -> String {
@@ -28,8 +28,9 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
     let names = || Names::under(directory(environment));
     let (tone, meaning) = meaning(diagnosis);
     let headline = match &diagnosis.findings[..] {
-        [first, ..] if first.basis == Basis::Measured && first.time_share > Some(0.0) => {
-            format!("{meaning}: {} took {}", first.cause, cost(first, diagnosis.seconds))
+        [first, rest @ ..] if first.basis == Basis::Measured && first.time_share > Some(0.0) => {
+            let costliest = format!("{} took {}", first.cause, cost(first, diagnosis.seconds));
+            if rest.is_empty() { costliest } else { format!("{meaning}; {costliest}") }
         }
         _ => meaning,
     };
@@ -122,7 +123,10 @@ fn time(diagnosis: &Diagnosis) -> Markup {
             format!("{}, {}", show_share(time.share), show_seconds(time.seconds)),
         )),
     };
-    let bars: Vec<Bar> = diagnosis.time.iter().take(MAX_TIME_USES).map(bar).collect();
+    let is_telling =
+        |time: &&TimeShare| time.share >= TELLING_SHARE || time.spent_on == TimeUse::FileIo;
+    let bars: Vec<Bar> =
+        diagnosis.time.iter().filter(is_telling).take(MAX_TIME_USES).map(bar).collect();
     html! { section #time {
         h2 { "Where the time went" }
         @if bars.is_empty() { p.empty.unknown { "not measured: the calls were not timed" } }

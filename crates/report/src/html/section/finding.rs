@@ -6,6 +6,7 @@ use crate::html::page::tone_class;
 use crate::html::words::{NOT_MEASURED, list, name, prose};
 use crate::{estimate, proof};
 use iocause_core::finding::{Arm, Basis, Finding, Outcome, Proof};
+use iocause_core::replay::arms::UNCHANGED;
 use iocause_core::units::show_bytes;
 use iocause_core::{Cause, Estimate};
 use maud::{Markup, html};
@@ -94,14 +95,17 @@ fn table(arms: &[Arm]) -> Markup {
     html! { div.scrolls { table {
         tr {
             @for title in ["Replay", "I/O time", "Device read", "Device wrote"] { th { (title) } }
-            th.words { "Durability" }
         }
         @for arm in arms { tr {
-            th { (name(&arm.name)) }
+            th {
+                (name(&arm.name))
+                @if arm.durability != UNCHANGED {
+                    span.aside { " Durability: " (prose(&arm.durability)) "." }
+                }
+            }
             td { (arm.seconds.map_or(NOT_MEASURED.to_owned(), estimate::seconds)) }
             td { (bytes(arm.counts.device_read_bytes)) }
             td { (bytes(arm.counts.device_write_bytes)) }
-            td.words { (prose(&arm.durability)) }
         } }
     } } }
 }

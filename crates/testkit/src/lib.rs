@@ -58,6 +58,19 @@ pub fn warm_file(path: &Path, size_bytes: u64) {
     file.sync_all().expect("flush a test file");
 }
 
+/// Keeps a file in the cache until this process ends, even where the host reclaims idle memory.
+pub fn pin(path: &Path) {
+    use rustix::mm::{MapFlags, ProtFlags, mlock, mmap};
+    let file = File::open(path).expect("open a file to pin");
+    let len = file.metadata().expect("a file's size").len() as usize;
+    // SAFETY: the mapping is new, and is never dereferenced.
+    unsafe {
+        let start = mmap(std::ptr::null_mut(), len, ProtFlags::READ, MapFlags::SHARED, &file, 0);
+        // An ordinary user may not lock this much, and takes the risk.
+        let _ = mlock(start.expect("map a file to pin"), len);
+    }
+}
+
 /// Makes a file of written data, none of which is in the cache.
 pub fn cold_file(path: &Path, size_bytes: u64) {
     warm_file(path, size_bytes);

@@ -39,7 +39,7 @@ fn assert_storm(report: &Report, path: &str) {
 #[test]
 fn a_running_child_and_its_open_file_are_found() {
     for tracer in attachable() {
-        let bench = Bench::new();
+        let bench = Bench::favoured();
         let storm = start_storm(&bench, bench.unprivileged("sh").args(["-c", STORM]));
         succeed(explain_pid(&bench, tracer, &storm).args(["--for", "1s"]));
         assert_storm(&bench.report(), bench.path("data").to_str().unwrap());
@@ -55,7 +55,7 @@ fn a_running_child_and_its_open_file_are_found() {
 #[test]
 fn later_children_are_followed_and_the_watch_ends_with_the_process() {
     for tracer in attachable() {
-        let bench = Bench::new();
+        let bench = Bench::favoured();
         let script = "read go; dd if=/dev/zero of=data bs=512 count=2000 oflag=dsync; true";
         let mut program = Job::start(bench.unprivileged("sh").args(["-c", script]));
         let mut watcher = Job::start(&mut explain_pid(&bench, tracer, &program));
@@ -72,7 +72,7 @@ fn a_terminal_shows_live_totals_until_ctrl_c() {
         return;
     }
     for tracer in attachable() {
-        let bench = Bench::new();
+        let bench = Bench::favoured();
         let storm = start_storm(&bench, bench.unprivileged("sh").args(["-c", STORM]));
         let explain = explain_pid(&bench, tracer, &storm);
         let (status, shown) = interrupted_on_terminal(&bench, tracer, &explain, "\r1 s ");
@@ -88,7 +88,7 @@ fn a_process_in_a_container_is_explained_with_its_own_paths() {
         return;
     }
     for tracer in attachable() {
-        let bench = Bench::new();
+        let bench = Bench::favoured();
         let inside = format!("mount --bind . /mnt && cd /mnt && {STORM}");
         let mut container = bench.as_is("unshare");
         container.args(["--mount-proc", "--pid", "--kill-child", "sh", "-c", &inside]);
@@ -115,7 +115,7 @@ fn iocause_works_inside_a_pid_namespace() {
     // Without --mount-proc, /proc is that of the outer namespace.
     for namespaces in ["--mount-proc", "--mount"] {
         for (tracer, script) in cases {
-            let bench = Bench::new();
+            let bench = Bench::favoured();
             let mut inside = bench.as_is("unshare");
             inside.args([namespaces, "--pid", "--kill-child", "sh", "-c", script]);
             succeed(inside.arg(&bench.iocause).arg(tracer));
@@ -126,7 +126,7 @@ fn iocause_works_inside_a_pid_namespace() {
 
 #[test]
 fn a_process_that_cannot_be_watched_gets_advice() {
-    let bench = Bench::new();
+    let bench = Bench::favoured();
     let idle = Job::start(&mut bench.as_is("cat"));
     let pid = idle.0.id().to_string();
     let mut cases =

@@ -32,6 +32,12 @@ fn streams_and_exit_status_are_the_commands() {
     }
 }
 
+/// glibc's `posix_spawn` leaves its own two signals ignored, and is used for only some commands.
+fn without_posix_spawn(command: &mut Command) -> &mut Command {
+    // SAFETY: the closure does nothing.
+    unsafe { command.pre_exec(|| Ok(())) }
+}
+
 /// Starts the command with odd dispositions, a mask, a closed input and an extra descriptor.
 fn with_odd_inheritance(command: &mut Command) -> &mut Command {
     let prepare = || {
@@ -60,7 +66,8 @@ fn the_command_inherits_what_it_would_unwatched() {
         &["cat", "/proc/self/limits"],
         &["env"],
     ];
-    let preparations: [fn(&mut Command) -> &mut Command; 2] = [|plain| plain, with_odd_inheritance];
+    let preparations: [fn(&mut Command) -> &mut Command; 2] =
+        [without_posix_spawn, with_odd_inheritance];
     let bench = Bench::new();
     for (tracer, prepare) in
         tracers().into_iter().flat_map(|tracer| preparations.map(|it| (tracer, it)))

@@ -1,7 +1,7 @@
 //! Which tracer establishes which cause. The table in the manual is the expectation.
 
 use crate::harness::{Bench, Report, tracers};
-use iocause_testkit::{cold_file, compile_c, need_program, succeed, warm_file};
+use iocause_testkit::{cold_file, compile_c, need_program, pin, succeed, warm_file};
 
 const MANUAL: &str = include_str!("../../../../docs/tracers.md");
 const MIB: u64 = 1 << 20;
@@ -59,6 +59,7 @@ fn large_and_cold(bench: &Bench) {
 
 fn warm(bench: &Bench) {
     warm_file(&bench.path("data"), 16 * MIB);
+    pin(&bench.path("data"));
 }
 
 const UNALIGNED_DD: &str = "dd if=/dev/zero of=data bs=1000 count=16777 conv=notrunc";
@@ -83,6 +84,7 @@ fn a_cold_input_is_not_blamed_on_the_writes() {
     let cold_input = |bench: &Bench| {
         cold(bench);
         warm_file(&bench.path("copy"), 16 * MIB);
+        pin(&bench.path("copy"));
     };
     check_innocent(cold_input, "dd if=data of=copy bs=1000 conv=notrunc");
     check_innocent(cold, "cp data copy");
@@ -176,6 +178,7 @@ fn missed_readahead() {
 #[test]
 fn wasted_readahead() {
     check("wasted-readahead", large_and_cold, "./causes look_up");
+    assert_eq!(run("ptrace", large_and_cold, "./causes look_up").0["verdict"], "inconclusive");
 }
 
 #[test]

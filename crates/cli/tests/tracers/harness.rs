@@ -35,6 +35,13 @@ impl Bench {
         Self { directory, iocause }
     }
 
+    /// What this test starts goes before other work, where that is allowed. A sampler learns little
+    /// of a program that spends its few seconds waiting for a CPU.
+    pub fn favoured() -> Self {
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
+        Self::new()
+    }
+
     pub fn dir(&self) -> &Path {
         self.directory.path()
     }

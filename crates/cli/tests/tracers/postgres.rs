@@ -22,7 +22,7 @@ fn log_flushes_are_found_and_the_server_is_unharmed() {
         skip("it needs PostgreSQL");
         return;
     };
-    let bench = Bench::new();
+    let bench = Bench::favoured();
     let tool = |name: &str| -> Command {
         let mut tool = bench.unprivileged(programs.join(name));
         tool.env_clear()

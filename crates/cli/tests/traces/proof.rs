@@ -51,7 +51,7 @@ fn dd_is_replayed_faithfully_once_and_its_file_is_left_alone() {
     let requests = |counts: &Value| counts["device_read_requests"].as_u64().unwrap();
     assert_near(requests(&proof["arms"][0]), requests(&result["totals"]), 0.05);
     assert_ne!(proof["outcome"], "refuted");
-    for name in ["warm", "truncated", "aligned", "coalesce"] {
+    for name in ["warm", "truncated", "aligned", "larger aligned", "coalesce"] {
         assert!(arm(proof, name)["device_read_bytes"].as_u64().unwrap() <= 16 << 10, "{name}");
     }
     assert!(arm(proof, "read-ahead")["device_read_requests"].as_u64().unwrap() < 200);

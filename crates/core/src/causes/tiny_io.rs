@@ -25,8 +25,10 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
             >= MIN_CALLS_AN_OPEN * file.opens.max(1).saturating_add(file.sync_calls / 4)
     });
     let calls = suspects.sum(tiny);
+    // Small headers between whole records, as in a journal, are judged with those records.
+    let mean_bytes = suspects.sum(calls_beside_tiny).mean_bytes();
     let min_share =
-        if calls.mean_bytes() <= SMALLEST_BYTES { MIN_SHARE } else { MIN_SHARE_OF_LARGER_CALLS };
+        if mean_bytes <= SMALLEST_BYTES { MIN_SHARE } else { MIN_SHARE_OF_LARGER_CALLS };
     let basis = inquiry.basis_in_time(suspects.ns, min_share, calls.count >= GLARING_CALLS);
     let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
         let count = inquiry.data_files().map(tiny).sum::<Tally>().count;
@@ -54,6 +56,12 @@ pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
         advice("Read through a buffer of 64 KiB or more", UNCHANGED)
     };
     inquiry.convict(&suspects, Charge::new(Cause::TinyIo, basis, evidence, vec![cure]))
+}
+
+/// All calls in the direction that has more tiny ones.
+fn calls_beside_tiny(file: &FileProfile) -> Tally {
+    let is_read = file.work(Work::TinyRead).count > file.work(Work::TinyWrite).count;
+    if is_read { file.reads } else { file.writes }
 }
 
 fn tiny(file: &FileProfile) -> Tally {

@@ -22,6 +22,8 @@ const FILE_IO_SHARE: f64 = 0.25;
 const TOLERABLE_LOST_SHARE: f64 = 0.01;
 /// More than the read-ahead that a scan leaves unused when it stops.
 const UNEXPLAINED_BYTES: u64 = 16 << 20;
+/// A shorter run gives a sampler too few sightings to rule anything out.
+const LEAST_SAMPLED_NS: f64 = 50e6;
 const TIMELINE_POINTS: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,7 +184,12 @@ fn without_estimates(counts: Counts, evidence: Evidence) -> Counts {
 
 /// Whether so much time went to calls that the tracer cannot name that any cause could hide there.
 fn is_largely_unseen(profile: &Profile, wall: &WallTime) -> bool {
-    wall.unseen_ns > (profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue)) * FILE_IO_SHARE
+    let own_ns = profile.elapsed_ns() as f64 - wall.ns(TimeUse::RunQueue);
+    if profile.evidence().has(Facts::EVERY_CALL) {
+        return wall.unseen_ns > own_ns * FILE_IO_SHARE;
+    }
+    // To a sampler, a wait for a child is the time of one that came and went between samples.
+    own_ns < LEAST_SAMPLED_NS || wall.unseen_ns + wall.ns(TimeUse::Child) > own_ns * FILE_IO_SHARE
 }
 
 /// Whether the device read far more than was seen to be asked for, and there is no telling if the

@@ -11,9 +11,9 @@ use crate::op::{FileId, Op, OpenFlags};
 use crate::text::from_os;
 use crate::units::{KIB, MIB, show_count, show_plural};
 use crate::workload::{FileSpec, MAX_FILES};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const ENOENT: u16 = 2;
 const EINVAL: u16 = 22;
@@ -220,7 +220,8 @@ impl Collector {
     }
 
     pub fn finish(mut self) -> Script {
-        let histories = self.keep_used_files();
+        let mut histories = self.keep_used_files();
+        recognise_directories(&mut histories);
         let is_exact = self.has_exact_traffic && self.lost_events == 0;
         let layout_bytes = |margin| {
             histories.iter().map(|history| history.used_bytes(margin)).fold(0, u64::saturating_add)
@@ -332,6 +333,19 @@ impl EventSink for Collector {
             }
             Event::Lost(count) => self.lost_events = self.lost_events.saturating_add(*count),
             _ => {}
+        }
+    }
+}
+
+/// A log need not say that what it looked at or flushed is a directory, but others' paths show it.
+fn recognise_directories(histories: &mut [History]) {
+    let parents = histories.iter().flat_map(|history| history.info.path.ancestors().skip(1));
+    let parents: FxHashSet<&Path> = parents.collect();
+    let is_parent: Vec<bool> =
+        histories.iter().map(|it| parents.contains(&*it.info.path)).collect();
+    for (history, is_parent) in histories.iter_mut().zip(is_parent) {
+        if is_parent && history.size_bytes() == 0 {
+            history.info.kind = FileKind::Directory;
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::units::KIB;
 use crate::workload::Start;
 use rustc_hash::FxHashMap;
 
+const BUFFER_BYTES: u64 = 64 * KIB;
+
 pub const AS_RECORDED: &str = "as recorded";
 pub const UNCHANGED: &str = "unchanged";
 const BATCHED: &str = "a crash can lose what was written since the last flush";
@@ -40,6 +42,8 @@ const TRUNCATED: Change = test(
     files::truncated,
 );
 const ALIGNED_WRITES: Change = test("aligned writes", UNCHANGED, writes::aligned);
+const LARGE_ALIGNED_WRITES: Change =
+    test("larger aligned writes (1 MiB)", BUFFERED, writes::large_aligned);
 const UNMAPPED: Change = test("pwrite in place of the mapping", UNCHANGED, writes::unmapped);
 const FIX: Change = test("iocause fix (read-ahead)", UNCHANGED, reads::advised);
 const COALESCED: Change = test("iocause fix --coalesce", BUFFERED, writes::coalesced);
@@ -63,7 +67,7 @@ const LITTLE_DIRTY: Change = test(
 pub fn changes(cause: Cause) -> &'static [Change] {
     match cause {
         Cause::ReadBeforeWrite => {
-            &[WARM_CACHE, TRUNCATED, ALIGNED_WRITES, UNMAPPED, FIX, COALESCED]
+            &[WARM_CACHE, TRUNCATED, ALIGNED_WRITES, LARGE_ALIGNED_WRITES, UNMAPPED, FIX, COALESCED]
         }
         Cause::RepeatedWriteback => &[BATCHED_FLUSHES, CACHED, WIDE_FLUSH_BEHIND],
         Cause::SyncStorm => &[BATCHED_FLUSHES],
@@ -166,18 +170,20 @@ impl Entry {
     }
 }
 
-/// Joins each task's calls that follow on in a file into calls of up to 64 KiB, as a buffer would.
+/// Joins each task's calls that follow on in a file into larger ones, as a buffer would.
 /// `range_of` picks the reads or the writes; a call may start up to `slack_bytes` past the last.
 fn joined(
     case: &Case,
     range_of: fn(&mut Op) -> Option<(u64, &mut u64)>,
+    buffer_bytes: u64,
     slack_bytes: u64,
 ) -> Script {
-    const BUFFER_BYTES: u64 = 64 * KIB;
     let mut growing = FxHashMap::<_, usize>::default();
     case.rewrite(|mut entry, entries| {
         let key = (entry.task, entry.op.file());
-        let Some((offset, &mut len)) = range_of(&mut entry.op).filter(|_| !entry.is_mapped) else {
+        let must_stand = entry.is_mapped
+            || (entry.flags.is_synchronous() && matches!(entry.op, Op::Write { .. }));
+        let Some((offset, &mut len)) = range_of(&mut entry.op).filter(|_| !must_stand) else {
             if !matches!(entry.op, Op::Stat { .. }) {
                 growing.remove(&key);
             }
@@ -187,7 +193,7 @@ fn joined(
             Some((start, held))
                 if (start + *held).abs_diff(offset) <= slack_bytes
                     && start <= offset
-                    && offset + len <= start + BUFFER_BYTES =>
+                    && offset + len <= start + buffer_bytes =>
             {
                 *held = (offset + len - start).max(*held);
             }

@@ -1,6 +1,6 @@
 //! Changes to what is read, and when.
 
-use super::{Case, joined};
+use super::{BUFFER_BYTES, Case, joined};
 use crate::advice::Advisor;
 use crate::event::{Call, Event, FileInfo, Via};
 use crate::op::{AccessHint, FileId, Op, OpenFlags};
@@ -106,6 +106,7 @@ pub fn buffered(case: &Case) -> Script {
     joined(
         case,
         |op| if let Op::Read { offset, len, .. } = op { Some((*offset, len)) } else { None },
+        BUFFER_BYTES,
         4 * KIB,
     )
 }

@@ -1,6 +1,6 @@
 //! Changes to the size, place and manner of writes.
 
-use super::{Case, joined};
+use super::{BUFFER_BYTES, Case, joined};
 use crate::advice::Coalescer;
 use crate::op::{FileId, Op, OpenFlags};
 use crate::replay::collector::is_refused;
@@ -9,24 +9,30 @@ use crate::units::MIB;
 use iocause_cache::policy::BlockSize;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A run of writes that follow on becomes one write for each block that it reaches, and a lone
-/// write grows to whole blocks, as it would with a larger record or page.
+/// Each write grows to whole blocks, as it would with a larger record or page, and leaves out the
+/// blocks that the one before has just written.
 pub fn aligned(case: &Case) -> Script {
-    let mut run_ends = FxHashMap::default();
+    let mut last_blocks = FxHashMap::default();
     case.rewrite(|entry, entries| {
         let key = (entry.task, entry.op.file());
         let (Op::Write { file, offset, len: len @ 1.. }, false) = (entry.op, entry.is_mapped)
         else {
             if !matches!(entry.op, Op::Read { .. } | Op::Stat { .. }) {
-                run_ends.remove(&key);
+                last_blocks.remove(&key);
             }
             return entries.push(entry);
         };
         let block = BlockSize::new(case.script.file(file).block_bytes);
-        let follows_on =
-            run_ends.insert(key, offset + len) == Some(offset) && !entry.flags.is_synchronous();
-        let start = if follows_on { block.round_up(offset) } else { block.round_down(offset) };
-        let len = block.round_up(offset + len) - start;
+        let (mut start, mut end) = (block.round_down(offset), block.round_up(offset + len));
+        let is_whole = (start, end) == (offset, offset + len);
+        if let Some(last) = last_blocks.insert(key, start..end)
+            && !is_whole
+            && !entry.flags.is_synchronous()
+        {
+            start = if last.contains(&start) { last.end } else { start };
+            end = if last.contains(&(end - 1)) { last.start } else { end };
+        }
+        let len = end.saturating_sub(start);
         entries.extend((len > 0).then_some(entry.doing(Op::Write { file, offset: start, len })));
     })
 }
@@ -74,12 +80,19 @@ pub fn cached(case: &Case) -> Script {
     case.rewrite(|entry, entries| entries.push(entry.without(OpenFlags::DIRECT)))
 }
 
+fn write_range(op: &mut Op) -> Option<(u64, &mut u64)> {
+    if let Op::Write { offset, len, .. } = op { Some((*offset, len)) } else { None }
+}
+
 pub fn buffered(case: &Case) -> Script {
-    joined(
-        case,
-        |op| if let Op::Write { offset, len, .. } = op { Some((*offset, len)) } else { None },
-        0,
-    )
+    joined(case, write_range, BUFFER_BYTES, 0)
+}
+
+/// Nothing is changed if no writes follow on, since that would only repeat [`aligned`].
+pub fn large_aligned(case: &Case) -> Script {
+    let aligned = aligned(case);
+    let large = joined(&Case { script: &aligned, ..case.clone() }, write_range, MIB, 0);
+    if large == aligned || aligned == *case.script { case.script.clone() } else { large }
 }
 
 /// The writes that the shim would make. It sees no fault, and lets direct and synchronous ones by.

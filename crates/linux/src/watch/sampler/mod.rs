@@ -22,6 +22,7 @@ use process::{Arrival, SampledProcess};
 use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
+use window::WindowEnd;
 
 const SHORTEST_SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(12);
@@ -88,7 +89,7 @@ impl Sampler {
         }
     }
 
-    fn close_window(&mut self, sink: &mut dyn EventSink) {
+    fn close_window(&mut self, is_last: bool, sink: &mut dyn EventSink) {
         let now_ns = self.now_ns();
         let born = Arrival::Born { after_ns: std::mem::replace(&mut self.window_start_ns, now_ns) };
         let mut parents: Vec<u32> = self.processes.keys().copied().collect();
@@ -105,7 +106,8 @@ impl Sampler {
         }
         for process in self.processes.values_mut() {
             process.find_threads(&self.proc, born);
-            self.unplaced_calls += process.close_window(now_ns, &mut self.files, sink);
+            self.unplaced_calls +=
+                process.close_window(WindowEnd { now_ns, is_last }, &mut self.files, sink);
         }
         self.processes.retain(|_, process| process.is_alive());
     }
@@ -155,7 +157,7 @@ impl Source for Sampler {
         // This also pays for the waking up, and for whatever the caller did meanwhile.
         self.samples.pay_since(self.windows.paid_until());
         if self.windows.is_due() {
-            self.close_window(sink);
+            self.close_window(false, sink);
         }
         self.windows.pay_since(self.samples.paid_until());
         Ok(())
@@ -167,7 +169,7 @@ impl Source for Sampler {
 
     fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
         self.sample(sink);
-        self.close_window(sink);
+        self.close_window(true, sink);
         let mut mention = |what: String| sink.record(&Event::NotVisible(what));
         mention("single calls, and files and processes that came and went between samples".into());
         if self.unplaced_calls >= MENTIONED_UNPLACED_CALLS {

@@ -2,6 +2,7 @@
 
 use super::cursors::{Cursors, Table};
 use super::task::{SampledTask, Surroundings};
+use super::window::WindowEnd;
 use crate::watch::inspect::descriptors::{Process, Scene};
 use crate::watch::inspect::files::Files;
 use crate::watch::inspect::procfs::{ProcDir, Stat, numbers};
@@ -103,7 +104,7 @@ impl SampledProcess {
     /// Returns the number of calls that no file was found for.
     pub fn close_window(
         &mut self,
-        now_ns: u64,
+        end: WindowEnd,
         files: &mut Files,
         sink: &mut dyn EventSink,
     ) -> u64 {
@@ -116,7 +117,7 @@ impl SampledProcess {
         let (process, cursors, is_native) = (&mut self.shared, &mut self.cursors, self.is_native);
         let mut around = Surroundings { process, cursors, files, sink, is_native };
         let windows: Vec<_> =
-            self.tasks.values_mut().map(|task| task.close_window(now_ns, &mut around)).collect();
+            self.tasks.values_mut().map(|task| task.close_window(end, &mut around)).collect();
         let reports = windows.into_iter().zip(self.tasks.values_mut());
         let unplaced_calls =
             reports.map(|(window, task)| window.report(&mut table, &mut task.flows, sink)).sum();

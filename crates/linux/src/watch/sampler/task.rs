@@ -3,7 +3,7 @@
 use super::cursors::Cursors;
 use super::flows::Example;
 use super::process::Arrival;
-use super::window::{Flows, Sleep, Window};
+use super::window::{Flows, Sleep, Window, WindowEnd};
 use crate::watch::inspect::descriptors::{Handles, Process, Scene};
 use crate::watch::inspect::faults::{Faults, path_mapped_at};
 use crate::watch::inspect::files::Files;
@@ -243,7 +243,7 @@ impl SampledTask {
     }
 
     /// Call this just after the process's cursors were read, and [`Self::refresh`] just before.
-    pub fn close_window(&mut self, now_ns: u64, around: &mut Surroundings<'_>) -> Window {
+    pub fn close_window(&mut self, end: WindowEnd, around: &mut Surroundings<'_>) -> Window {
         let mut slack = IoCounters::default();
         if self.has_run() {
             slack = IoCounters::read(&self.io).unwrap_or_default().since(self.latest.io);
@@ -269,7 +269,7 @@ impl SampledTask {
                 slack.reads.bytes + last_slack.reads.bytes,
                 slack.writes.bytes + last_slack.writes.bytes,
             ],
-            sleeps: self.share_sleep(now_ns, spent),
+            sleeps: self.share_sleep(end, spent),
             faults: (faults.major > 0)
                 .then(|| {
                     around.process.blame(
@@ -297,11 +297,13 @@ impl SampledTask {
     }
 
     /// The time that was neither on a CPU nor waiting for one was sleep, wherever it was seen.
-    fn share_sleep(&mut self, now_ns: u64, spent: Scheduling) -> Vec<(Sleep, u64)> {
+    fn share_sleep(&mut self, end: WindowEnd, spent: Scheduling) -> Vec<(Sleep, u64)> {
+        let WindowEnd { now_ns, is_last } = end;
         let window_ns = now_ns - std::mem::replace(&mut self.window_start_ns, now_ns).min(now_ns);
         let oldest_ns = now_ns.saturating_sub(UNEXPLAINED_LIMIT_NS.max(window_ns));
         self.accounted_ns += spent.cpu_ns + spent.queued_ns;
-        let until_ns = if self.sleeps.is_empty() { oldest_ns } else { now_ns };
+        let can_wait = self.sleeps.is_empty() && !(is_last && self.is_alive);
+        let until_ns = if can_wait { oldest_ns } else { now_ns };
         if self.sleeps.is_empty() {
             self.sleeps.add(Sleep::Wait(Activity::Unseen));
         }

@@ -32,6 +32,12 @@ pub enum Sleep {
     Wait(Activity),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct WindowEnd {
+    pub now_ns: u64,
+    pub is_last: bool,
+}
+
 #[derive(Debug, Default)]
 pub struct Window {
     pub task: TaskId,

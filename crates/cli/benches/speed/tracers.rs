@@ -40,7 +40,7 @@ pub fn ptrace() {
     let dir = scratch.path();
     compile_c(dir, "update", UPDATE_LOOP, &[]);
     let pack =
-        "mkdir tree; head -c 500000 /dev/zero | split -b 100 -a 4 - tree/; tar cf all.tar tree";
+        "mkdir tree; head -c 100000 /dev/zero | split -b 100 -a 4 - tree/; tar cf all.tar tree";
     succeed(Command::new("sh").args(["-c", pack]).current_dir(dir));
     let strace = || {
         let mut command = Command::new("strace");
@@ -48,9 +48,9 @@ pub fn ptrace() {
         command
     };
     for line in [
-        "./update 15000",
-        "dd if=data of=copy bs=1 count=15000",
-        "dd if=/dev/zero of=data bs=1000 count=8000 conv=notrunc",
+        "./update 5000",
+        "dd if=data of=copy bs=1 count=5000",
+        "dd if=/dev/zero of=data bs=1000 count=4000 conv=notrunc",
         "tar xf all.tar",
     ] {
         let side = |wrapper| {

@@ -114,7 +114,7 @@ fn sqlite_is_innocent_when_it_updates_or_imports() {
     if need_program("sqlite3") {
         check_innocent(
             |bench| database(bench, ""),
-            "sqlite3 data 'UPDATE t SET v = randomblob(900)'",
+            "sqlite3 data 'UPDATE t SET v = randomblob(900) WHERE rowid <= 5000'",
         );
         check_innocent(nothing, &format!("sqlite3 data 'CREATE TABLE t(v); {FILL}'"));
     }

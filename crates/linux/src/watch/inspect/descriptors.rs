@@ -159,16 +159,21 @@ impl Scene<'_> {
     }
 
     pub fn named(&mut self, name: Name) -> Option<FileId> {
+        self.named_or_open(name).map(|(file, _)| file)
+    }
+
+    /// Also gives the descriptor's flags, where an empty name stands for a descriptor.
+    pub fn named_or_open(&mut self, name: Name) -> Option<(FileId, OpenFlags)> {
         let mut path = match name.address {
             0 => PathBuf::new(),
             address => self.task.memory.path(address)?,
         };
         if path.as_os_str().is_empty() && name.directory != libc::AT_FDCWD {
-            return Some(self.open_file(name.directory)?.file.id);
+            return self.open_file(name.directory).map(|open| (open.file.id, open.flags));
         }
         let directory =
             if path.is_absolute() { PathBuf::new() } else { self.path_of(name.directory)? };
         path = join_lexically(&directory, &path);
-        self.files.of_name(&path, self.sink)
+        Some((self.files.of_name(&path, self.sink)?, OpenFlags::empty()))
     }
 }

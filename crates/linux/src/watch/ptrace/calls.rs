@@ -15,9 +15,22 @@ use iocause_core::{Event, FileId, Op};
 /// A file call that has begun.
 #[derive(Debug, Clone, Copy)]
 pub enum Pending {
-    Transfer { end: End, direction: Direction, via: Via, len: u64 },
-    Copy { from: Option<End>, to: Option<End>, via: Via },
-    Open { name: Name, flags: OpenFlags },
+    Transfer {
+        end: End,
+        direction: Direction,
+        via: Via,
+        len: u64,
+    },
+    Copy {
+        from: Option<End>,
+        to: Option<End>,
+        via: Via,
+    },
+    Open {
+        name: Name,
+        flags: OpenFlags,
+    },
+    /// The flags are empty for a call by name.
     Other(Op, OpenFlags),
 }
 
@@ -65,7 +78,10 @@ impl Pending {
                 let open = scene.open_file(descriptor)?;
                 Some(Self::Other(make(open.file.id, &call.args), open.flags))
             }
-            Request::OnName(name, make) => Some(by_name(make(scene.named(name)?, &call.args))),
+            Request::OnName(name, make) => {
+                let (file, flags) = scene.named_or_open(name)?;
+                Some(Self::Other(make(file, &call.args), flags))
+            }
             Request::Rename(from, to) => {
                 Some(by_name(Op::Rename { file: scene.named(from)?, to: scene.named(to)? }))
             }
@@ -97,7 +113,15 @@ impl Pending {
         (!waits).then_some((direction, len))
     }
 
-    /// The direction of such a call whose copying costs next to nothing.
+    /// The op of a call on an open descriptor that moves no data.
+    pub fn on_descriptor(&self) -> Option<Op> {
+        match *self {
+            Self::Other(op, flags) if !flags.is_empty() => Some(op),
+            _ => None,
+        }
+    }
+
+    /// The direction of a buffered transfer whose copying costs next to nothing.
     pub fn tiny_transfer(&self) -> Option<Direction> {
         self.buffered_transfer().filter(|(_, len)| *len <= 512).map(|(direction, _)| direction)
     }

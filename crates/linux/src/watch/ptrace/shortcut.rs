@@ -1,16 +1,29 @@
 //! Decides when a call needs no stop at its exit, which halves the cost of tracing it.
 //!
-//! After a run of small reads and writes that never slept, most of the next ones are not followed to
-//! their exit. Every such call is a stop, so the task's byte counters at the next stop give the result
-//! exactly. Its CPU time is taken to be that of the like calls that are still followed.
+//! After a run of quick calls that neither failed nor slept, most of the next ones are not followed to
+//! their exit. Every read and write is a stop, so the task's byte counters at the next stop give the
+//! result exactly; the other quick calls are on an open descriptor, and have no result to speak of.
+//! The CPU time is taken to be that of the like calls that are still followed.
 
 use super::calls::Pending;
+use iocause_core::Op;
 use iocause_core::event::{Direction, Timing};
 
 const LARGEST_BYTES: u64 = 16 << 10;
 const QUICK_CALLS_FIRST: u64 = 8;
-/// One call in this many is followed anyway. It is prime, so that it is each call of a loop in turn.
+/// One call of a kind in this many is followed anyway. It is prime, so as not to keep step with a loop.
 const FOLLOW_EVERY: u64 = 7;
+
+#[derive(Debug, Clone, Copy)]
+enum Kind {
+    Read,
+    Write,
+    Close,
+    Stat,
+    SetAttributes,
+}
+
+const KINDS: usize = Kind::SetAttributes as usize + 1;
 
 /// The mean CPU time of recent calls of about one length.
 #[derive(Debug, Clone, Copy)]
@@ -21,29 +34,28 @@ struct Usual {
 
 #[derive(Debug, Default)]
 pub struct Shortcut {
-    quick_calls: u64,
-    reads: Option<Usual>,
-    writes: Option<Usual>,
+    quick_calls: [u64; KINDS],
+    usual: [Option<Usual>; KINDS],
 }
 
 impl Shortcut {
     /// The CPU time to give the call, if it need not be followed.
     pub fn take(&mut self, pending: &Pending) -> Option<u64> {
-        let (direction, len) = small_transfer(pending)?;
-        let usual = self.usual(direction).filter(|usual| usual.is_like(len))?;
-        self.quick_calls += 1;
-        let is_skipped =
-            self.quick_calls > QUICK_CALLS_FIRST && !self.quick_calls.is_multiple_of(FOLLOW_EVERY);
+        let (kind, len) = quick_call(pending)?;
+        let usual = self.usual[kind as usize].filter(|usual| usual.is_like(len))?;
+        let calls = &mut self.quick_calls[kind as usize];
+        *calls += 1;
+        let is_skipped = *calls > QUICK_CALLS_FIRST && !calls.is_multiple_of(FOLLOW_EVERY);
         is_skipped.then_some(usual.cpu_ns)
     }
 
     /// Learns from a call that was followed.
     pub fn learn(&mut self, pending: &Pending, timing: Timing, is_ok: bool) {
-        let Some((direction, len)) = small_transfer(pending) else { return };
+        let Some((kind, len)) = quick_call(pending) else { return };
         if !is_ok || timing.blocked_ns != Some(0) {
-            return self.end_run();
+            return self.end_run(pending);
         }
-        let usual = self.usual(direction);
+        let usual = &mut self.usual[kind as usize];
         let cpu_ns = match usual.filter(|usual| usual.is_like(len)) {
             Some(usual) => (7 * usual.cpu_ns + timing.elapsed_ns) / 8,
             None => timing.elapsed_ns,
@@ -51,14 +63,10 @@ impl Shortcut {
         *usual = Some(Usual { len, cpu_ns });
     }
 
-    pub fn end_run(&mut self) {
-        self.quick_calls = 0;
-    }
-
-    fn usual(&mut self, direction: Direction) -> &mut Option<Usual> {
-        match direction {
-            Direction::Read => &mut self.reads,
-            Direction::Write => &mut self.writes,
+    /// Calls like `pending` are followed again for a while.
+    pub fn end_run(&mut self, pending: &Pending) {
+        if let Some((kind, _)) = quick_call(pending) {
+            self.quick_calls[kind as usize] = 0;
         }
     }
 }
@@ -69,6 +77,15 @@ impl Usual {
     }
 }
 
-fn small_transfer(pending: &Pending) -> Option<(Direction, u64)> {
-    pending.buffered_transfer().filter(|(_, len)| *len <= LARGEST_BYTES)
+/// The kind and length of a call that may well be served from memory.
+fn quick_call(pending: &Pending) -> Option<(Kind, u64)> {
+    match pending.on_descriptor() {
+        Some(Op::Close { .. }) => Some((Kind::Close, 0)),
+        Some(Op::Stat { .. }) => Some((Kind::Stat, 0)),
+        Some(Op::SetAttributes { .. }) => Some((Kind::SetAttributes, 0)),
+        _ => match pending.buffered_transfer().filter(|(_, len)| *len <= LARGEST_BYTES)? {
+            (Direction::Read, len) => Some((Kind::Read, len)),
+            (Direction::Write, len) => Some((Kind::Write, len)),
+        },
+    }
 }

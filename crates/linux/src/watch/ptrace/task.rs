@@ -138,7 +138,9 @@ impl Task {
             _ => {}
         }
         if let Some(pending) = Pending::begin(request, &call, &mut self.scene(visit)) {
-            self.doing = match self.shortcut.take(&pending).filter(|_| self.meter.settle()) {
+            let is_countable =
+                |_: &u64| pending.buffered_transfer().is_none() || self.meter.settle();
+            self.doing = match self.shortcut.take(&pending).filter(is_countable) {
                 Some(cpu_ns) => Doing::CallThenOwnWork { pending, cpu_ns },
                 None => Doing::Call(pending),
             };
@@ -207,8 +209,8 @@ impl Task {
     /// the process or of the watch delayed nothing, and is left out.
     pub fn end_own_work(&mut self, is_cut_off: bool, visit: &mut Visit<'_>) {
         let doing = std::mem::replace(&mut self.doing, Doing::OwnWork);
-        let mut stretch =
-            self.meter.lap(visit.when, matches!(doing, Doing::CallThenOwnWork { .. }));
+        let needs_io = matches!(doing, Doing::CallThenOwnWork { pending, .. } if pending.buffered_transfer().is_some());
+        let mut stretch = self.meter.lap(visit.when, needs_io);
         self.sightings.infer(stretch);
         let faults =
             (stretch.read_bytes > 0).then(|| self.meter.faults(&self.handles.directory, stretch));
@@ -237,18 +239,17 @@ impl Task {
         stretch: &mut Stretch,
         visit: &mut Visit<'_>,
     ) {
-        let Some((direction, len)) = pending.buffered_transfer() else { return };
-        let moved = match direction {
-            Direction::Read => stretch.reads,
-            Direction::Write => stretch.writes,
-        };
+        let moved_bytes = pending.buffered_transfer().map(|(direction, len)| match direction {
+            Direction::Read => stretch.reads.bytes.min(len),
+            Direction::Write => stretch.writes.bytes.min(len),
+        });
         let asleep_ns = self.sightings.waits.take_share(Activity::OtherDisk, stretch.asleep_ns);
         stretch.asleep_ns -= asleep_ns;
-        if asleep_ns > 0 || moved.bytes == 0 {
-            self.shortcut.end_run();
+        if asleep_ns > 0 || moved_bytes == Some(0) {
+            self.shortcut.end_run(&pending);
         }
         let timed = self.clock.spend(&mut visit.shared.clock, cpu_ns, asleep_ns);
-        self.report_call(pending, timed, Ok(moved.bytes.min(len)), stretch.read_bytes, visit);
+        self.report_call(pending, timed, Ok(moved_bytes.unwrap_or(0)), stretch.read_bytes, visit);
     }
 
     /// Takes the reads out of `stretch`, and their sleep too if they were of a data file.

@@ -20,6 +20,8 @@ use std::io;
 
 /// Time that no sighting explains is given to later sightings, up to this much or a window's length.
 const UNEXPLAINED_LIMIT_NS: u64 = 50_000_000;
+/// A task seen in this many brief flushes makes many more between the samples.
+const HABITUAL_FLUSHES: u64 = 3;
 /// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse ticks.
 const TICK_MEMORY: f64 = 0.9;
 
@@ -59,6 +61,8 @@ pub struct SampledTask {
     seen: Window,
     /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere since.
     flushing_after: Option<u64>,
+    /// How many flushes in a row were each seen only once.
+    brief_flushes: u64,
     user_and_kernel_ticks: (f64, f64),
     last_slack: IoCounters,
     pub flows: Flows,
@@ -97,6 +101,7 @@ impl SampledTask {
             sleeps: Tally::default(),
             seen: Window::default(),
             flushing_after: None,
+            brief_flushes: 0,
             // Until the ticks say otherwise, the time may all be the kernel's.
             user_and_kernel_ticks: (0.0, 1.0),
             last_slack: IoCounters::default(),
@@ -144,6 +149,7 @@ impl SampledTask {
             Some(Sleep::Flush(..) | Sleep::Device { is_flush_like: true }) => {
                 let is_another = self.flushing_after.replace(writes) != Some(writes);
                 self.seen.distinct_flushes += u64::from(is_another);
+                self.brief_flushes = if is_another { self.brief_flushes + 1 } else { 0 };
             }
             Some(Sleep::Device { .. }) | None => {}
             Some(_) => self.flushing_after = None,
@@ -282,6 +288,7 @@ impl SampledTask {
                 })
                 .flatten(),
             has_major_faults: faults.major > 0,
+            keeps_flushing: seen.distinct_flushes > 1 || self.brief_flushes >= HABITUAL_FLUSHES,
             ..seen
         }
     }

@@ -53,6 +53,7 @@ pub struct Window {
     pub flushed: Vec<OpenFile>,
     /// How many flushes were seen that are sure to be different ones.
     pub distinct_flushes: u64,
+    pub keeps_flushing: bool,
     /// The page faults that read a mapped data file.
     pub faults: Option<Call>,
     pub has_major_faults: bool,
@@ -247,7 +248,7 @@ impl Window {
         let flush_ns: u64 = flushes.iter().map(|(_, ns)| ns).sum();
         let sleeps = self.spent.slices as f64 * flush_ns as f64 / all_ns.max(1) as f64;
         let likely = (sleeps as u64 / SLEEPS_A_FLUSH).min(self.moved.writes.calls);
-        let count = if self.distinct_flushes > 1 {
+        let count = if self.keeps_flushing {
             likely.max(self.distinct_flushes)
         } else {
             self.distinct_flushes

@@ -31,9 +31,7 @@ pub(crate) fn text(proof: &Proof) -> String {
         proof.arms.iter().enumerate().for_each(|(index, arm)| table.add(row(arm, index == 0)));
         text.extend(table.text().lines().map(|line| format!("  {line}\n")));
     }
-    let risks = proof.arms.iter().filter(|arm| arm.durability != UNCHANGED);
-    let risks: Vec<_> =
-        risks.map(|arm| format!("with '{}', {}", arm.name, arm.durability)).collect();
+    let risks = risks(&proof.arms);
     if proof.arms.len() > 1 {
         let but = if risks.is_empty() {
             String::new()
@@ -44,6 +42,17 @@ pub(crate) fn text(proof: &Proof) -> String {
     }
     text.extend(proof.remarks.iter().skip(1).map(|remark| paragraph(INDENT, remark)));
     text
+}
+
+/// Each effect on durability once, after the arms that have it.
+fn risks(arms: &[Arm]) -> Vec<String> {
+    let mut risky: Vec<&Arm> = arms.iter().filter(|arm| arm.durability != UNCHANGED).collect();
+    risky.sort_by_key(|arm| arms.iter().position(|first| first.durability == arm.durability));
+    let sentence = |alike: &[&Arm]| {
+        let names: Vec<_> = alike.iter().map(|arm| format!("'{}'", arm.name)).collect();
+        format!("with {}, {}", names.join(" or "), alike[0].durability)
+    };
+    risky.chunk_by(|a, b| a.durability == b.durability).map(sentence).collect()
 }
 
 fn row(arm: &Arm, is_baseline: bool) -> [String; 5] {

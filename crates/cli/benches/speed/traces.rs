@@ -156,12 +156,13 @@ pub fn proof_gain() {
     let dir = scratch();
     let dir = dir.path();
     let dd =
-        |options: &str| format!("dd if=/dev/zero of=data {options} iflag=count_bytes count=32M");
+        |options: &str| format!("dd if=/dev/zero of=data {options} iflag=count_bytes count=16M");
     let (slow, prepare) =
-        (&dd("bs=1448 conv=notrunc,fsync"), &|| cold_file(&dir.join("data"), 32 << 20));
+        (&dd("bs=1448 conv=notrunc,fsync"), &|| cold_file(&dir.join("data"), 16 << 20));
     let cause = "read-before-write";
     Trial { cause, arm: "aligned", prepare, slow, cured: &dd("bs=4096 conv=notrunc,fsync") }
         .show(dir);
+    Trial { cause, arm: "larger", prepare, slow, cured: &dd("bs=1M conv=notrunc,fsync") }.show(dir);
 
     let inserts = "insert into t values (randomblob(100));\n".repeat(100);
     fs::write(dir.join("each.sql"), inserts.repeat(4)).unwrap();

@@ -193,10 +193,9 @@ impl Prover<'_> {
         dir: &Path,
         judge: impl Fn(&[Variant]) -> Outcome,
     ) -> Result<(), Obstacle> {
-        let length = Length::UntilTight {
-            budget: self.budget * PATIENCE,
-            least_rounds: LEAST_UNDECIDED_ROUNDS,
-        };
+        let least_rounds =
+            if self.budget.is_zero() { LEAST_ROUNDS } else { LEAST_UNDECIDED_ROUNDS };
+        let length = Length::UntilTight { budget: self.budget * PATIENCE, least_rounds };
         let (mut rounds, start) = (Rounds::new(variants.len(), length), Instant::now());
         while let Some(cell) = rounds.next_cell() {
             let round = rounds.method().rounds + 1;

@@ -146,8 +146,8 @@ impl Trial<'_> {
         let proved = arm.expect("the arm is run")["speedup"]["mean"].as_f64().unwrap();
         let (error, outcome) = ((proved / real - 1.0) * 100.0, &proof["outcome"]);
         println!(
-            "  {}, {}: {outcome}, proof {proved:.2}, real {real:.2}, {error:+.0}%",
-            self.cause, self.arm
+            "  {}\n    {}, {}: {outcome}, proof {proved:.2}, real {real:.2}, {error:+.0}%",
+            self.cured, self.cause, self.arm
         );
     }
 }
@@ -176,6 +176,10 @@ pub fn proof_gain() {
         evict(&dir.join("db"));
     };
     let (slow, cured) = ("sqlite3 -init each.sql db .quit", "sqlite3 -init batched.sql db .quit");
+    Trial { cause: "sync-storm", arm: "batched", prepare, slow, cured }.show(dir);
+    fs::write(dir.join("lax.sql"), format!("pragma synchronous=normal;\n{}", inserts.repeat(4)))
+        .unwrap();
+    let cured = "sqlite3 -init lax.sql db .quit";
     Trial { cause: "sync-storm", arm: "batched", prepare, slow, cured }.show(dir);
 
     fs::write(dir.join("logger.c"), LOGGER).unwrap();

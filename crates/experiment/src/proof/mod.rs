@@ -34,6 +34,10 @@ const LEAST_UNDECIDED_ROUNDS: u32 = 6;
 /// An experiment that has not decided when its budget ends may take this many times as long.
 const PATIENCE: u32 = 4;
 
+/// What a call costs outside its measured time: entering and leaving the kernel, the tracer's probes,
+/// and the loop that makes it. A program that no longer makes the call saves this too.
+const SECONDS_AROUND_A_CALL: f64 = 1e-6;
+
 pub struct Prover<'a> {
     /// The events behind `diagnosis`, in the format of `--record`.
     pub recording: &'a File,
@@ -65,7 +69,16 @@ enum Obstacle {
 struct Variant {
     change: Option<&'static Change>,
     workload: Workload,
+    calls: usize,
     trials: Vec<Trial>,
+}
+
+/// The program's time outside the replayed calls.
+#[derive(Clone, Copy, Default)]
+struct Rest {
+    seconds: f64,
+    /// The part of it that was spent on a CPU.
+    cpu_seconds: f64,
 }
 
 impl Variant {
@@ -74,15 +87,20 @@ impl Variant {
             script.workload(change.map_or(arms::AS_RECORDED, |change| change.name), Pace::Full);
         // Reading the clock would be much of the cost of a tiny call.
         workload.phases[0].workers.iter_mut().for_each(|worker| worker.measuring.latency = false);
-        Self { change, workload, trials: Vec::new() }
+        Self { change, workload, calls: script.entries.len(), trials: Vec::new() }
     }
 
-    /// How many times faster than `baseline` it is, with `other_seconds` added to both.
-    fn speedup(&self, baseline: &Self, other_seconds: f64) -> Option<Estimate> {
-        let seconds = |variant: &Self| -> Vec<f64> {
-            variant.trials.iter().map(|trial| trial.seconds + other_seconds).collect()
+    /// How many times faster than `baseline` it is, with the `rest` of the program added to both.
+    fn speedup(&self, baseline: &Self, rest: Rest) -> Option<Estimate> {
+        let is_underneath = self.change.is_some_and(|change| change.is_underneath);
+        let spared_calls =
+            if is_underneath { 0 } else { baseline.calls.saturating_sub(self.calls) };
+        let spared_seconds = rest.cpu_seconds.min(spared_calls as f64 * SECONDS_AROUND_A_CALL);
+        let seconds = |variant: &Self, rest_seconds: f64| -> Vec<f64> {
+            variant.trials.iter().map(|trial| trial.seconds + rest_seconds).collect()
         };
-        stats::paired_ratio(&seconds(baseline), &seconds(self))
+        let (before, after) = (rest.seconds, rest.seconds - spared_seconds);
+        stats::paired_ratio(&seconds(baseline, before), &seconds(self, after))
     }
 
     /// Counts that are not exact can only include too much, so the least are the truest.
@@ -93,11 +111,11 @@ impl Variant {
         })
     }
 
-    fn arm(&self, baseline: &Self, other_seconds: f64) -> Option<Arm> {
+    fn arm(&self, baseline: &Self, rest: Rest) -> Option<Arm> {
         Some(Arm {
             name: self.workload.name.clone(),
-            speedup: self.speedup(baseline, other_seconds)?,
-            io_speedup: self.speedup(baseline, 0.0),
+            speedup: self.speedup(baseline, rest)?,
+            io_speedup: self.speedup(baseline, Rest::default()),
             seconds: stats::mean(
                 &self.trials.iter().map(|trial| trial.seconds).collect::<Vec<_>>(),
             ),
@@ -137,16 +155,16 @@ impl Prover<'_> {
         let claim = verdict::Claim::new(finding, self.diagnosis, part.share);
         self.run_rounds(&mut variants, &dir, |variants| claim.judge(variants).0)?;
         let (outcome, reason) = claim.judge(&variants);
-        let other_seconds = self.other_seconds(&part);
+        let rest = self.rest(&part);
         let arms = variants
             .iter()
-            .filter_map(|variant| variant.arm(&variants[0], other_seconds.unwrap_or(0.0)));
+            .filter_map(|variant| variant.arm(&variants[0], rest.unwrap_or_default()));
         let remarks = [reason].into_iter().chain(part_remark(&part)).chain(place_remark);
         let remarks = remarks.chain(self.likeness_remark(&variants[0], &part));
         let remarks = remarks.chain(script.remarks).chain(source_remark(&variants[0]));
         let untimed =
             "The rest of the program's time is unknown, so each gain is of its file I/O alone.";
-        let remarks = remarks.chain(other_seconds.is_none().then(|| untimed.to_owned()));
+        let remarks = remarks.chain(rest.is_none().then(|| untimed.to_owned()));
         Ok(Proof { outcome, arms: arms.collect(), remarks: remarks.collect() })
     }
 
@@ -225,17 +243,20 @@ impl Prover<'_> {
         })
     }
 
-    /// The program's time outside the replayed calls, which no change to them would save. A log's
-    /// times are mostly its tracer's.
-    fn other_seconds(&self, part: &Part) -> Option<f64> {
+    /// `None` for a log, whose times are mostly its tracer's.
+    fn rest(&self, part: &Part) -> Option<Rest> {
         let Diagnosis { time, tracer, .. } = self.diagnosis;
         let seconds = time.iter().map(|time| match time.spent_on {
             TimeUse::RunQueue => 0.0,
             TimeUse::FileIo => time.seconds * (1.0 - part.replayable_share),
             _ => time.seconds,
         });
-        (!time.is_empty() && *tracer != Tracer::Strace)
-            .then(|| seconds.sum::<f64>() * part.share.unwrap_or(1.0))
+        let on_cpu = time.iter().filter(|time| time.spent_on == TimeUse::Cpu);
+        let share = part.share.unwrap_or(1.0);
+        (!time.is_empty() && *tracer != Tracer::Strace).then(|| Rest {
+            seconds: seconds.sum::<f64>() * share,
+            cpu_seconds: on_cpu.map(|time| time.seconds).sum::<f64>() * share,
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 //! A gain alone is no proof, since fewer calls are faster whatever the cause. So where a cause has
 //! a symptom that can be counted, the arm that gains must also lessen it.
 
-use super::Variant;
+use super::{Rest, Variant};
 use iocause_core::diagnosis::Diagnosis;
 use iocause_core::finding::Outcome;
 use iocause_core::profile::TimeUse;
@@ -105,7 +105,7 @@ impl Claim {
         let tests = variants.iter().filter_map(|variant| {
             let name = variant.change.filter(|change| change.is_test)?.name;
             let is_lessened = symptom.is_lessened(before, variant.cleanest_trial()?);
-            Some(Test { name, speedup: variant.speedup(baseline, 0.0)?, is_lessened })
+            Some(Test { name, speedup: variant.speedup(baseline, Rest::default())?, is_lessened })
         });
         self.weigh(before, &tests.collect::<Vec<_>>())
     }

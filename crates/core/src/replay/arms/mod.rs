@@ -28,11 +28,13 @@ pub struct Change {
     pub durability: &'static str,
     /// A gain from it confirms the cause. A warm cache is no such test: it cures much else too.
     pub is_test: bool,
+    /// It is made under the program, which goes on making every call that it made.
+    pub is_underneath: bool,
     edit: fn(&Case) -> Script,
 }
 
 const fn test(name: &'static str, durability: &'static str, edit: fn(&Case) -> Script) -> Change {
-    Change { name, durability, is_test: true, edit }
+    Change { name, durability, is_test: true, is_underneath: false, edit }
 }
 
 const WARM_CACHE: Change = Change { is_test: false, ..test("warm cache", UNCHANGED, files::warm) };
@@ -46,7 +48,8 @@ const LARGE_ALIGNED_WRITES: Change =
     test("larger aligned writes (1 MiB)", BUFFERED, writes::large_aligned);
 const UNMAPPED: Change = test("pwrite in place of the mapping", UNCHANGED, writes::unmapped);
 const FIX: Change = test("iocause fix (read-ahead)", UNCHANGED, reads::advised);
-const COALESCED: Change = test("iocause fix --coalesce", BUFFERED, writes::coalesced);
+const COALESCED: Change =
+    Change { is_underneath: true, ..test("iocause fix --coalesce", BUFFERED, writes::coalesced) };
 const BATCHED_FLUSHES: Change = test("batched flushes (1 in 100)", BATCHED, flushes::batched);
 const CACHED: Change = test("no direct I/O", BATCHED, writes::cached);
 const WIDE_FLUSH_BEHIND: Change =

@@ -92,7 +92,8 @@ impl Catalog {
 
     /// The first job to use a file decides where it lives and what of it starts in the cache.
     pub fn id(&mut self, path: &Path, job: &Job, context: &Context) -> FileId {
-        let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        let bare: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        let path = if bare.as_os_str().is_empty() { path.to_owned() } else { bare };
         if let Some(id) = self.ids.get(&path) {
             return *id;
         }

@@ -101,7 +101,13 @@ impl<E: Engine> Driver<'_, E> {
             return Ok(());
         }
         let (action, name) = (action(op), self.display_name(op.file()));
-        Err(io_failure(errno, format!("cannot {action} {name}: {errno}{}", remedy(op, errno))))
+        let remedy = match errno {
+            Errno::NOTSUP if self.worker.ring.polls_device => {
+                "; hipri needs direct I/O and a device with polled queues"
+            }
+            _ => remedy(op, errno),
+        };
+        Err(io_failure(errno, format!("cannot {action} {name}: {errno}{remedy}")))
     }
 
     pub(super) fn display_name(&mut self, file: FileId) -> String {

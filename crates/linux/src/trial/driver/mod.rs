@@ -156,7 +156,15 @@ impl<E: Engine> Driver<'_, E> {
 
         let (start_ns, paced_seconds) = (self.meter.start_ns(), self.meter.paced_ns as f64 / 1e9);
         let result = self.meter.finish(end_ns);
-        let cpu = Some(Cpu { worker_seconds: result.seconds, paced_seconds, ..cpu });
+        // Usage is read just outside the clock, which shows in a run of microseconds.
+        let inside = (result.seconds / cpu.busy_seconds()).min(1.0);
+        let cpu = Some(Cpu {
+            worker_seconds: result.seconds,
+            paced_seconds,
+            user_seconds: cpu.user_seconds * inside,
+            system_seconds: cpu.system_seconds * inside,
+            ..cpu
+        });
         let result = WorkerResult { name: self.worker.name.clone(), cpu, stopped, ..result };
         Finished { result, span_ns: start_ns..end_ns, tap: self.tap }
     }

@@ -10,7 +10,7 @@ use iocause_core::workload::{
 use iocause_linux::trial::{self, Observe, TrialOptions};
 use iocause_testkit::{need_root, scratch};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 9;
 
 pub fn run() {
     if !need_root() {
@@ -22,7 +22,7 @@ pub fn run() {
     let cut_blocks = [("size", "16m"), ("write_size", "1448"), ("sync", "none")];
     let dir = scratch();
     for (title, workload) in [
-        ("cached updates", built("seek-update", &[("updates", "50000")])),
+        ("cached updates", built("seek-update", &[("updates", "25000")])),
         ("a cold overwrite, with a request for each block", built("overwrite", &cut_blocks)),
         ("direct 4 KiB reads at depth 32", deep_direct_reads()),
     ] {
@@ -48,11 +48,11 @@ fn deep_direct_reads() -> Workload {
     let file = workload.add_file(FileSpec::scratch("data", Start::written(64 * MIB)));
     let mut worker = Worker::of_steps("reader", len, move || {
         let reads =
-            (0..2 * blocks).map(move |at| Op::Read { file, offset: at * 7919 % blocks * len, len });
+            (0..blocks).map(move |at| Op::Read { file, offset: at * 7919 % blocks * len, len });
         let open = Op::Open { file, flags: OpenFlags::READ | OpenFlags::DIRECT };
         std::iter::once(open).chain(reads).map(Step::Do)
     });
-    (worker.engine, worker.queue) = (EngineKind::IoUring, Queue::of_depth(32));
+    (worker.engine, worker.queue) = (EngineKind::Libaio, Queue::of_depth(32));
     workload.phases.push(Phase::new("read", vec![worker]));
     workload
 }

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 const ROUNDS: usize = 9;
 const DATA_BYTES: u64 = 512 * MIB;
@@ -57,16 +58,34 @@ struct Rates {
     cpu_us_each: f64,
 }
 
+fn names(fios: &[Fio]) -> Vec<&str> {
+    fios.iter().map(|fio| fio.0.as_str()).collect()
+}
+
+/// The limit for `psync`, in millions a second: each block once, with no clock and no counts.
+fn bare_loop(data: &Path) -> f64 {
+    #[repr(align(4096))]
+    struct Page([u8; 4096]);
+    let (file, mut page) = (File::open(data).expect("the data"), Page([0; 4096]));
+    let (blocks, start) = (DATA_BYTES / 4096, Instant::now());
+    let mut block = 0;
+    for _ in 0..3 * blocks {
+        block = (block * 1_664_525 + 1_013_904_223) % blocks;
+        rustix::io::pread(&file, &mut page.0[..], block * 4096).expect("a read");
+    }
+    (3 * blocks) as f64 / start.elapsed().as_secs_f64() / 1e6
+}
+
 fn compare_fios(
     title: &str,
     unit: &str,
     rounds: usize,
-    fios: &[Fio],
+    names: &[&str],
     measure: impl Fn(usize) -> f64,
 ) {
     let measure = &measure;
-    let mut runs: Vec<_> = (0..fios.len()).map(|index| move || measure(index)).collect();
-    let sides = fios.iter().zip(&mut runs).map(|(fio, run)| (fio.0.as_str(), run as _));
+    let mut runs: Vec<_> = (0..names.len()).map(|index| move || measure(index)).collect();
+    let sides = names.iter().zip(&mut runs).map(|(name, run)| (*name, run as _));
     compare(title, unit, rounds, &mut sides.collect::<Vec<Side>>());
 }
 
@@ -79,19 +98,22 @@ fn random_reads(jobs: &[(&str, &str)], shows_cpu: bool) {
     warm_file(&data, DATA_BYTES);
     for (title, options) in jobs {
         let cpu_figures = RefCell::new(vec![Vec::new(); fios.len()]);
-        compare_fios(title, "M/s", ROUNDS, &fios, |index| {
+        let mut sides = names(&fios);
+        sides.extend(title.starts_with("psync").then_some("a bare loop"));
+        compare_fios(title, "M/s", ROUNDS, &sides, |index| {
             // A kernel may reclaim idle pages even when memory is plentiful.
             if title.contains("cached") {
                 let cached_bytes = page_cache::warm(&File::open(&data).expect("the data"));
                 assert_near(cached_bytes.expect("warm the data").unwrap_or(0), DATA_BYTES, 0.005);
             }
-            let rates = fios[index].random_reads(dir.path(), options);
+            let Some(fio) = fios.get(index) else { return bare_loop(&data) };
+            let rates = fio.random_reads(dir.path(), options);
             cpu_figures.borrow_mut()[index].push(rates.cpu_us_each);
             rates.millions_a_second
         });
         if shows_cpu {
             let recall = |index: usize| cpu_figures.borrow_mut()[index].remove(0);
-            compare_fios("  CPU for each read, in those runs", "µs", ROUNDS, &fios, recall);
+            compare_fios("  CPU for each read, in those runs", "µs", ROUNDS, &sides, recall);
         }
     }
 }
@@ -122,10 +144,12 @@ pub fn start_up() {
     }
     let (dir, fios) = (scratch(), Fio::all());
     let trivial = |index: usize| fios[index].command(dir.path(), "--name=job --size=4k --rw=read");
-    compare_fios("one 4 KiB read, start to exit", "ms", 9, &fios, |index| {
+    compare_fios("one 4 KiB read, start to exit", "ms", 9, &names(&fios), |index| {
         seconds(&mut trivial(index)) * 1e3
     });
-    compare_fios("its peak memory", "MB", 3, &fios, |index| peak_bytes(&mut trivial(index)) / 1e6);
+    compare_fios("its peak memory", "MB", 3, &names(&fios), |index| {
+        peak_bytes(&mut trivial(index)) / 1e6
+    });
 }
 
 fn peak_bytes(command: &mut Command) -> f64 {
@@ -151,7 +175,7 @@ fn twins(title: &str, program: &str, dir: &Path, arguments: &str) {
     };
     let mut theirs = || time(&mut Command::new(program));
     let mut ours = || time(iocause(dir).args(["compat", program]));
-    compare(title, "s", ROUNDS, &mut [(program, &mut theirs), ("iocause", &mut ours)]);
+    compare(title, "s", 3, &mut [(program, &mut theirs), ("iocause", &mut ours)]);
 }
 
 pub fn postmark() {

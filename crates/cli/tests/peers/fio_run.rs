@@ -72,6 +72,22 @@ fn files_made_in_a_named_directory_are_removed() {
     assert_eq!(listing(storage.path()), []);
 }
 
+#[test]
+fn direct_reads_are_counted_on_every_engine_however_fast_they_come() {
+    if !need_root() {
+        return;
+    }
+    let scratch = scratch();
+    let job = "[a]\nsize=16m\nrw=randread\ndirect=1\niodepth=32";
+    fs::write(scratch.path().join("job"), job).unwrap();
+    let run = "iocause run job --vary ioengine=psync,libaio,io_uring --rounds 1 --json -";
+    let result = json(scratch.path(), run);
+    for trial in (0..3).map(|cell| &result["cells"][cell]["trials"][0]) {
+        assert_eq!(trial["device_source"], "bpf", "{trial}");
+        assert_eq!([&trial["device_read_requests"], &trial["device_read_bytes"]], [4096, 16 << 20]);
+    }
+}
+
 /// A loop device of this test's own.
 struct LoopDevice(String);
 

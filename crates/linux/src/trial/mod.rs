@@ -26,10 +26,11 @@ pub use feed::send;
 use crate::interrupt::Interrupted;
 use crate::scratch::ScratchError;
 use causes::Inquest;
+use exact::Pass;
 use iocause_core::Counts;
 use iocause_core::text::{printable, show_name};
-use iocause_core::trial::{CacheCheck, Trial};
-use iocause_core::workload::Workload;
+use iocause_core::trial::{CacheCheck, DeviceSource, Trial, WorkerResult};
+use iocause_core::workload::{Worker, Workload};
 use phase::{Observer, Supervision};
 use site::Site;
 use std::io;
@@ -121,15 +122,15 @@ pub fn check(workload: &Workload, options: &TrialOptions) -> Result<(), TrialErr
 pub fn run(workload: &Workload, options: &TrialOptions) -> Result<Trial, TrialError> {
     let mut site = Site::prepare(workload, options)?;
     if options.observe != Observe::Causes || !workload.touches_files() {
-        return measure(&site, options);
+        return measure_and_count(site, options).map(|(trial, _)| trial);
     }
     // What stays in the user's files must be the work of the whole run, so there that comes last.
     let early_inquest = site.leaves_data().then(|| Inquest::hold(&site, options)).transpose()?;
     if early_inquest.is_some() {
         site = site.renew(options)?;
     }
-    let mut trial = measure(&site, options)?;
-    if trial.stopped.is_none() {
+    let (mut trial, site) = measure_and_count(site, options)?;
+    if let Some(site) = site.filter(|_| trial.stopped.is_none()) {
         let late_inquest = || Inquest::hold(&site.renew(options)?, options);
         match early_inquest.map_or_else(late_inquest, Ok) {
             Ok(inquest) => inquest.conclude(&mut trial),
@@ -139,10 +140,55 @@ pub fn run(workload: &Workload, options: &TrialOptions) -> Result<Trial, TrialEr
     Ok(trial)
 }
 
-fn measure(site: &Site, options: &TrialOptions) -> Result<Trial, TrialError> {
+/// The timed pass, and then an untimed one if exact counts gave way in it. The site is lost if it
+/// could not be renewed.
+fn measure_and_count<'a>(
+    site: Site<'a>,
+    options: &TrialOptions,
+) -> Result<(Trial, Option<Site<'a>>), TrialError> {
+    let (mut trial, gave_way) = measure(&site, options, Pass::Timed)?;
+    if !gave_way || trial.stopped.is_some() {
+        return Ok((trial, Some(site)));
+    }
+    let (mut counted, mut site) = (None, Some(site));
+    if let Some(used) = site.take_if(|site| !was_ended_by_the_clock(site.workload, &trial)) {
+        site = used.renew(options).ok();
+        counted = site.as_ref().and_then(|site| measure(site, options, Pass::Untimed).ok());
+    }
+    let did_the_same = |other: &Trial| {
+        let calls = |trial: &Trial| with_device_counts(trial.counts, Counts::default());
+        other.device_source == Some(DeviceSource::Bpf) && calls(other) == calls(&trial)
+    };
+    let source = match counted.map(|(counted, _)| counted).filter(did_the_same) {
+        Some(counted) => {
+            for (phase, other) in trial.phases.iter_mut().zip(&counted.phases) {
+                phase.counts = other.counts;
+            }
+            (trial.counts, trial.device_source) = (counted.counts, counted.device_source);
+            "come from a second, untimed run"
+        }
+        None => "are the kernel's own",
+    };
+    trial.remarks.push(format!("BPF would have slowed this run, so the device counts {source}."));
+    Ok((trial, site))
+}
+
+/// If so, another pass would not do the same work.
+fn was_ended_by_the_clock(workload: &Workload, trial: &Trial) -> bool {
+    workload.phases.iter().zip(&trial.phases).any(|(phase, result)| {
+        let ran_out = |(worker, result): (&Worker, &WorkerResult)| {
+            let runtime = worker.pacing.runtime.unwrap_or(Duration::MAX);
+            result.seconds >= runtime.as_secs_f64() || !worker.pacing.ramp.is_zero()
+        };
+        !phase.steady_states.is_empty() || phase.workers.iter().zip(&result.workers).any(ran_out)
+    })
+}
+
+/// Also says whether exact counts gave way.
+fn measure(site: &Site, options: &TrialOptions, pass: Pass) -> Result<(Trial, bool), TrialError> {
     let mut remarks = Vec::new();
     let cache = reach_starting_state(site, options, &mut remarks)?;
-    let mut observer = device_observer(site, options.observe);
+    let mut observer = device_observer(site, options.observe, pass);
     let (mut phases, mut stopped) = (Vec::new(), None);
     for phase in &site.workload.phases {
         starting_cache::evict_before(phase, site, &mut remarks);
@@ -160,7 +206,7 @@ fn measure(site: &Site, options: &TrialOptions) -> Result<Trial, TrialError> {
     }
     let mut trial = Trial { cache, remarks, stopped, ..Trial::of_phases(phases) };
     observer.iter_mut().for_each(|observer| observer.conclude(&mut trial));
-    Ok(trial)
+    Ok((trial, observer.is_some_and(|observer| observer.gave_way())))
 }
 
 fn reach_starting_state(
@@ -181,11 +227,15 @@ fn reach_starting_state(
 }
 
 /// The best source of device counts that there is.
-fn device_observer<'a>(site: &'a Site, observe: Observe) -> Option<Box<dyn Observer + 'a>> {
+fn device_observer<'a>(
+    site: &'a Site,
+    observe: Observe,
+    pass: Pass,
+) -> Option<Box<dyn Observer + 'a>> {
     if observe == Observe::Nothing || !site.workload.touches_files() {
         return None;
     }
-    match exact::Exact::start(site) {
+    match exact::Exact::start(site, pass) {
         Some(exact) => Some(Box::new(exact)),
         None => Some(Box::new(counters::Counters::of(site)?)),
     }

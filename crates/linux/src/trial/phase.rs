@@ -34,6 +34,11 @@ pub trait Observer {
     /// The phase is over. Returns its device counts.
     fn end(&mut self) -> Counts;
 
+    /// Whether it left off exact counts because they would have slowed the workers.
+    fn gave_way(&self) -> bool {
+        false
+    }
+
     /// Adds what it saw of all the phases.
     fn conclude(&mut self, _trial: &mut Trial) {}
 }

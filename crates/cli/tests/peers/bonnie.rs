@@ -24,6 +24,8 @@ fn the_csv_has_bonnies_fields_and_its_reader_takes_it() {
             assert!(String::from_utf8_lossy(&table.stdout).contains("\nbox "), "{program}");
             // Settings must be equal, and figures must be in the same places.
             let field = |(at, field): (usize, &str)| match at {
+                // bonnie++ leaves the small files' chunk size out, even where it is not the default.
+                24 => String::new(),
                 0..9 | 21..26 => field.to_owned(),
                 _ => field.is_empty().to_string(),
             };

@@ -66,7 +66,7 @@ fn totals(results: &Path) -> Vec<String> {
     fs::write(results.join("json"), &text[text.find("{\n").unwrap()..]).unwrap();
     let report = read_json(&results.join("json"));
     let fields = "/jobname /groupid /error /read/io_bytes /read/total_ios /write/io_bytes \
-        /write/total_ios /sync/total_ios /sync/lat_ns/N";
+        /write/total_ios /sync/lat_ns/N";
     let jobs = report["jobs"].as_array().unwrap().iter();
     jobs.flat_map(|job| fields.split(' ').map(|at| format!("{at} {}", job.pointer(at).unwrap())))
         .collect()

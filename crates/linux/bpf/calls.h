@@ -167,6 +167,14 @@ OUTLINE void send_named(struct task *task, const volatile struct syscall *call, 
     send_with_text(record, text_bytes);
 }
 
+// Apart from exit_rare, whose frame would take this chain of calls past the stack of older kernels.
+OUTLINE void exit_aio_submit(struct task *task, void *registers) {
+    struct arguments arguments;
+    load_arguments(registers, &arguments);
+    struct aio_batch batch = {task, arguments.at[2]};
+    loop(task->work.result > 0 ? task->work.result : 0, send_aio_request, &batch, 0);
+}
+
 OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, void *registers) {
     struct record *work = &task->work;
     struct arguments arguments;
@@ -186,10 +194,6 @@ OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, v
         read.flags = task->source_flags;
         read.offset = task->source_offset;
         send(&read);
-    } else if (shape == AIO_SUBMIT) {
-        struct aio_batch batch = {task, arguments.at[2]};
-        loop(work->result > 0 ? work->result : 0, send_aio_request, &batch, 0);
-        return;
     } else if (shape == URING_ENTER) {
         work->kind = ASYNC_TIME;
         task->uring_request = NULL;
@@ -227,6 +231,8 @@ int sys_exit(u64 *context) {
     }
     if (call->shape == READ_WRITE)
         send(work);
+    else if (call->shape == AIO_SUBMIT)
+        exit_aio_submit(task, registers);
     else
         exit_rare(task, call, registers);
     return 0;

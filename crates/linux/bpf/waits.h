@@ -64,10 +64,13 @@ OUTLINE enum wait wait_of_poll(struct task_struct *sleeper, enum shape shape, st
     if (shape == POLL) {
         loop(arguments->at[1] < MAX_DESCRIPTORS ? arguments->at[1] : MAX_DESCRIPTORS, check_polled, &search, 0);
     } else if (shape == SELECT) {
-        for (int set = 1; set <= 2 && found == OTHER; set++) {
-            search.address = arguments->at[set];
-            loop((u32)arguments->at[0] < MAX_DESCRIPTORS ? arguments->at[0] : MAX_DESCRIPTORS, check_selected, &search, 0);
-        }
+        // Not a loop: clang would enter one in its middle, and Linux 6.1 refuses that.
+        u32 count = (u32)arguments->at[0] < MAX_DESCRIPTORS ? arguments->at[0] : MAX_DESCRIPTORS;
+        search.address = arguments->at[1];
+        loop(count, check_selected, &search, 0);
+        search.address = arguments->at[2];
+        if (found == OTHER)
+            loop(count, check_selected, &search, 0);
     } else {
         struct eventpoll *set = READ(file_of(sleeper, arguments->at[0]), private_data);
         search.address = (u64)READ(set, rbr.rb_root.rb_node);
@@ -172,8 +175,12 @@ SECTION("tp_btf/sched_switch")
 int sched_switch(u64 *context) {
     struct task_struct *previous = (void *)context[1], *next = (void *)context[2];
     struct task *leaving = followed(previous), *arriving = followed(next);
-    if (!leaving && !arriving)
-        return 0;
+    if (!leaving) {
+        // Merged, the two tests become an OR of pointers, which older verifiers refuse.
+        OPAQUE(arriving);
+        if (!arriving)
+            return 0;
+    }
     u64 time_ns = now_ns();
     if (leaving) {
         bool is_preempted = (u8)context[0];

@@ -104,7 +104,9 @@ fn use_events(evidence: Evidence, events: &Events) {
 }
 
 fn explain(evidence: Evidence, events: &Events) -> Vec<Finding> {
-    let is_predicted = Predictor::suits(evidence);
+    // The model goes block by block, so calls of gigabytes would only slow the fuzzer down.
+    let is_huge = |event: &Event| matches!(event, Event::Call(call) if call.result.is_ok_and(|bytes| bytes > 16 << 20));
+    let is_predicted = Predictor::suits(evidence) && !events.0.iter().any(is_huge);
     let mut profile =
         Profile::new(if is_predicted { Predictor::evidence(evidence) } else { evidence });
     if is_predicted {

@@ -34,6 +34,11 @@ impl Checkout {
             tar -c -C "$0" --format=posix --exclude=./target --exclude=.git --exclude-caches-all . | tar -x
             export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_DATE='2020-01-01T00:00:00Z'
             git init -q; git add -A; git -c user.name=test -c user.email=test commit -qm copy
+            # Cargo would reuse what it built from an earlier commit at the same URL.
+            if ! git rev-parse HEAD | cmp -s - ../commit; then
+                rm -rf ../target/*/.fingerprint/iocause* ../home/git
+                git rev-parse HEAD >../commit
+            fi
             mkdir -p ../home
             for name in registry config.toml; do
                 [ ! -e "$1/$name" ] || ln -sfT "$1/$name" "../home/$name"

@@ -7,6 +7,8 @@ use crate::units::KIB;
 const MOST_TRAILS: usize = 8;
 /// The longest gap that a new trail may cross. Random calls rarely fall this close, again and again.
 const FIRST_REACH_BYTES: u64 = 256 * KIB;
+/// The count of calls is read a moment before the call itself.
+const MOST_MISMATCH_CALLS: u64 = 8;
 const JUMPS_TO_TRUST: u32 = 3;
 const MOST_JUMPS_IN_A_GAP: u64 = 4096;
 
@@ -100,7 +102,10 @@ impl Trail {
         let earned_bytes = if is_onward { self.travelled_bytes.unsigned_abs() } else { 0 };
         let reach_bytes = earned_bytes.saturating_add(sighting.len).saturating_mul(4);
         let limit_bytes = covered_bytes.saturating_mul(2).min(reach_bytes.max(FIRST_REACH_BYTES));
-        (gap_bytes.unsigned_abs() <= limit_bytes).then_some(gap_bytes)
+        // On a busy machine sightings are far apart, but the count of calls still matches the gap.
+        let is_matched = gap_bytes.unsigned_abs().abs_diff(covered_bytes)
+            <= (covered_bytes / 64).min(MOST_MISMATCH_CALLS.saturating_mul(sighting.len));
+        (is_matched || gap_bytes.unsigned_abs() <= limit_bytes).then_some(gap_bytes)
     }
 
     fn advance(&mut self, sighting: Sighting, gap_bytes: i64, emit: &mut dyn FnMut(Call)) {
@@ -178,12 +183,12 @@ mod tests {
         #[test]
         fn a_scan_is_rebuilt_without_gaps(
             len in 1..8192u64,
-            gaps in prop::collection::vec(1..30u64, 3..40),
+            gaps in prop::collection::vec(prop_oneof![1..30u64, 100..5000u64], 3..40),
         ) {
             let forward = rebuild(|call| call * len, len, &gaps);
             prop_assert_eq!(forward.len(), gaps.len() - 1);
             prop_assert!(forward.windows(2).all(|pair| pair[0].end == pair[1].start));
-            let backward = rebuild(|call| (2000 - call) * len, len, &gaps);
+            let backward = rebuild(|call| (200_000 - call) * len, len, &gaps);
             prop_assert_eq!(backward.len(), gaps.len() - 1);
             prop_assert!(backward.windows(2).all(|pair| pair[0].start == pair[1].end));
         }

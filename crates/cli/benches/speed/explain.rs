@@ -132,7 +132,7 @@ pub fn io_bound() {
         compare(
             line,
             "ms",
-            11,
+            25,
             &mut [("unwatched", &mut || run(unwatched)), ("iocause explain", &mut || run(watched))],
         );
     }

@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 const FILE_BYTES: u64 = 128 << 20;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const NOBODY: u32 = 65_534;
 const DD: &str = "dd if=/dev/zero of=data bs=1448 count=92691 conv=notrunc,fsync";
 const FIX: &str = "./iocause fix --";
@@ -111,7 +111,7 @@ pub fn overwrite_on_other_filesystems() {
 }
 
 pub fn overwrite_on_emulated_disk() {
-    overwrite_in_lab("disk=hdd", 3, FILE_BYTES);
+    overwrite_in_lab("disk=hdd", 3, FILE_BYTES / 4);
 }
 
 fn with_and_without(dir: &Path, title: &str, rounds: usize, run: &dyn Fn(&str) -> f64) {
@@ -198,7 +198,7 @@ pub fn network() {
 fn harmless(workloads: &[(&str, &str)]) {
     let scratch = scratch();
     let dir = scratch.path();
-    furnish(dir, 4 * FILE_BYTES);
+    furnish(dir, 2 * FILE_BYTES);
     let prepare = |_: &str| {
         warm_file(&dir.join("log"), 0);
         evict(&dir.join("data"));
@@ -206,17 +206,17 @@ fn harmless(workloads: &[(&str, &str)]) {
     let sides = [("unaided", ""), ("fix", FIX), ("--coalesce", "./iocause fix --coalesce . --")];
     for (title, line) in workloads {
         let run = |prefix: &str| seconds(&mut command(dir, &format!("{prefix} {line}")));
-        contrast(dir, (title, 9), &sides, &prepare, &run);
+        contrast(dir, (title, 25), &sides, &prepare, &run);
     }
 }
 
 pub fn harmless_when_healthy() {
     harmless(&[
-        ("aligned 4 KiB overwrites, 512 MiB", "./scan data write 4096 4096"),
-        ("a forward scan of 1,000 B preads, 512 MiB", "./scan data read 1000 1000"),
+        ("aligned 4 KiB overwrites, 256 MiB", "./scan data write 4096 4096"),
+        ("a forward scan of 1,000 B preads, 256 MiB", "./scan data read 1000 1000"),
         (
-            "appends of 200 B, 100 MB",
-            "dd if=/dev/zero of=log bs=200 count=500000 conv=notrunc oflag=append",
+            "appends of 200 B, 50 MB",
+            "dd if=/dev/zero of=log bs=200 count=250000 conv=notrunc oflag=append",
         ),
     ]);
 }
@@ -225,6 +225,6 @@ pub fn harmless_when_random() {
     harmless(&[
         ("10,000 random 4 KiB reads", "./scan data read 4096 0"),
         ("10,000 random 512 B writes", "./scan data write 512 0"),
-        ("direct 64 KiB writes, 512 MiB", "./scan data write 65536 65536 direct"),
+        ("direct 64 KiB writes, 256 MiB", "./scan data write 65536 65536 direct"),
     ]);
 }

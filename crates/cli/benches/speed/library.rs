@@ -56,7 +56,7 @@ pub fn overwrite() {
     compare(
         "Overwrite a cold 128 MiB file, then fsync",
         "s",
-        9,
+        15,
         &mut [
             ("kernel, aligned 1 MiB", &mut || kernel(MIB)),
             ("kernel, 1,448 B", &mut || kernel(1448)),

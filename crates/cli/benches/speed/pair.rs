@@ -1,5 +1,6 @@
 //! Measures things side by side, so that a drift in the machine's speed cancels out.
 
+use iocause_core::stats;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -41,7 +42,8 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 pub type Side<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
 
 /// Runs every side once in each round, rotating their order. Prints each side's median figure, and
-/// the median and range of its ratio to the first side in the same round.
+/// the median and range of its ratio to the first side in the same round, and the geometric mean of
+/// those ratios with its 95% interval.
 pub fn compare(title: &str, unit: &str, rounds: usize, sides: &mut [Side<'_>]) {
     let mut figures: Vec<Vec<f64>> = vec![Vec::new(); sides.len()];
     for round in 0..rounds {
@@ -57,8 +59,12 @@ pub fn compare(title: &str, unit: &str, rounds: usize, sides: &mut [Side<'_>]) {
         let low = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         let high = ratios.iter().copied().fold(0.0, f64::max);
         let (figure, ratio) = (median(own.clone()), median(ratios));
+        let mean = stats::paired_ratio(own, &figures[0]).and_then(|it| {
+            Some(format!("; mean {:.3}, 95% {:.2} to {:.2}", it.mean, it.low?, it.high?))
+        });
         println!(
-            "  {name:<32} {figure:>12.4} {unit:<4} {ratio:>7.3} times ({low:.2} to {high:.2})"
+            "  {name:<32} {figure:>12.4} {unit:<4} {ratio:>7.3} times ({low:.2} to {high:.2}){}",
+            mean.unwrap_or_default()
         );
     }
 }

@@ -45,7 +45,8 @@ fn pairs(comparison: &Comparison) -> String {
     let row = |cell: &str, result: usize, side: &Side, change: String| {
         let [reads, writes] = [side.device_read_bytes, side.device_write_bytes]
             .map(|bytes| bytes.map(show_bytes).unwrap_or_default());
-        let name = comparison.results.get(result).cloned().unwrap_or_default();
+        let mut name = comparison.results.get(result).cloned().unwrap_or_default();
+        name.extend(side.provenance.iter().map(|provenance| format!(" ({provenance})")));
         [
             cell.to_owned(),
             name,

@@ -96,3 +96,11 @@ fn what_cannot_be_compared_is_named() {
     let text = stdout(&succeed(&mut iocause(dir.path(), "compare good apart")));
     assert!(text.contains("No match for good: on=native write_size=1k"), "{text}");
 }
+
+#[test]
+fn a_modelled_side_is_marked() {
+    let dir = scratch();
+    succeed(&mut iocause(dir.path(), "run seek-update --on model:bsd-sync --json a.json"));
+    let output = succeed(&mut iocause(dir.path(), "compare a.json a.json"));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("a.json (modelled)"));
+}

@@ -52,6 +52,13 @@ fn threads_that_wait_together_share_the_time() {
 }
 
 #[test]
+fn a_crowd_in_the_run_queue_does_not_hide_what_the_others_wait_for() {
+    let crowd = (10..70).map(|task| span(task, 0, 100 * MS, Activity::RunQueue));
+    let diagnosis = diagnose(&profile_of((1..=4).flat_map(flushes).chain(crowd), 100 * MS), None);
+    assert!((diagnosis.findings[0].time_share.unwrap() - 0.8).abs() < 0.01);
+}
+
+#[test]
 fn lost_events_rule_nothing_out() {
     let diagnosis =
         diagnose(&profile_of([Event::Lost(1000), span(1, 0, MS, Activity::Cpu)], MS), None);

@@ -253,7 +253,8 @@ impl Timeline {
                 (TimeUse::FileIo, ns(Sum::FileIo)),
                 (TimeUse::Loading, ns(Sum::Loading)),
                 (TimeUse::Cpu, own_cpu_ns.max(0.0)),
-                (TimeUse::RunQueue, ns(Sum::RunQueue)),
+                // Many threads that queue behind each other must not drown out what they do.
+                (TimeUse::RunQueue, ns(Sum::RunQueue).min(width_ns as f64)),
                 (TimeUse::Other, ns(Sum::Unseen)),
             ];
             let work_ns: f64 = work.iter().map(|(_, ns)| ns).sum();

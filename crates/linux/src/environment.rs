@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{Instant, UNIX_EPOCH};
 
 /// `iocause lab` gives its command the lab's root in this variable.
 pub const LAB_VARIABLE: &str = "IOCAUSE_LAB";
@@ -53,6 +53,17 @@ pub fn capture(directory: &Path) -> Environment {
         writeback: settings(Path::new("/proc/sys/vm"), &WRITEBACK_SETTINGS),
         storage: storage(directory),
     }
+}
+
+/// What entering and leaving the kernel costs here, as the quickest of a few batches shows.
+pub fn empty_call_seconds() -> f64 {
+    const CALLS: u32 = 200;
+    let batch = |_| {
+        let start = Instant::now();
+        (0..CALLS).for_each(|_| _ = rustix::process::getppid());
+        start.elapsed().as_secs_f64() / f64::from(CALLS)
+    };
+    (0..10).map(batch).fold(f64::INFINITY, f64::min)
 }
 
 /// The filesystem and the device under `path`.

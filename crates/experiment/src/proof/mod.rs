@@ -20,6 +20,7 @@ use iocause_core::trial::{DeviceSource, Stop, Trial};
 use iocause_core::units::{MIB, show_bytes, show_count, show_share};
 use iocause_core::workload::Workload;
 use iocause_core::{Estimate, Event, EventSink, Evidence, Finding, stats};
+use iocause_linux::environment;
 use iocause_linux::interrupt::{self, Interrupted};
 use iocause_linux::trial::{self, TrialError, TrialOptions};
 use std::fs::File;
@@ -33,10 +34,6 @@ const LEAST_ROUNDS: u32 = 3;
 const LEAST_UNDECIDED_ROUNDS: u32 = 6;
 /// An experiment that has not decided when its budget ends may take this many times as long.
 const PATIENCE: u32 = 4;
-
-/// What a call costs outside its measured time: entering and leaving the kernel, the tracer's probes,
-/// and the loop that makes it. A program that no longer makes the call saves this too.
-const SECONDS_AROUND_A_CALL: f64 = 1e-6;
 
 pub struct Prover<'a> {
     /// The events behind `diagnosis`, in the format of `--record`.
@@ -79,6 +76,8 @@ struct Rest {
     seconds: f64,
     /// The part of it that was spent on a CPU.
     cpu_seconds: f64,
+    /// Entering and leaving the kernel is in that CPU time, and goes with each call that is spared.
+    empty_call_seconds: f64,
 }
 
 impl Variant {
@@ -95,7 +94,7 @@ impl Variant {
         let is_underneath = self.change.is_some_and(|change| change.is_underneath);
         let spared_calls =
             if is_underneath { 0 } else { baseline.calls.saturating_sub(self.calls) };
-        let spared_seconds = rest.cpu_seconds.min(spared_calls as f64 * SECONDS_AROUND_A_CALL);
+        let spared_seconds = rest.cpu_seconds.min(spared_calls as f64 * rest.empty_call_seconds);
         let seconds = |variant: &Self, rest_seconds: f64| -> Vec<f64> {
             variant.trials.iter().map(|trial| trial.seconds + rest_seconds).collect()
         };
@@ -256,6 +255,7 @@ impl Prover<'_> {
         (!time.is_empty() && *tracer != Tracer::Strace).then(|| Rest {
             seconds: seconds.sum::<f64>() * share,
             cpu_seconds: on_cpu.map(|time| time.seconds).sum::<f64>() * share,
+            empty_call_seconds: environment::empty_call_seconds(),
         })
     }
 }

@@ -240,6 +240,17 @@ pub enum Direction {
     Write,
 }
 
+impl Direction {
+    /// The read or the write.
+    #[inline]
+    pub fn op(self, file: FileId, offset: u64, len: u64) -> Op {
+        match self {
+            Self::Read => Op::Read { file, offset, len },
+            Self::Write => Op::Write { file, offset, len },
+        }
+    }
+}
+
 /// A stretch of one task's time. Sleep inside a [`Call`] is in that call's timing, and is no span.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {

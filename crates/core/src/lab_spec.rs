@@ -2,8 +2,7 @@
 
 use crate::disk::DiskCosts;
 use crate::text::printable;
-use crate::units::{GIB, KIB, MIB, parse_duration, parse_size, show_bytes};
-use std::ops::RangeInclusive;
+use crate::units::{GIB, KIB, MIB, parse_duration, parse_size_in};
 use std::str::FromStr;
 
 /// Mount options that reach beyond the lab: they name another device, or can stop the machine.
@@ -82,16 +81,18 @@ impl LabSpec {
                 let costs = value.parse().map_err(|_| "give native, hdd or ssd")?;
                 self.emulated_disk = Some(costs);
             }
-            "readahead" => self.readahead_bytes = Some(whole_kib(size_in(value, 0..=GIB)?)?),
-            "dirty_limit" => self.dirty_limit_bytes = Some(size_in(value, 256 * KIB..=1 << 40)?),
+            "readahead" => self.readahead_bytes = Some(whole_kib(parse_size_in(value, 0..=GIB)?)?),
+            "dirty_limit" => {
+                self.dirty_limit_bytes = Some(parse_size_in(value, 256 * KIB..=1 << 40)?)
+            }
             "size" => {
                 let range = self.filesystem.smallest_bytes()..=1 << 43;
-                self.size_bytes = Some(size_in(value, range)?);
+                self.size_bytes = Some(parse_size_in(value, range)?);
             }
             "seek" => self.costs()?.seek_ns = delay_ns(value)?,
             "rotation" => self.costs()?.rotation_ns = delay_ns(value)?,
             "latency" => self.costs()?.latency_ns = delay_ns(value)?,
-            "transfer" => self.costs()?.bytes_per_second = size_in(value, MIB..=1 << 40)?,
+            "transfer" => self.costs()?.bytes_per_second = parse_size_in(value, MIB..=1 << 40)?,
             _ => return Err(format!("the keys are {}", Self::KEYS.join(", "))),
         }
         Ok(())
@@ -150,7 +151,7 @@ fn filesystem(name: &str) -> Result<Filesystem, &'static str> {
 }
 
 fn block_size(value: &str) -> Result<u64, String> {
-    let bytes = size_in(value, KIB..=64 * KIB)?;
+    let bytes = parse_size_in(value, KIB..=64 * KIB)?;
     if bytes.is_power_of_two() { Ok(bytes) } else { Err("give a power of two".to_owned()) }
 }
 
@@ -160,14 +161,6 @@ fn whole_kib(bytes: u64) -> Result<u64, &'static str> {
     } else {
         Err("give a whole number of KiB, such as 64k")
     }
-}
-
-fn size_in(value: &str, range: RangeInclusive<u64>) -> Result<u64, String> {
-    let bytes = parse_size(value).map_err(|error| error.to_string())?;
-    if range.contains(&bytes) {
-        return Ok(bytes);
-    }
-    Err(format!("give from {} to {}", show_bytes(*range.start()), show_bytes(*range.end())))
 }
 
 fn delay_ns(value: &str) -> Result<u64, String> {

@@ -43,7 +43,8 @@ impl std::fmt::Display for Method {
             Stop::Requested => "as asked".to_owned(),
             Stop::Tight => format!("until the intervals were within ±{:.0}%", TIGHT_MARGIN * 100.0),
             Stop::Budget => {
-                format!("until the time budget of {} s ended", self.budget_seconds.unwrap_or(0.0))
+                let tenths = (self.budget_seconds.unwrap_or(0.0) * 10.0).ceil();
+                format!("until the time budget of {} s ended", tenths / 10.0)
             }
             Stop::RoundLimit => "the most that are run without --rounds".to_owned(),
             Stop::Exact => "since a model is exact".to_owned(),

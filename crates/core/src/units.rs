@@ -26,6 +26,14 @@ pub fn parse_size(text: &str) -> Result<u64, UnitError> {
     })
 }
 
+/// A size that must lie in `range`. The error is ready for a user.
+pub fn parse_size_in(text: &str, range: std::ops::RangeInclusive<u64>) -> Result<u64, String> {
+    let bytes = parse_size(text).map_err(|error| error.to_string())?;
+    let limits =
+        || format!("give from {} to {}", show_bytes(*range.start()), show_bytes(*range.end()));
+    range.contains(&bytes).then_some(bytes).ok_or_else(limits)
+}
+
 /// Reads `10s`, `1.5m`, `250ms` and the like. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
     const SECOND_NS: u64 = 1_000_000_000;

@@ -1,7 +1,7 @@
 //! Rebuilds a program's scans of one file from the few calls that a sampler catches.
 
 use crate::event::{Call, Direction, TaskId};
-use crate::op::{FileId, Op};
+use crate::op::FileId;
 use crate::units::KIB;
 
 const MOST_TRAILS: usize = 8;
@@ -60,10 +60,7 @@ impl Sighting {
     /// Calls like this one, that cover `bytes` from `offset`.
     fn calls_over(&self, offset: u64, bytes: u64) -> Call {
         let (file, len) = (self.file, self.len);
-        let op = match self.direction {
-            Direction::Read => Op::Read { file, offset, len },
-            Direction::Write => Op::Write { file, offset, len },
-        };
+        let op = self.direction.op(file, offset, len);
         let count = bytes.div_ceil(len).try_into().unwrap_or(u32::MAX);
         Call { result: Ok(bytes), count, ..Call::new(TaskId(self.pid), 0, op) }
     }
@@ -157,6 +154,7 @@ fn common_divisor(mut a: u64, mut b: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::op::Op;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use std::ops::Range;

@@ -2,8 +2,7 @@
 
 use crate::disk::DiskCosts;
 use crate::text::printable;
-use crate::units::{GIB, KIB, MIB, parse_size, show_bytes};
-use std::ops::RangeInclusive;
+use crate::units::{GIB, KIB, MIB, parse_size_in};
 use std::str::FromStr;
 
 /// When a kernel reads and writes blocks.
@@ -78,23 +77,16 @@ impl ModelSpec {
         match key.trim().to_lowercase().as_str() {
             "block" => {
                 let bytes =
-                    Some(size_in(value, 512..=MIB)?).filter(|bytes| bytes.is_power_of_two());
+                    Some(parse_size_in(value, 512..=MIB)?).filter(|bytes| bytes.is_power_of_two());
                 self.block_bytes = bytes.ok_or("give a power of two")?;
             }
             "disk" => self.disk = value.parse().map_err(|_| "give hdd or ssd")?,
-            "memory" => self.memory_bytes = size_in(value, 16 * KIB..=64 * GIB)?,
-            "readahead" => self.readahead_bytes = size_in(value, 0..=GIB)?,
+            "memory" => self.memory_bytes = parse_size_in(value, 16 * KIB..=64 * GIB)?,
+            "readahead" => self.readahead_bytes = parse_size_in(value, 0..=GIB)?,
             _ => return Err(format!("the keys are {}", Self::KEYS.join(", "))),
         }
         Ok(())
     }
-}
-
-fn size_in(value: &str, range: RangeInclusive<u64>) -> Result<u64, String> {
-    let bytes = parse_size(value).map_err(|error| error.to_string())?;
-    let limits =
-        || format!("give from {} to {}", show_bytes(*range.start()), show_bytes(*range.end()));
-    range.contains(&bytes).then_some(bytes).ok_or_else(limits)
 }
 
 impl FromStr for ModelSpec {

@@ -184,10 +184,7 @@ impl Traced {
         }
         let (file, task) = self.advised?;
         files.admit(file, direction, call.flags).then_some(())?;
-        let op = match direction {
-            Direction::Read => Op::Read { file, offset, len },
-            Direction::Write => Op::Write { file, offset, len },
-        };
+        let op = direction.op(file, offset, len);
         let advice = files.decide([Call { op, ..*call }]);
         if !advice.is_empty() {
             let Ok(task) = proc.task(task.0) else { return self.advised.take().map(drop) };

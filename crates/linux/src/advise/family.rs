@@ -1,5 +1,6 @@
 //! The processes and threads that are being helped.
 
+use crate::watch::inspect::cpu_time;
 use crate::watch::inspect::process_tree::descendants;
 use crate::watch::inspect::procfs::{IoCounters, ProcDir, numbers};
 use rustix::process::{Pid, WaitId, WaitIdOptions, getpid, set_child_subreaper, waitid};
@@ -65,9 +66,9 @@ impl Family {
 
     pub fn refresh_when_due(&mut self, proc: &ProcDir) {
         if self.next_refresh.is_none_or(|due| due <= Instant::now()) {
-            let before = super::pace::cpu_time();
+            let before = cpu_time();
             self.refresh(proc);
-            let pause = (super::pace::cpu_time() - before) * PAUSE_PER_REFRESH_COST;
+            let pause = (cpu_time() - before) * PAUSE_PER_REFRESH_COST;
             self.next_refresh = Some(Instant::now() + pause.min(LONGEST_PAUSE));
         }
     }

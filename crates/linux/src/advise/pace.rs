@@ -1,6 +1,5 @@
 //! How often to look at the program: often while that helps it, and otherwise too rarely to matter.
 
-use rustix::time::{ClockId, clock_gettime};
 use std::time::{Duration, Instant};
 
 const EAGER_PAUSE: Duration = Duration::from_micros(200);
@@ -12,10 +11,6 @@ const PAUSE_PER_LOOK_COST: u32 = 100;
 const LOOKS_IN_A_BURST: u32 = 12;
 const LOOKS_AFTER_HELPING: u32 = 64;
 const LONGEST_GAP_BETWEEN_BURSTS: Duration = Duration::from_millis(200);
-
-pub(super) fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Seen {

@@ -7,7 +7,8 @@
 use super::family::{Family, Process, Thread};
 use super::files::{AdvisedFiles, Descriptor};
 use super::flushes::Flushes;
-use super::pace::{Pace, Seen, cpu_time};
+use super::pace::{Pace, Seen};
+use crate::watch::inspect::cpu_time;
 use crate::watch::inspect::memory::Memory;
 use crate::watch::inspect::procfs::{DescriptorInfo, IoCounters, ProcDir, Transfers, Whereabouts};
 use crate::watch::inspect::requests::{Length, Request, Transfer, open_flags};

@@ -5,7 +5,7 @@ use super::files::{self, File, Files};
 use super::syntax::Outcome;
 use super::syscalls::{EBADF, Naming, Syscall};
 use super::tasks::{Opening, Run, Shared, Target, Task, shared};
-use crate::event::{Activity, Call, Direction, Event, EventSink, Span, Timing, Via};
+use crate::event::{Activity, Call, Event, EventSink, Span, Timing, Via};
 use crate::file_table::join_lexically;
 use crate::op::{FileId, Op, OpenFlags};
 use std::path::PathBuf;
@@ -208,7 +208,7 @@ impl Reading<'_, '_> {
         let id = self.world.files.id(file, self.world.sink);
         for run in runs {
             for _ in 0..run.calls {
-                let op = transfer_op(run.direction, id, opening.cursor, run.len);
+                let op = run.direction.op(id, opening.cursor, run.len);
                 opening.cursor = advance(opening.cursor, run.moved_bytes);
                 self.world.sink.record(&Event::Call(Call {
                     via: Via::Cursor,
@@ -239,13 +239,6 @@ impl World<'_> {
             _ => Some(Activity::Other),
         };
         stream.map_or_else(|| Target::File(self.files.named(path)), Target::Stream)
-    }
-}
-
-pub fn transfer_op(direction: Direction, file: FileId, offset: u64, len: u64) -> Op {
-    match direction {
-        Direction::Read => Op::Read { file, offset, len },
-        Direction::Write => Op::Write { file, offset, len },
     }
 }
 

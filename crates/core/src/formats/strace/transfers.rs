@@ -1,7 +1,7 @@
 //! The calls that move data, and the cursor that they move.
 
 use super::arguments::{self, Arguments};
-use super::calls::{Reading, advance, transfer_op};
+use super::calls::{Reading, advance};
 use super::syscalls::ESPIPE;
 use super::tasks::{Opening, Run, Target};
 use crate::event::{Activity, Call, Direction, Event, Via};
@@ -176,7 +176,7 @@ impl Reading<'_, '_> {
         } else if (1..len).contains(&moved_bytes) && !offset_guessed {
             self.world.files.learn_size(&file, end, self.world.sink);
         }
-        let call = self.call(&file, |file| transfer_op(direction, file, start, len))?;
+        let call = self.call(&file, |file| direction.op(file, start, len))?;
         Some(Call { via, flags, result, offset_guessed, ..call })
     }
 

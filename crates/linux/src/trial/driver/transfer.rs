@@ -22,10 +22,7 @@ struct Pending {
 impl Pending {
     fn op(self) -> Op {
         let (file, offset, len) = (self.file, self.offset, self.len as u64);
-        match self.direction {
-            Direction::Read => Op::Read { file, offset, len },
-            Direction::Write => Op::Write { file, offset, len },
-        }
+        self.direction.op(file, offset, len)
     }
 }
 

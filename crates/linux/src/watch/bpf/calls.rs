@@ -6,7 +6,7 @@ use super::record::call_bits::{
 };
 use super::record::{ABSENT, IS_WRITE, Record};
 use super::syscalls::{Table, position};
-use crate::watch::inspect::requests::{FlagBits, Request, open_flags, transfer_op};
+use crate::watch::inspect::requests::{FlagBits, Request, open_flags};
 use iocause_core::event::{Call, Direction, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_core::{EventSink, FileId, Op};
@@ -77,12 +77,7 @@ pub fn async_call(record: &Record, file: FileId) -> Call {
 }
 
 pub fn fault(record: &Record, file: FileId) -> Call {
-    call(
-        record,
-        transfer_op(direction(record), file, record.offset, record.len),
-        Via::Fault,
-        record.len,
-    )
+    call(record, direction(record).op(file, record.offset, record.len), Via::Fault, record.len)
 }
 
 pub fn timing(record: &Record) -> Timing {
@@ -96,7 +91,7 @@ pub fn direction(record: &Record) -> Direction {
 fn transfer_call(record: &Record, file: FileId, via: Via) -> Call {
     let moved_bytes = record.result.max(0) as u64;
     // Adding up a call's vectors would cost more than it tells.
-    let op = transfer_op(direction(record), file, record.offset, record.len.max(moved_bytes));
+    let op = direction(record).op(file, record.offset, record.len.max(moved_bytes));
     let mut call = Call { flags: flags(record), ..call(record, op, via, moved_bytes) };
     if let Some(timing) = call.timing.as_mut().filter(|_| record.has(IS_WRITE)) {
         timing.throttled_ns = u64::from(record.extra) * 1000;

@@ -5,7 +5,6 @@
 
 use super::files::{Files, KnownFile, cached_bytes, status_of, without_deleted_mark};
 use super::procfs::{ProcDir, Stat};
-use super::requests::transfer_op;
 use iocause_core::EventSink;
 use iocause_core::event::{Call, Direction, FileKind, TaskId, Via};
 use std::ffi::OsStr;
@@ -102,7 +101,7 @@ impl Mappings {
             result: Ok(faults.major * page_bytes),
             count: faults.major.clamp(1, u32::MAX.into()) as u32,
             offset_guessed: true,
-            ..Call::new(id, 0, transfer_op(direction, mapped.file.id, 0, page_bytes))
+            ..Call::new(id, 0, direction.op(mapped.file.id, 0, page_bytes))
         })
     }
 }

@@ -35,3 +35,8 @@ pub fn report_device_read(call: &Call, bytes: u64, sink: &mut dyn EventSink) {
 pub fn report_task(id: TaskId, pid: u32, program: &str, sink: &mut dyn EventSink) {
     sink.record(&Event::Task(TaskInfo { id, pid, program: program.to_owned() }));
 }
+
+/// The CPU time of this thread, by which a sampler keeps its own cost down.
+pub fn cpu_time() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -304,13 +304,6 @@ fn remove(file: FileId, args: &Args) -> Op {
     }
 }
 
-pub fn transfer_op(direction: Direction, file: FileId, offset: u64, len: u64) -> Op {
-    match direction {
-        Read => Op::Read { file, offset, len },
-        Write => Op::Write { file, offset, len },
-    }
-}
-
 pub fn open_flags(bits: i32) -> OpenFlags {
     let mut flags = match bits & libc::O_ACCMODE {
         libc::O_RDONLY => OpenFlags::READ,

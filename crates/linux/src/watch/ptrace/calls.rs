@@ -5,9 +5,7 @@ use crate::watch::inspect::faults::path_mapped_at;
 use crate::watch::inspect::files::status_of;
 use crate::watch::inspect::procfs::SystemCall;
 use crate::watch::inspect::report_device_read;
-use crate::watch::inspect::requests::{
-    CopyEnd, FlagBits, Name, Request, Transfer, open_flags, transfer_op,
-};
+use crate::watch::inspect::requests::{CopyEnd, FlagBits, Name, Request, Transfer, open_flags};
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_core::{Event, FileId, Op};
@@ -206,7 +204,7 @@ fn finish_transfer(
     outcome: Outcome,
     scene: &mut Scene<'_>,
 ) {
-    let op = transfer_op(direction, open.file.id, offset, len);
+    let op = direction.op(open.file.id, offset, len);
     let call = Call { via, flags: open.flags, ..outcome.call(op) };
     let moved_bytes = outcome.result.unwrap_or(0);
     let most_data_bytes = match (direction, open.flags.contains(OpenFlags::DIRECT)) {

@@ -1,6 +1,6 @@
 //! Paces a repeated job so that it takes a fixed share of one CPU, however much there is to sample.
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::watch::inspect::cpu_time;
 use std::time::{Duration, Instant};
 
 /// The job rests this many times as long as it works.
@@ -59,8 +59,4 @@ impl Budget {
             if is_first { Duration::ZERO } else { self.paid_until.saturating_sub(cpu_before) };
         self.rested_at = self.rested_at.max(Instant::now()) + work * REST;
     }
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

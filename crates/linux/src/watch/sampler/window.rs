@@ -5,7 +5,6 @@ use super::flows::{self, Clues, Example, Flow};
 use crate::watch::inspect::descriptors::OpenFile;
 use crate::watch::inspect::procfs::{IoCounters, Scheduling};
 use crate::watch::inspect::report_device_read;
-use crate::watch::inspect::requests::transfer_op;
 use iocause_core::event::{Activity, Call, Direction, Span, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_core::{Event, EventSink, FileId, Op};
@@ -172,7 +171,7 @@ impl Window {
         let step_ns = (self.kernel_ns / all_steps.max(1)).min(MOST_NS_A_STEP);
         let cpu_ns = step_ns * (flow.moved.calls + flow.moved.bytes / STEP_BYTES);
         let len = flow.moved.bytes / flow.moved.calls.max(1);
-        let op = transfer_op(direction, file, flow.offset.unwrap_or(0), len);
+        let op = direction.op(file, flow.offset.unwrap_or(0), len);
         let call = Call {
             via: flow.via,
             flags: flow.open.flags,

@@ -27,6 +27,13 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
     }
 }
 
+impl Failure {
+    /// For a failure before `command`, whose statuses are otherwise ours. It may be empty.
+    pub fn before(self, command: &[std::ffi::OsString]) -> Self {
+        if command.is_empty() { self } else { Self { status: WRAPPER_FAILURE, ..self } }
+    }
+}
+
 pub trait OrExit<T> {
     /// Gives the error another exit status than [`FAILURE`].
     fn or_exit(self, status: u8) -> Result<T, Failure>;

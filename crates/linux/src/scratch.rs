@@ -2,9 +2,11 @@
 
 use iocause_core::text::show_name;
 use iocause_core::units::show_bytes;
+use rustix::fs::{Mode, OFlags};
 use std::fs::{self, File, Permissions};
 use std::io::{self, PipeReader, PipeWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -26,6 +28,7 @@ pub enum ScratchError {
 pub struct Scratch {
     // Fields drop in order: the janitor leaves only when the directory is gone.
     directory: TempDir,
+    handle: File,
     _janitor: Option<Janitor>,
 }
 
@@ -42,7 +45,8 @@ impl Scratch {
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(&resolved)
             .map_err(|error| failed(error.kind().into()))?;
-        Ok(Self { _janitor: Janitor::watch(directory.path()).ok(), directory })
+        let handle = open_own(directory.path()).map_err(failed)?;
+        Ok(Self { _janitor: Janitor::watch(directory.path()).ok(), directory, handle })
     }
 
     /// Absolute, and free of links.
@@ -50,15 +54,44 @@ impl Scratch {
         self.directory.path()
     }
 
+    /// Leads to the directory even if its name is swapped for a link, in this process and its forks.
+    pub fn pinned_path(&self) -> PathBuf {
+        let pinned = PathBuf::from(format!("/proc/self/fd/{}", self.handle.as_raw_fd()));
+        if pinned.exists() { pinned } else { self.path().to_owned() }
+    }
+
+    pub fn handle(&self) -> &File {
+        &self.handle
+    }
+
     /// Makes a new file, open to read and write. `name` is relative and may not climb out.
-    pub fn create_file(&self, name: impl AsRef<Path>) -> io::Result<(File, PathBuf)> {
+    pub fn create_file(&self, name: impl AsRef<Path>) -> io::Result<File> {
         let name = name.as_ref();
         if !name.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(io::Error::other(format!("{} is outside scratch space", show_name(name))));
         }
-        let path = self.path().join(name);
-        Ok((File::create_new(&path)?, path))
+        File::create_new(self.pinned_path().join(name))
     }
+}
+
+fn open_own(directory: &Path) -> io::Result<File> {
+    let handle = File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_DIRECTORY)
+        .open(directory)?;
+    // Some filesystems give all files one owner, so another owner alone proves nothing.
+    let owner = handle.metadata()?.uid();
+    if owner != 0 && rustix::process::geteuid().is_root() && gives_files_to_root(&handle) {
+        return Err(io::Error::other("it was swapped for another user's"));
+    }
+    Ok(handle)
+}
+
+fn gives_files_to_root(directory: &File) -> bool {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let probe =
+        rustix::fs::openat(directory, ".", flags, Mode::empty()).and_then(rustix::fs::fstat);
+    probe.is_ok_and(|file| file.st_uid == 0)
 }
 
 /// The bytes that an ordinary user may still write under `directory`, where the filesystem says.
@@ -115,6 +148,16 @@ impl Drop for Janitor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_in_its_place_redirects_nothing() {
+        let parent = iocause_testkit::scratch();
+        let scratch = Scratch::create(parent.path(), 0).unwrap();
+        fs::rename(scratch.path(), parent.path().join("moved")).unwrap();
+        std::os::unix::fs::symlink(parent.path(), scratch.path()).unwrap();
+        scratch.create_file("data").unwrap();
+        assert!(parent.path().join("moved/data").exists() && !parent.path().join("data").exists());
+    }
 
     #[test]
     fn it_is_private_and_its_removal_follows_no_link() {

@@ -1,7 +1,7 @@
 //! `iocause fix`: runs a program with the waste in its file I/O removed.
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
-use crate::output::{OutputArgs, print_stderr};
+use crate::output::{OutputArgs, check_apart, print_stderr};
 use iocause_core::advice::FixResult;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
@@ -68,7 +68,9 @@ pub fn run(args: Args) -> CommandResult {
         Tracer::Proc => Following::Proc,
     };
     let patterns = Pattern::resolve_all(&args.coalesce).or_exit(BAD_INPUT)?;
-    let output = args.output.open("fix", Path::new("."))?;
+    check_apart(&args.output.paths(), &args.coalesce, "a file to coalesce")?;
+    let output = args.output.open("fix", Path::new("."));
+    let output = output.map_err(|failure| failure.before(&args.command))?;
     let here = std::env::current_dir().unwrap_or_default();
     if let Some(pid) = args.pid {
         let result = fix_process(pid, args.duration, following).map_err(|e| failure(e, FAILURE))?;

@@ -2,7 +2,7 @@
 
 use super::send::Amount;
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, OrExit, SUCCESS};
-use crate::output::OutputArgs;
+use crate::output::{OutputArgs, check_apart};
 use anyhow::anyhow;
 use iocause_core::op::OpenFlags;
 use iocause_core::text::show_name;
@@ -63,6 +63,7 @@ pub fn run(args: Args) -> CommandResult {
         false if is_meant_for_this(&args.file, args.amount.size) => Overwrite::RegularFiles,
         false => Overwrite::Never,
     };
+    check_apart(&args.output.paths(), &[&args.file], "the file to receive")?;
     let output = args.output.open("receive", directory)?;
     interrupt::install();
     let options = TrialOptions { overwrite, ..TrialOptions::new(directory) };

@@ -7,7 +7,7 @@ use crate::status_line::StatusLine;
 use iocause_core::run_result::RunResult;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{parse_duration, show_share};
-use iocause_core::workload::builtin;
+use iocause_core::workload::{Place, builtin};
 use iocause_experiment::grid::{Grid, GridRequest};
 use iocause_experiment::rounds::Length;
 use iocause_experiment::run::{Experiment, Listener, Options, RunError, analyse};
@@ -86,6 +86,12 @@ pub fn run(mut args: Args) -> CommandResult {
     for point in grid.points {
         let loaded = source.load(&point.workload_settings).or_exit(BAD_INPUT)?;
         Grid::check_weight(cell_count, &loaded.workload).or_exit(BAD_INPUT)?;
+        let named =
+            loaded.workload.files.iter().filter(|file| matches!(file.place, Place::Named { .. }));
+        let named: Vec<_> = named.map(|file| file.place.path()).collect();
+        if !named.is_empty() {
+            check_apart(&args.output.paths(), &named, "a file of the workload")?;
+        }
         cells.push((point, loaded));
     }
     if args.plan {

@@ -169,3 +169,19 @@ fn a_trace_cannot_name_a_path_outside() {
     }
     assert_eq!(entries(dir.path()), ["iolog", "job", "recording", "strace"]);
 }
+
+#[test]
+fn a_result_does_not_replace_a_file_that_the_command_works_on() {
+    let dir = scratch();
+    fs::write(dir.path().join("data"), [7; 4096]).unwrap();
+    fs::write(dir.path().join("job.fio"), "[a]\nfilename=data\nrw=read\n").unwrap();
+    for line in [
+        "run job.fio --json data",
+        "receive data 4k 1 --json data",
+        "fix --coalesce data --json data -- true",
+    ] {
+        assert_fails(&mut iocause(dir.path(), line), 2, "will not be overwritten");
+    }
+    assert_eq!(fs::read(dir.path().join("data")).unwrap(), [7; 4096]);
+    assert_fails(&mut iocause(dir.path(), "explain --json absent/a -- true"), 125, "cannot write");
+}

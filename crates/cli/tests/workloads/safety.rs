@@ -133,3 +133,11 @@ fn a_block_device_needs_the_flag_and_a_mounted_one_is_never_written() {
     let checked = trial::check(&writing(&mounted), &options(dir.path(), Overwrite::Allowed));
     assert!(checked.unwrap_err().to_string().contains("is mounted"));
 }
+
+#[test]
+fn an_existing_file_is_not_reached_through_a_folder_that_the_run_would_make() {
+    let dir = scratch();
+    let workload = writing(&dir.path().join("new/../precious"));
+    fs::write(dir.path().join("precious"), "keep").unwrap();
+    assert!(refusal(&workload, dir.path(), Overwrite::Never).contains("climbs out"));
+}

@@ -128,6 +128,10 @@ fn check_missing(path: &Path) -> Result<(), TrialError> {
     if path.is_symlink() {
         return Err(refusal(path, "is a link to nothing, and no file is made through a link"));
     }
+    // Once the missing folder was made, the path could lead to a file that exists.
+    if path.ancestors().any(|up| up.ends_with("..") && !up.exists()) {
+        return Err(refusal(path, "climbs out of a folder that does not exist"));
+    }
     // A mistyped device would become a file in memory, and be measured as if it were the disk.
     if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
         return Err(refusal(path, "does not exist; list the devices with lsblk"));

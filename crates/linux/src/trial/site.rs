@@ -19,9 +19,9 @@ use std::path::{Path, PathBuf};
 pub struct Site<'a> {
     pub workload: &'a Workload,
     /// The directory that holds the scratch files.
-    home: Option<Private>,
+    home: Option<Scratch>,
     /// What stands for each directory that the user named.
-    annexes: FxHashMap<FileId, Private>,
+    annexes: FxHashMap<FileId, Scratch>,
     /// The user's paths that did not exist before and are not to be kept, parents first.
     made: Vec<PathBuf>,
     kept: Vec<PathBuf>,
@@ -30,23 +30,6 @@ pub struct Site<'a> {
     /// The named files that were links when the run was checked. No later link is followed.
     checked_links: FxHashSet<FileId>,
     _device_claims: Vec<OwnedFd>,
-}
-
-struct Private {
-    directory: File,
-    scratch: Scratch,
-}
-
-impl Private {
-    fn create(parent: &Path) -> Result<Self, TrialError> {
-        let scratch = Scratch::create(parent, 0)?;
-        let directory = File::options()
-            .read(true)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(scratch.path())
-            .map_err(TrialError::preparing(parent))?;
-        Ok(Self { directory, scratch })
-    }
 }
 
 impl<'a> Site<'a> {
@@ -74,7 +57,7 @@ impl<'a> Site<'a> {
             && workload.undeclared_bytes == 0
             && workload.files.iter().all(is_named);
         if !has_only_named_files {
-            site.home = Some(Private::create(options.dir)?);
+            site.home = Some(Scratch::create(options.dir, 0)?);
         }
         site.make_directories()?;
         layout::lay_out(&site, options.progress)?;
@@ -119,7 +102,7 @@ impl<'a> Site<'a> {
             let is_directory = file.start == Start::Directory;
             match &file.place {
                 Place::Named { path, .. } if is_directory => {
-                    self.annexes.insert(FileId(index as u32), Private::create(path)?);
+                    self.annexes.insert(FileId(index as u32), Scratch::create(path, 0)?);
                 }
                 Place::Named { path, keep, .. } => self.make_way_for(path, *keep)?,
                 Place::Scratch(path) => {
@@ -128,8 +111,8 @@ impl<'a> Site<'a> {
                         |path: &&Path| path.ancestors().any(|up| absent.contains(up));
                     let mut wanted = wanted.skip_while(is_made_later);
                     if let Some(path) = wanted.next().filter(|path| *path != Path::new("")) {
-                        let path = self.home_path().join(path);
-                        fs::create_dir_all(&path).map_err(TrialError::preparing(&path))?;
+                        let home = self.home.as_ref().map(Scratch::pinned_path).unwrap_or_default();
+                        fs::create_dir_all(home.join(path)).map_err(TrialError::preparing(path))?;
                     }
                 }
             }
@@ -153,7 +136,7 @@ impl<'a> Site<'a> {
     }
 
     fn home_path(&self) -> &Path {
-        self.home.as_ref().map_or(Path::new(""), |home| home.scratch.path())
+        self.home.as_ref().map_or(Path::new(""), |home| home.path())
     }
 
     pub fn path(&self, file: &FileSpec) -> PathBuf {
@@ -165,7 +148,7 @@ impl<'a> Site<'a> {
 
     /// The directories of our own, in which every file is the workload's.
     fn private_directories(&self) -> impl Iterator<Item = &Path> {
-        self.home.iter().chain(self.annexes.values()).map(|private| private.scratch.path())
+        self.home.iter().chain(self.annexes.values()).map(|private| private.path())
     }
 
     /// The part of a tracer's `path` that lies inside a directory of ours. Only the directory's own,
@@ -261,11 +244,11 @@ impl<'a> Site<'a> {
 
     fn within<'s>(
         &self,
-        private: Option<&'s Private>,
+        private: Option<&'s Scratch>,
         path: &'s Path,
     ) -> Result<Location<'s>, Errno> {
         let directory = match private {
-            Some(private) => private.directory.as_fd(),
+            Some(private) => private.handle().as_fd(),
             None if self.workload.touches_files() => return Err(Errno::NOENT),
             None => rustix::fs::CWD,
         };

@@ -21,8 +21,7 @@ impl Demo {
 
     pub fn prepare(directory: &Path) -> anyhow::Result<Self> {
         let scratch = Scratch::create(directory, 2 * FILE_BYTES)?;
-        let (mut file, _) =
-            scratch.create_file("cold.dat").context("cannot make the demo's file")?;
+        let mut file = scratch.create_file("cold.dat").context("cannot make the demo's file")?;
         let mut data =
             io::BufReader::with_capacity(MIB as usize, io::repeat(0xa5).take(FILE_BYTES));
         io::copy(&mut data, &mut file).context("cannot fill the demo's file")?;
@@ -39,6 +38,6 @@ impl Demo {
 
     pub fn target(&self) -> Target {
         let words: Vec<&str> = Self::SUBJECT.split(' ').chain(["status=none"]).collect();
-        Target::Command(Launch::new(words).current_dir(self.scratch.path()))
+        Target::Command(Launch::new(words).current_dir(self.scratch.pinned_path()))
     }
 }

@@ -91,7 +91,8 @@ struct Observation {
 
 pub fn run(args: Args) -> CommandResult {
     let directory = args.dir.checked()?;
-    let mut output = args.output.open("explain", directory)?;
+    let mut output =
+        args.output.open("explain", directory).map_err(|failure| failure.before(&args.command))?;
     let outputs = [&args.output.paths()[..], &[args.record.as_deref()]].concat();
     check_apart(&outputs, &args.trace, "the trace")?;
     let trace = args.trace.split_first().map(|(first, more)| Trace::open(first, more));
@@ -100,7 +101,8 @@ pub fn run(args: Args) -> CommandResult {
         output.environment = recorded;
     }
     let mut recorder = Recorder::new(args.record.as_deref(), args.prove, &output.environment)
-        .or_exit(BAD_INPUT)?;
+        .or_exit(BAD_INPUT)
+        .map_err(|failure| failure.before(&args.command))?;
     let mut explanation = match trace {
         Some(trace) => explain(trace.subject(), &mut recorder, |recorder| trace.observe(recorder))?,
         None => explain_live(&args, directory, &mut recorder)?,

@@ -27,10 +27,10 @@ fn scans_are_read_ahead(options: &str) {
     assert_spared(&scan(options, "write 1448 1448"), BYTES);
     assert_spared(&scan(options, "write 512 -512"), BYTES);
     assert_spared(&scan(options, "read 8192 -8192"), BYTES);
-    let place = Place::with_cold_data(4 * BYTES).with_scan();
+    let place = Place::with_cold_data(16 * BYTES).with_scan();
     for arguments in ["read 4096 65536", "read 4096 -65536", "write 65535 65535"] {
         evict(&place.join("data"));
-        assert_spared(&place.fix(&format!("{options} -- ./scan data {arguments}")), BYTES / 4);
+        assert_spared(&place.fix(&format!("{options} -- ./scan data {arguments}")), BYTES);
     }
 }
 

@@ -59,11 +59,11 @@ fn fio_verifies_what_it_wrote() {
     if !need_program("fio") {
         return;
     }
-    let job = "fio --name=job --filename=data --size=16m --rw=write --bs=1536 --verify=crc32c \
+    let job = "fio --name=job --filename=data --size=48m --rw=write --bs=1536 --verify=crc32c \
                --verify_state_save=0 --verify_fatal=1";
     for (options, action) in [("", "read-ahead"), ("--coalesce data", "coalesce")] {
         for engine in ["--ioengine=psync", "--ioengine=sync --thread"] {
-            let place = Place::with_cold_data(16 * MIB);
+            let place = Place::with_cold_data(48 * MIB);
             place.fix(&format!("{options} -- {job} {engine}")).assert_did(action, 8 * MIB);
             evict(&place.join("data"));
             place.shell(&format!("{job} --verify_only"));

@@ -3,9 +3,11 @@
 use crate::support::{MIB, NOBODY, Place, eventually};
 use iocause_testkit::{cold_file, compile_c, need_program, need_root, succeed, warm_file};
 use std::fs::{self, File, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Stdio;
 
 const DD: &str = "dd if=/dev/zero of=data bs=1448 count=1000 conv=notrunc status=none";
 
@@ -180,4 +182,37 @@ fn the_command_finishes_its_work_if_iocause_is_killed() {
     let output = command.arg(script).env("TMPDIR", temporary).process_group(0).output().unwrap();
     assert_eq!((&*output.stdout, &*output.stderr), (&b"finished\n"[..], &b""[..]));
     succeed(place.command("cmp").args(["-n", "1448000", "data", "/dev/zero"]));
+}
+
+#[test]
+fn an_outsider_who_opens_the_file_in_mid_stream_is_noticed() {
+    let place = Place::with_cold_data(32 * MIB);
+    let dd = "--coalesce data -- dd of=data bs=1448 conv=notrunc iflag=fullblock status=none";
+    let mut fix = place.fix_command(dd);
+    let mut fix = fix.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut feed = fix.stdin.take().unwrap();
+    feed.write_all(&vec![1; 8 * MIB as usize]).unwrap();
+    let _outsider = File::open(place.join("data")).unwrap();
+    feed.write_all(&vec![1; 16 * MIB as usize]).unwrap();
+    drop(feed);
+    let fixed = place.result_of(fix.wait_with_output().unwrap()).succeeded();
+    fixed.assert_skipped("shared with another process");
+    assert!((4 * MIB..14 * MIB).contains(&fixed.bytes("coalesce")), "{}", fixed.report());
+}
+
+#[test]
+fn a_flush_that_cannot_write_another_processs_bytes_fails() {
+    if !need_root() {
+        return;
+    }
+    let place = Place::with_cold_data(MIB);
+    std::os::unix::fs::chown(place.join("data"), Some(NOBODY), None).unwrap();
+    // Any other way to wait would make the shim write the bytes out first.
+    let writer = "import os, time; f = os.open('data', os.O_WRONLY); os.fchmod(f, 0o444); \
+                  os.write(f, b'new'); end = time.time() + 3\nwhile time.time() < end: pass";
+    let script = r#"/usr/bin/python3 -c "$0" & while [ -w data ]; do :; done; sleep 1; sync data || echo refused; wait"#;
+    let mut fix = place.fix_command_as_nobody("--coalesce data -- sh -c");
+    let fixed = place.finish(fix.args([script, writer])).succeeded();
+    assert_eq!(fixed.printed(), "refused\n", "{}", fixed.report());
+    assert!(fs::read(place.join("data")).unwrap().starts_with(b"new"));
 }

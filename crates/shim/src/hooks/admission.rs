@@ -64,7 +64,7 @@ fn is_used_by_stdio(fd: c_int) -> bool {
 
 /// The kernel grants a write lease only to a file's sole opener, so taking one for an instant finds
 /// every other opener and mapping on the machine. `None` where we may not ask, as on another's file.
-fn is_open_elsewhere(fd: c_int) -> Option<bool> {
+pub fn is_open_elsewhere(fd: c_int) -> Option<bool> {
     if sys::control(fd, libc::F_GETLEASE, 0).ok()? != libc::F_UNLCK {
         return Some(true);
     }

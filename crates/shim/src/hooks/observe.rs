@@ -174,7 +174,13 @@ pub fn flush(process: Process, fd: c_int) {
 
 pub fn sync(process: Process, fd: c_int) -> Answer {
     flush(process, fd);
-    let failure = take_error(failed_record(process, fd)?, |record| &record.owes_error_to_sync)?;
+    // Another process's bytes stay held if we may not open the file to write them.
+    let is_stuck = |record: &Record| record.is_stopped() && process.ledger.run_of(record).is_some();
+    let failure =
+        match process.ledger.holds_anything() && record_at(process, fd).is_some_and(is_stuck) {
+            true => Err(libc::EIO),
+            false => take_error(failed_record(process, fd)?, |record| &record.owes_error_to_sync)?,
+        };
     // What did reach the file must still become durable.
     let _ = sys::sync(fd);
     Some(failure)

@@ -12,6 +12,9 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+/// A look for other openers can make an open wait for an instant, so a steady stream looks seldom.
+const SPILLS_BETWEEN_LOOKS: u64 = 16;
+
 /// The id that this process had when it last asked. After a fork it is the parent's until then.
 static KNOWN_PID: AtomicU32 = AtomicU32::new(0);
 /// The clock tick in which a file was last checked for changes by others.
@@ -119,6 +122,10 @@ fn continue_run(process: Process, locked: &Locked, write: Write) -> bool {
     }
     if let Gathered::Spill(front) = run.gather().offer(write.range()) {
         if front == run.held() && write.offset != front.end {
+            return false;
+        }
+        let is_time_to_look = locked.record.writes_made.load(Relaxed) % SPILLS_BETWEEN_LOOKS == 1;
+        if is_time_to_look && admission::is_open_elsewhere(fd) == Some(true) {
             return false;
         }
         if let Err(errno) = locked.write_front(run, fd, &file, front.end) {

@@ -1,6 +1,6 @@
 //! iocause beside fio, PostMark and bonnie++, each given the same arguments as its `compat` twin.
 
-use crate::pair::{Side, compare, iocause, seconds};
+use crate::pair::{Side, compare, iocause, seconds, seconds_and_peak_bytes};
 use iocause_core::units::MIB;
 use iocause_linux::page_cache;
 use iocause_testkit::{assert_near, need_program, scratch, succeed, warm_file};
@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::cell::RefCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
 const ROUNDS: usize = 9;
@@ -148,24 +148,12 @@ pub fn start_up() {
         seconds(&mut trivial(index)) * 1e3
     });
     compare_fios("its peak memory", "MB", 3, &names(&fios), |index| {
-        peak_bytes(&mut trivial(index)) / 1e6
+        seconds_and_peak_bytes(&mut trivial(index)).1 / 1e6
     });
 }
 
-fn peak_bytes(command: &mut Command) -> f64 {
-    let pid = command.stdout(Stdio::null()).spawn().expect("a program").id() as i32;
-    // SAFETY: all zeros is a valid `rusage`, and the call writes one status and one `rusage`.
-    let (status, usage) = unsafe {
-        let (mut status, mut usage) = (-1, std::mem::zeroed::<libc::rusage>());
-        libc::wait4(pid, &mut status, 0, &mut usage);
-        (status, usage)
-    };
-    assert_eq!(status, 0, "{command:?} failed");
-    usage.ru_maxrss as f64 * 1024.0
-}
-
 /// Times `program` and its twin from start to exit, each after earlier write-back has settled.
-fn twins(title: &str, program: &str, dir: &Path, arguments: &str) {
+fn twins(title: &str, rounds: usize, program: &str, dir: &Path, arguments: &str) {
     if !need_program(program) {
         return;
     }
@@ -175,18 +163,18 @@ fn twins(title: &str, program: &str, dir: &Path, arguments: &str) {
     };
     let mut theirs = || time(&mut Command::new(program));
     let mut ours = || time(iocause(dir).args(["compat", program]));
-    compare(title, "s", 3, &mut [(program, &mut theirs), ("iocause", &mut ours)]);
+    compare(title, "s", rounds, &mut [(program, &mut theirs), ("iocause", &mut ours)]);
 }
 
 pub fn postmark() {
     let dir = scratch();
     let config = "set number 5000\nset transactions 20000\nrun\nquit\n";
     std::fs::write(dir.path().join("config"), config).expect("write the config");
-    twins("5,000 files and 20,000 transactions", "postmark", dir.path(), "config");
+    twins("5,000 files and 20,000 transactions", 15, "postmark", dir.path(), "config");
 }
 
 pub fn bonnie() {
     let user = if rustix::process::geteuid().is_root() { "-u root" } else { "" };
     let arguments = format!("-d . -s 256 -r 128 -n 16 -q {user}");
-    twins("a 256 MiB file and 16,384 small ones", "bonnie++", scratch().path(), &arguments);
+    twins("a 256 MiB file and 16,384 small ones", 5, "bonnie++", scratch().path(), &arguments);
 }

@@ -1,6 +1,6 @@
 //! Reading logs, writing recordings, and how well a proof foretells a real gain.
 
-use crate::pair::{compare, iocause, median, seconds};
+use crate::pair::{compare, iocause, median, seconds, seconds_and_peak_bytes};
 use iocause_core::event::{Call, TaskId, Timing};
 use iocause_core::formats::recording::{Header, RecordingReader, RecordingWriter};
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
@@ -8,7 +8,7 @@ use iocause_testkit::{cold_file, evict, read_json, scratch, succeed, warm_file};
 use std::fs::{self, File};
 use std::io::{BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
 fn shell(dir: &Path, line: &str) -> Command {
@@ -18,20 +18,10 @@ fn shell(dir: &Path, line: &str) -> Command {
 }
 
 /// The seconds that `explain --trace log` takes, and its peak memory in MB.
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it, and gives its peak memory")]
 fn explain_log(dir: &Path) -> (f64, f64) {
-    let start = Instant::now();
-    let child =
-        iocause(dir).args(["explain", "--trace", "log"]).stdout(Stdio::null()).spawn().unwrap();
-    let mut status = 0;
-    // SAFETY: all zeros is a valid `rusage`, and both pointers outlive the call.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, 0);
-    (start.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6)
+    let (seconds, peak_bytes) =
+        seconds_and_peak_bytes(iocause(dir).args(["explain", "--trace", "log"]));
+    (seconds, peak_bytes / 1e6)
 }
 
 /// Real logs, repeated to 100 MB and to 1 GB.

@@ -131,6 +131,9 @@ fn a_stopped_job_is_seen_stopped_and_goes_on() {
 /// Runs its arguments on a terminal, types a line and then Ctrl-C, and prints all that was shown.
 const TYPIST: &str = r#"
 import os, pty, sys
+import signal
+# In the background of a shell, SIGINT is inherited as ignored.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 pid, terminal = pty.fork()
 if pid == 0:
     os.execv(sys.argv[1], sys.argv[1:])

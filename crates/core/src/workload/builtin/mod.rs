@@ -11,7 +11,7 @@ pub use payload::Payload;
 
 use super::{ParamError, Params, Settings, Workload};
 use crate::op::OpenFlags;
-use crate::workload::{FileSpec, Start};
+use crate::workload::{CacheState, FileSpec, Start};
 
 /// The largest file that a built-in makes: far above any device, and far below overflow.
 pub const MAX_FILE_BYTES: u64 = 1 << 50;
@@ -59,6 +59,10 @@ impl Builtin {
     pub fn build(&self, mut params: Params) -> Result<Workload, ParamError> {
         let mut workload = Workload::new(self.name, Settings::take(&mut params)?);
         (self.define)(&mut params, &mut workload)?;
+        if workload.settings.cache.is_none() {
+            let is_warm = workload.files.iter().any(|file| file.cache == CacheState::Warm);
+            params.record("cache", if is_warm { "warm" } else { "cold" }.to_owned());
+        }
         workload.params = params.finish(self.name)?;
         Ok(workload)
     }

@@ -48,7 +48,7 @@ impl Log {
 
     fn add(&mut self, event: &Event, job: &Job) -> Result<(), &'static str> {
         if self.calls.len() >= MAX_CALLS || self.files.len() >= MAX_FILES {
-            return Err("it is too long; `iocause run LOG` replays a log of any length");
+            return Err("it is too long; `iocause run LOG` replays the start of a longer one");
         }
         match event {
             Event::File(file) => {

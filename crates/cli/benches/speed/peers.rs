@@ -176,5 +176,5 @@ pub fn postmark() {
 pub fn bonnie() {
     let user = if rustix::process::geteuid().is_root() { "-u root" } else { "" };
     let arguments = format!("-d . -s 256 -r 128 -n 16 -q {user}");
-    twins("a 256 MiB file and 16,384 small ones", 5, "bonnie++", scratch().path(), &arguments);
+    twins("a 256 MiB file and 16,384 small ones", 3, "bonnie++", scratch().path(), &arguments);
 }

@@ -170,7 +170,7 @@ fn direct_io_is_skipped_with_a_reason() {
 #[test]
 fn a_sync_storm_is_left_to_the_program() {
     let place = Place::new().with_scan();
-    warm_file(&place.join("data"), 200_000);
+    warm_file(&place.join("data"), 2_000_000);
     let fixed = place.fix("-- ./scan data write 200 200 sync");
     fixed.assert_did_nothing();
     fixed.assert_skipped("Only the program can cure");

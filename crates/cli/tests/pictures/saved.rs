@@ -76,11 +76,13 @@ fn an_output_replaces_neither_an_input_nor_another_output() {
         ("run a.json --csv a.json", "will not be overwritten"),
         ("report a.json --html out --csv ./out", "two outputs"),
         ("fix --json - --html /dev/stdout -- touch ran", "two outputs"),
-        ("explain --html absent/page.html -- touch ran", "cannot write absent/page.html"),
+        ("explain --html absent/page.html --demo", "cannot write absent/page.html"),
     ] {
         let said = refusal(&mut iocause(dir.path(), arguments));
         assert!(said.contains(reason), "{arguments}: {said}");
     }
+    let wrapped = iocause(dir.path(), "explain --html absent/page.html -- touch ran").output();
+    assert_eq!(wrapped.unwrap().status.code(), Some(125));
     assert_eq!(names_in(dir.path()), ["a.json"]);
     assert_eq!(read_json(&dir.path().join("a.json")), read_json(&fixture("run")));
 }

@@ -170,6 +170,8 @@ fn now_ns() -> u64 {
 fn send_run(record: &Record, mut early_ns: u64, sink: &mut dyn EventSink) {
     let [cpu_ns, slept_ns, queued_ns] =
         [record.elapsed_ns, record.blocked_ns, record.len].map(|ns| {
+            // A task that is switched just as it is first followed can seem to stop before it starts.
+            let ns = ns.cast_signed().max(0).cast_unsigned();
             let cut_ns = ns.min(early_ns);
             early_ns -= cut_ns;
             ns - cut_ns
@@ -191,5 +193,21 @@ fn send_span(
     if duration_ns > 0 {
         let (task, start_ns) = (TaskId(record.task), record.time_ns + after_ns);
         sink.record(&Event::Span(Span { task, start_ns, duration_ns, activity }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_ends_before_it_starts_takes_no_time() {
+        let (zeros, _) = Record::split(&[0; size_of::<Record>()]).unwrap();
+        let record = Record { time_ns: 900, elapsed_ns: 0u64.wrapping_sub(50), len: 7, ..zeros };
+        let mut spans = Vec::new();
+        send_run(&record, 0, &mut |event: &Event| spans.push(event.clone()));
+        let queued =
+            Span { task: TaskId(0), start_ns: 900, duration_ns: 7, activity: Activity::RunQueue };
+        assert_eq!(spans, [Event::Span(queued)]);
     }
 }

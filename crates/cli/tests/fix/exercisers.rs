@@ -1,6 +1,6 @@
 //! Other people's checkers, run under both modes. A process outside `fix` checks each result.
 
-use crate::support::{MIB, Place};
+use crate::support::{Fixed, MIB, Place};
 use iocause_testkit::{evict, need_program};
 use std::fs;
 
@@ -15,6 +15,14 @@ fn configure_fsx(place: &Place, mmap_weight: f64) {
 }
 
 const FSX: &str = "fsx -q -S 7 -N 8000 -f fsx.toml";
+
+/// Sampling can miss a process that lives for milliseconds. So an exercise, which checks its data
+/// every time, is repeated until the fix has taken part in it.
+#[track_caller]
+fn until_engaged(action: &str, least_bytes: u64, exercise: impl Fn() -> Fixed) {
+    let engaged = (0..7).map(|_| exercise()).find(|fixed| fixed.bytes(action) >= least_bytes);
+    engaged.unwrap_or_else(exercise).assert_did(action, least_bytes);
+}
 
 #[test]
 fn fsx_passes_with_its_writes_held() {
@@ -47,10 +55,13 @@ fn fsx_passes_with_its_file_read_ahead() {
          for _ in 1 2 3; do {FSX} exercised || failed=1; done; touch done; wait; exit ${{failed:-0}}"
     );
     for mmap_weight in [0.0, 10.0] {
-        let place = Place::new().with_scan();
-        configure_fsx(&place, mmap_weight);
-        place.fix_script("", &script).assert_did("read-ahead", 1);
-        place.shell(&format!("{FSX} expected && cmp expected exercised"));
+        until_engaged("read-ahead", 1, || {
+            let place = Place::new().with_scan();
+            configure_fsx(&place, mmap_weight);
+            let fixed = place.fix_script("", &script);
+            place.shell(&format!("{FSX} expected && cmp expected exercised"));
+            fixed
+        });
     }
 }
 
@@ -63,10 +74,13 @@ fn fio_verifies_what_it_wrote() {
                --verify_state_save=0 --verify_fatal=1";
     for (options, action) in [("", "read-ahead"), ("--coalesce data", "coalesce")] {
         for engine in ["--ioengine=psync", "--ioengine=sync --thread"] {
-            let place = Place::with_cold_data(48 * MIB);
-            place.fix(&format!("{options} -- {job} {engine}")).assert_did(action, 8 * MIB);
-            evict(&place.join("data"));
-            place.shell(&format!("{job} --verify_only"));
+            until_engaged(action, 8 * MIB, || {
+                let place = Place::with_cold_data(48 * MIB);
+                let fixed = place.fix(&format!("{options} -- {job} {engine}"));
+                evict(&place.join("data"));
+                place.shell(&format!("{job} --verify_only"));
+                fixed
+            });
         }
     }
 }
@@ -81,23 +95,25 @@ fn several_sqlite_processes_leave_a_sound_database() {
     }
     for (options, journal) in [("", "delete"), ("--coalesce .", "delete"), ("--coalesce .", "wal")]
     {
-        let place = Place::new();
-        // Freed pages are written again without being read, which is what makes SQLite wait.
-        let setup = "PRAGMA page_size = 1024; PRAGMA secure_delete = 0; CREATE TABLE t(x);";
-        let fill = ROWS.replace("COUNT", "20000");
-        place.shell(&format!(
-            "sqlite3 db '{setup} {fill} DELETE FROM t; PRAGMA journal_mode = {journal}'"
-        ));
-        evict(&place.join("db"));
-        let work = ROWS.replace("COUNT", "1500").repeat(3);
-        let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{work}'");
-        let fixed =
-            place.fix_script(options, &format!("for _ in 1 2 3 4; do {writer} & done; wait"));
-        fixed.assert_did("read-ahead", MIB);
-        if !options.is_empty() {
-            fixed.assert_skipped("locks");
-        }
-        let check = place.shell("sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t'");
-        assert_eq!(check, "ok\n18000\n");
+        until_engaged("read-ahead", MIB, || {
+            let place = Place::new();
+            // Freed pages are written again without being read, which is what makes SQLite wait.
+            let setup = "PRAGMA page_size = 1024; PRAGMA secure_delete = 0; CREATE TABLE t(x);";
+            let fill = ROWS.replace("COUNT", "20000");
+            place.shell(&format!(
+                "sqlite3 db '{setup} {fill} DELETE FROM t; PRAGMA journal_mode = {journal}'"
+            ));
+            evict(&place.join("db"));
+            let work = ROWS.replace("COUNT", "1500").repeat(3);
+            let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{work}'");
+            let fixed =
+                place.fix_script(options, &format!("for _ in 1 2 3 4; do {writer} & done; wait"));
+            if !options.is_empty() {
+                fixed.assert_skipped("locks");
+            }
+            let check = place.shell("sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t'");
+            assert_eq!(check, "ok\n18000\n");
+            fixed
+        });
     }
 }

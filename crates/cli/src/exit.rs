@@ -1,5 +1,6 @@
 //! Exit statuses, and the one place where errors are printed.
 
+use crate::output::Protected;
 use iocause_core::text::printable;
 use std::io::Write;
 use std::process::ExitCode;
@@ -29,8 +30,10 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 
 impl Failure {
     /// For a failure before `command`, whose statuses are otherwise ours. It may be empty.
+    /// A protected file is refused as bad input all the same.
     pub fn before(self, command: &[std::ffi::OsString]) -> Self {
-        if command.is_empty() { self } else { Self { status: WRAPPER_FAILURE, ..self } }
+        let is_kept = command.is_empty() || self.error.is::<Protected>();
+        if is_kept { self } else { Self { status: WRAPPER_FAILURE, ..self } }
     }
 }
 

@@ -1,7 +1,6 @@
 //! The `iocause` command.
 
 mod commands;
-mod draft;
 mod exit;
 mod output;
 mod status_line;

@@ -57,6 +57,12 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
+    /// Whether `head` is the start of a result as iocause writes it.
+    pub fn begins(head: &[u8]) -> bool {
+        let mut words = head.split(|byte| !byte.is_ascii_alphabetic()).filter(|it| !it.is_empty());
+        head.starts_with(b"{") && words.next() == Some(b"schema") && words.next() == Some(b"kind")
+    }
+
     pub fn open(json: &'a [u8]) -> Result<Self, DocumentError> {
         #[derive(Deserialize)]
         #[serde(expecting = "an object with a schema and a kind")]

@@ -22,6 +22,10 @@ const MEASURES: [(&str, Measure); 3] = [
     ("device_write_bytes", Measure::DeviceWriteBytes),
 ];
 
+pub(crate) fn begins(head: &[u8]) -> bool {
+    head.starts_with(b"workload,target,")
+}
+
 pub(crate) fn grid(result: &RunResult) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let mut write = |fields: Vec<&String>| writer.write_record(fields).expect("rows are alike");

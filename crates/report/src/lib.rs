@@ -19,3 +19,8 @@ mod table;
 pub mod trial;
 
 pub use result::{Report, SavedResult};
+
+/// Whether `head` is the start of a page, a grid or a trace that this crate wrote.
+pub fn wrote(head: &[u8]) -> bool {
+    html::begins(head) || csv::begins(head) || perfetto::begins(head)
+}

@@ -1,7 +1,7 @@
 //! `iocause fix`: runs a program with the waste in its file I/O removed.
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
-use crate::output::{OutputArgs, check_apart, print_stderr};
+use crate::output::{OutputArgs, check_apart, check_distinct, check_not_named, print_stderr};
 use iocause_core::advice::FixResult;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
@@ -69,6 +69,8 @@ pub fn run(args: Args) -> CommandResult {
     };
     let patterns = Pattern::resolve_all(&args.coalesce).or_exit(BAD_INPUT)?;
     check_apart(&args.output.paths(), &args.coalesce, "a file to coalesce")?;
+    check_not_named(&args.output.paths(), &args.command)?;
+    check_distinct(&args.output.paths())?;
     let output = args.output.open("fix", Path::new("."));
     let output = output.map_err(|failure| failure.before(&args.command))?;
     let here = std::env::current_dir().unwrap_or_default();

@@ -63,7 +63,7 @@ pub fn run(args: Args) -> CommandResult {
         false if is_meant_for_this(&args.file, args.amount.size) => Overwrite::RegularFiles,
         false => Overwrite::Never,
     };
-    check_apart(&args.output.paths(), &[&args.file], "the file to receive")?;
+    check_apart(&args.output.paths(), [&args.file], "the file to receive")?;
     let output = args.output.open("receive", directory)?;
     interrupt::install();
     let options = TrialOptions { overwrite, ..TrialOptions::new(directory) };

@@ -1,7 +1,9 @@
 //! `iocause report`: shows a saved result again, or exports it or a recording.
 
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
-use crate::output::{Destination, check_apart, print_note, print_stdout, read_result};
+use crate::output::{
+    Destination, check_apart, check_distinct, print_note, print_stdout, read_result,
+};
 use anyhow::{Context, anyhow};
 use iocause_core::text::show_name;
 use iocause_linux::trace_file::TraceFile;
@@ -34,7 +36,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> CommandResult {
     let outputs = [args.html.as_deref(), args.csv.as_deref(), args.perfetto.as_deref()];
-    check_apart(&outputs, &[&args.input], "the input")?;
+    check_apart(&outputs, [&args.input], "the input")?;
+    check_distinct(&outputs)?;
     let [html, csv, perfetto] = outputs.map(Destination::optional);
     if let Some(destination) = perfetto? {
         return export_trace(&args.input, &destination);

@@ -65,7 +65,7 @@ fn after_help() -> String {
 
 pub fn run(mut args: Args) -> CommandResult {
     args.output.csv = args.csv.take();
-    check_apart(&args.output.paths(), &[&args.workload], "the workload")?;
+    check_apart(&args.output.paths(), [&args.workload], "the workload")?;
     let options = Options {
         dir: args.dir.checked()?,
         length: args
@@ -88,10 +88,8 @@ pub fn run(mut args: Args) -> CommandResult {
         Grid::check_weight(cell_count, &loaded.workload).or_exit(BAD_INPUT)?;
         let named =
             loaded.workload.files.iter().filter(|file| matches!(file.place, Place::Named { .. }));
-        let named: Vec<_> = named.map(|file| file.place.path()).collect();
-        if !named.is_empty() {
-            check_apart(&args.output.paths(), &named, "a file of the workload")?;
-        }
+        let named = named.map(|file| file.place.path());
+        check_apart(&args.output.paths(), named, "a file of the workload")?;
         cells.push((point, loaded));
     }
     if args.plan {

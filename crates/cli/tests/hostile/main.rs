@@ -4,6 +4,7 @@ mod endings;
 mod limits;
 mod links;
 mod names;
+mod outputs;
 mod untidy;
 
 use std::path::Path;

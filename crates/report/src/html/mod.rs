@@ -15,3 +15,5 @@ mod section;
 pub mod survey;
 pub mod trial;
 mod words;
+
+pub(crate) use page::begins;

@@ -28,6 +28,11 @@ pub struct Page<'a> {
     pub environment_note: Option<&'static str>,
 }
 
+pub fn begins(head: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(head);
+    head.starts_with(DOCTYPE.0) && head.contains(POLICY) && head.contains(" · iocause ")
+}
+
 impl Page<'_> {
     pub fn render(self, environment: &Environment) -> String {
         let title =

@@ -17,6 +17,13 @@ use packets::{Detail, Packets, Track};
 use std::io::{self, Write};
 
 const REMEMBERED_TASKS: usize = 1 << 13;
+const FIRST_TRACK: &str = "iocause";
+
+pub(crate) fn begins(head: &[u8]) -> bool {
+    let mut first_packet = Vec::new();
+    Packets::new(&mut first_packet).track(FIRST_TRACK, None);
+    head.starts_with(&first_packet)
+}
 
 pub struct PerfettoWriter<W> {
     packets: Packets<W>,
@@ -53,7 +60,7 @@ impl<W: Write> PerfettoWriter<W> {
     pub fn new(out: W, subject: &str, evidence: Evidence) -> Self {
         let mut packets = Packets::new(out);
         Self {
-            watch: packets.track("iocause", None),
+            watch: packets.track(FIRST_TRACK, None),
             packets,
             paths: RecentMap::new(FileTable::REMEMBERED_PATHS),
             tasks: RecentMap::new(REMEMBERED_TASKS),

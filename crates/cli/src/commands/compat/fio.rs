@@ -2,7 +2,7 @@
 
 use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
-use crate::output::{Destination, print_note, print_stdout};
+use crate::output::{Destination, check_apart, print_note, print_stdout};
 use anyhow::{Context as _, anyhow, ensure};
 use iocause_core::formats::fio::arguments::{Arguments, OutputFormat, Query};
 use iocause_core::formats::fio::{self, Reader};
@@ -14,7 +14,7 @@ use iocause_linux::host::{self, ThisHost};
 use iocause_linux::trial::Overwrite;
 use iocause_report::peers::fio::{self as report, Run};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const HELP: &str = "\
@@ -48,9 +48,15 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
     }
     let output = Destination::checked(arguments.output.as_deref().unwrap_or(Path::new("-")));
     let output = output.or_exit(BAD_INPUT)?;
-    for name in report::log_names(&jobs.members) {
-        Destination::checked(Path::new(&name)).or_exit(BAD_INPUT)?;
+    let logs: Vec<_> = report::log_names(&jobs.members).into_iter().map(PathBuf::from).collect();
+    for log in &logs {
+        Destination::checked(log).or_exit(BAD_INPUT)?;
     }
+    let outputs: Vec<_> =
+        logs.iter().map(|log| Some(log.as_path())).chain([arguments.output.as_deref()]).collect();
+    check_apart(&outputs, &arguments.job_files, "a job file")?;
+    let files = jobs.loaded.workload.files.iter().map(|file| file.place.path());
+    check_apart(&outputs, files, "a file of a job")?;
 
     let may_write_devices = allow_overwrite || arguments.allow_overwrite;
     let overwrite = if may_write_devices { Overwrite::Allowed } else { Overwrite::RegularFiles };

@@ -11,7 +11,9 @@ mod trace;
 use crate::exit::{
     BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE,
 };
-use crate::output::{DirArgs, OutputArgs, check_apart, print_stderr};
+use crate::output::{
+    DirArgs, OutputArgs, check_apart, check_distinct, check_not_named, print_stderr,
+};
 use demo::Demo;
 use gate::Gate;
 use iocause_core::diagnosis::diagnose;
@@ -91,10 +93,12 @@ struct Observation {
 
 pub fn run(args: Args) -> CommandResult {
     let directory = args.dir.checked()?;
-    let mut output =
-        args.output.open("explain", directory).map_err(|failure| failure.before(&args.command))?;
     let outputs = [&args.output.paths()[..], &[args.record.as_deref()]].concat();
     check_apart(&outputs, &args.trace, "the trace")?;
+    check_not_named(&outputs, &args.command)?;
+    let mut output =
+        args.output.open("explain", directory).map_err(|failure| failure.before(&args.command))?;
+    check_distinct(&outputs)?;
     let trace = args.trace.split_first().map(|(first, more)| Trace::open(first, more));
     let trace = trace.transpose()?;
     if let Some(recorded) = trace.as_ref().and_then(Trace::environment) {

@@ -1,5 +1,6 @@
 //! A file that gets its name only once it is whole.
 
+use super::guard::check_replaceable;
 use iocause_linux::interrupt;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use std::fs::{self, File, Permissions};
@@ -46,6 +47,8 @@ impl<'a> Draft<'a> {
         // Without this a crash could keep the name and lose the data, and NFS would report a full
         // disk only at the close.
         self.file.sync_all()?;
+        // The watched command may have put its own data there since the first check.
+        check_replaceable(self.path).map_err(io::Error::other)?;
         interrupt::deferred(|| self.take_name())
     }
 

@@ -18,7 +18,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    iocause_linux::interrupt::survive_file_size_limit();
+    iocause_sys::interrupt::survive_file_size_limit();
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         // clap repeats a bad argument as it is, so it is given them again with no control codes.
         let shown = std::env::args_os().map(show_name);

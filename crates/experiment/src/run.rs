@@ -10,9 +10,10 @@ use iocause_core::run_result::{Basis, Cell, Factor, RunResult, Summary};
 
 use iocause_core::workload::{ParamError, Place, Workload};
 use iocause_core::{Estimate, model, stats};
-use iocause_linux::lab::{Lab, LabError};
-use iocause_linux::trial::{self, Observe, Overwrite, Progress, TrialError, TrialOptions};
-use iocause_linux::{environment, interrupt};
+use iocause_runner::lab::{Lab, LabError};
+use iocause_runner::trial;
+use iocause_runner::trial::{Observe, Overwrite, Progress, TrialError, TrialOptions};
+use iocause_sys::{environment, interrupt};
 use std::path::Path;
 
 /// Every lab of a grid stays mounted until its end.

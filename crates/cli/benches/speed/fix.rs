@@ -1,8 +1,8 @@
 //! What `iocause fix` gains, and what it costs where it cannot help.
 
 use crate::pair::{Side, compare, iocause, median, seconds};
-use iocause_linux::environment::device_directory;
-use iocause_linux::lab::Lab;
+use iocause_runner::lab::Lab;
+use iocause_sys::environment::device_directory;
 use iocause_testkit::{cold_file, compile_c, evict, scratch, succeed, warm_file};
 use std::fs;
 use std::io::{Read, Write};

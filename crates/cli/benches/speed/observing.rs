@@ -7,7 +7,8 @@ use iocause_core::units::{KIB, MIB};
 use iocause_core::workload::{
     EngineKind, FileSpec, Params, Phase, Queue, Settings, Start, Step, Worker, Workload, builtin,
 };
-use iocause_linux::trial::{self, Observe, TrialOptions};
+use iocause_runner::trial;
+use iocause_runner::trial::{Observe, TrialOptions};
 use iocause_testkit::{need_root, scratch};
 
 const ROUNDS: usize = 9;

@@ -2,7 +2,7 @@
 
 use crate::pair::{Side, compare, iocause, seconds, seconds_and_peak_bytes};
 use iocause_core::units::MIB;
-use iocause_linux::page_cache;
+use iocause_sys::page_cache;
 use iocause_testkit::{assert_near, need_program, scratch, succeed, warm_file};
 use serde_json::Value;
 use std::cell::RefCell;

@@ -5,8 +5,8 @@ use crate::output::{OutputArgs, check_apart, check_distinct, check_not_named, pr
 use iocause_core::advice::FixResult;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
-use iocause_linux::advise::{FixError, Following, Pattern, fix_command, fix_process};
-use iocause_linux::launch::Launch;
+use iocause_fix::{FixError, Following, Pattern, fix_command, fix_process};
+use iocause_sys::launch::Launch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

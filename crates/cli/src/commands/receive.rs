@@ -11,9 +11,10 @@ use iocause_core::workload::builtin::{Payload, receiver};
 use iocause_core::workload::{
     CacheState, Feed, FeedKind, FileSpec, MAX_IO_BYTES, Phase, Place, Settings, Start, Workload,
 };
-use iocause_linux::interrupt;
-use iocause_linux::trial::{self, Overwrite, TrialOptions};
 use iocause_report::Report;
+use iocause_runner::trial;
+use iocause_runner::trial::{Overwrite, TrialOptions};
+use iocause_sys::interrupt;
 use std::fs::{self, File};
 use std::io::{IsTerminal, Read, stdin};
 use std::path::{Path, PathBuf};

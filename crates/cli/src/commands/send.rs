@@ -48,6 +48,6 @@ pub fn run(args: Args) -> CommandResult {
     }
     // `Stdout` would cut the stream at its newlines, and a pipe's reads would then be ragged.
     let sink = File::from(stdout().as_fd().try_clone_to_owned()?);
-    iocause_linux::trial::send(sink, total_bytes).context("cannot send everything")?;
+    iocause_runner::trial::send(sink, total_bytes).context("cannot send everything")?;
     Ok(SUCCESS)
 }

@@ -4,7 +4,7 @@ use crate::exit::{CommandResult, SUCCESS};
 use crate::output::{DirArgs, OutputArgs};
 use crate::status_line::StatusLine;
 use iocause_core::units::parse_duration;
-use iocause_linux::interrupt;
+use iocause_sys::interrupt;
 use std::time::Duration;
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use super::print::{STDOUT_FAILED, unless_reader_left};
 use crate::exit::{BAD_INPUT, Failure, OrExit};
 use anyhow::{Context, bail};
 use iocause_core::text::show_name;
-use iocause_linux::links;
+use iocause_sys::links;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;

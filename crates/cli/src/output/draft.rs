@@ -1,7 +1,7 @@
 //! A file that gets its name only once it is whole.
 
 use super::guard::check_replaceable;
-use iocause_linux::interrupt;
+use iocause_sys::interrupt;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use std::fs::{self, File, Permissions};
 use std::io;

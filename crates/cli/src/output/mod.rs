@@ -15,8 +15,8 @@ use iocause_core::document::Document;
 use iocause_core::environment::Environment;
 use iocause_core::text::show_name;
 use iocause_core::units::{MIB, show_bytes};
-use iocause_linux::links;
 use iocause_report::Report;
+use iocause_sys::links;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -71,7 +71,7 @@ impl OutputArgs {
     pub fn open(&self, kind: &'static str, directory: &Path) -> Result<Output, Failure> {
         check_distinct(&self.paths())?;
         let [json, html, csv] = self.paths().map(Destination::optional);
-        let environment = iocause_linux::environment::capture(directory);
+        let environment = iocause_sys::environment::capture(directory);
         Ok(Output { kind, json: json?, html: html?, csv: csv?, environment })
     }
 }

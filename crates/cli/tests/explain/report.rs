@@ -111,10 +111,10 @@ fn the_committed_bpf_object_is_what_its_source_builds() {
     if !need_program("clang-14") || !need_program("llvm-strip-14") {
         return;
     }
-    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../linux/bpf");
+    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../watch/bpf");
     let scratch = iocause_testkit::scratch();
     let fresh = scratch.path().join("tracer.o");
     succeed(std::process::Command::new(source.join("build")).arg(&fresh));
     let is_same = std::fs::read(fresh).unwrap() == std::fs::read(source.join("tracer.o")).unwrap();
-    assert!(is_same, "run crates/linux/bpf/build and commit tracer.o");
+    assert!(is_same, "run crates/watch/bpf/build and commit tracer.o");
 }

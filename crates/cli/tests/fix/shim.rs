@@ -114,7 +114,7 @@ fn a_full_disk_fails_the_program_and_the_command() {
         return;
     }
     let place = Place::new();
-    let lab = iocause_linux::lab::Lab::create(&"size=64m".parse().unwrap(), place.path()).unwrap();
+    let lab = iocause_runner::lab::Lab::create(&"size=64m".parse().unwrap(), place.path()).unwrap();
     let data = lab.path().join("data");
     File::create(&data).unwrap().set_len(200 * MIB).unwrap();
     let dd = format!("dd if=/dev/zero of={} bs=1448 count=100000 conv=notrunc", data.display());

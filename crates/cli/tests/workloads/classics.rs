@@ -5,7 +5,8 @@ use iocause_core::Cause;
 use iocause_core::trial::{DeviceSource, Trial};
 use iocause_core::units::{KIB, MIB};
 use iocause_core::workload::{Params, builtin};
-use iocause_linux::trial::{self, TrialOptions};
+use iocause_runner::trial;
+use iocause_runner::trial::TrialOptions;
 use iocause_testkit::{assert_near, need_root, scratch, succeed};
 use std::os::unix::process::CommandExt;
 

@@ -8,8 +8,9 @@ use iocause_core::units::MIB;
 use iocause_core::workload::{
     CacheState, Contents, EngineKind, FileSpec, Queue, Start, Step, Worker,
 };
-use iocause_linux::lab::Lab;
-use iocause_linux::trial::{self, Overwrite, TrialError};
+use iocause_runner::lab::Lab;
+use iocause_runner::trial;
+use iocause_runner::trial::{Overwrite, TrialError};
 use iocause_testkit::{need_program, need_root, scratch};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use std::os::unix::process::CommandExt;

@@ -101,7 +101,7 @@ fn a_stream_crosses_ssh_and_overwrites_a_cold_file() {
 
 /// Runs sshd on one connection, as inetd would, so that it ends by itself and holds no port.
 fn serve_one(connection: TcpStream, host_key: &str, authorized_keys: &str) -> Output {
-    let program = iocause_linux::launch::locate("sshd".as_ref()).unwrap();
+    let program = iocause_sys::launch::locate("sshd".as_ref()).unwrap();
     let mut sshd = Command::new(&program);
     if rustix::process::geteuid().is_root() && !Path::new("/run/sshd").exists() {
         // As root it needs the directory that its service would have made, so it gets a private one.

@@ -5,8 +5,9 @@ use iocause_core::op::OpenFlags;
 use iocause_core::units::MIB;
 use iocause_core::workload::{FileSpec, OpStream, Start, Step, Worker, Workload};
 use iocause_core::{FileId, Op};
-use iocause_linux::lab::Lab;
-use iocause_linux::trial::{self, Overwrite};
+use iocause_runner::lab::Lab;
+use iocause_runner::trial;
+use iocause_runner::trial::Overwrite;
 use iocause_testkit::{need_program, need_root, scratch, succeed};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -128,7 +129,7 @@ fn a_block_device_needs_the_flag_and_a_mounted_one_is_never_written() {
     assert!(!is_blank());
 
     let lab = Lab::create(&"fs=ext4,size=32m".parse().unwrap(), dir.path()).unwrap();
-    let sysfs = iocause_linux::environment::device_directory(lab.path()).unwrap();
+    let sysfs = iocause_sys::environment::device_directory(lab.path()).unwrap();
     let mounted = Path::new("/dev").join(sysfs.file_name().unwrap());
     let checked = trial::check(&writing(&mounted), &options(dir.path(), Overwrite::Allowed));
     assert!(checked.unwrap_err().to_string().contains("is mounted"));

@@ -3,7 +3,8 @@ use iocause_core::workload::{
     CacheState, FileSpec, Phase, Place, Settings, Start, Step, Worker, Workload,
 };
 use iocause_core::{FileId, Op};
-use iocause_linux::trial::{self, Observe, Overwrite, TrialOptions};
+use iocause_runner::trial;
+use iocause_runner::trial::{Observe, Overwrite, TrialOptions};
 use std::path::Path;
 use std::process::Command;
 

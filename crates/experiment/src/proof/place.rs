@@ -2,7 +2,7 @@
 
 use iocause_core::event::{FileInfo, FileKind};
 use iocause_core::text::from_os;
-use iocause_linux::scratch::Scratch;
+use iocause_sys::scratch::Scratch;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 

@@ -12,8 +12,8 @@ use iocause_core::text::shell_word;
 use iocause_core::units::{KIB, MIB};
 use iocause_core::workload::{Params, builtin};
 use iocause_core::{Estimate, stats};
-use iocause_linux::trial::Overwrite;
-use iocause_linux::{environment, scratch};
+use iocause_runner::trial::Overwrite;
+use iocause_sys::{environment, scratch};
 use std::path::Path;
 use std::time::{Duration, Instant};
 

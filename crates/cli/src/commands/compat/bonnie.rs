@@ -9,9 +9,9 @@ use iocause_core::text::show_name;
 use iocause_core::units::{MIB, parse_size};
 use iocause_core::workload::{Params, Workload, builtin};
 use iocause_linux::host::{self, ThisHost};
-use iocause_linux::identity::become_user;
-use iocause_linux::trial::Overwrite;
 use iocause_report::peers::bonnie::{self as report, LARGE_PHASES, SMALL_PHASES, Setup};
+use iocause_runner::trial::Overwrite;
+use iocause_sys::identity::become_user;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

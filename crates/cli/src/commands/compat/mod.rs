@@ -9,8 +9,9 @@ use crate::status_line::StatusLine;
 use iocause_core::trial::Trial;
 use iocause_core::units::show_share;
 use iocause_core::workload::Workload;
-use iocause_linux::interrupt;
-use iocause_linux::trial::{self, Observe, Overwrite, Progress, TrialOptions};
+use iocause_runner::trial;
+use iocause_runner::trial::{Observe, Overwrite, Progress, TrialOptions};
+use iocause_sys::interrupt;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 

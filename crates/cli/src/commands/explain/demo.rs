@@ -3,10 +3,10 @@
 use anyhow::{Context, bail};
 use iocause_core::text::show_name;
 use iocause_core::units::MIB;
-use iocause_linux::launch::Launch;
-use iocause_linux::page_cache;
-use iocause_linux::scratch::Scratch;
-use iocause_linux::watch::Target;
+use iocause_sys::launch::Launch;
+use iocause_sys::page_cache;
+use iocause_sys::scratch::Scratch;
+use iocause_watch::Target;
 use std::io::{self, Read};
 use std::path::Path;
 

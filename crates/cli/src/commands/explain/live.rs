@@ -5,7 +5,7 @@ use super::progress::Progress;
 use super::record::{Recorded, Recorder};
 use crate::exit::Failure;
 use iocause_core::profile::Profile;
-use iocause_linux::watch::{Target, TracerChoice, Watch, WatchError};
+use iocause_watch::{Target, TracerChoice, Watch, WatchError};
 
 pub fn observe(
     target: &Target,

@@ -3,7 +3,7 @@
 use iocause_core::Counts;
 use iocause_core::evidence::Tracer;
 use iocause_core::units::{show_bytes, show_plural};
-use iocause_linux::watch::Target;
+use iocause_watch::Target;
 use std::io::{IsTerminal, Write, stderr};
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use crate::status_line::StatusLine;
 use iocause_core::explanation::Explanation;
 use iocause_core::replay::Limits;
 use iocause_experiment::proof::{Place, Prover};
-use iocause_linux::interrupt;
+use iocause_sys::interrupt;
 use std::fs::File;
 use std::time::Duration;
 

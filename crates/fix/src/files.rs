@@ -1,0 +1,207 @@
+//! The files that the program uses, and what has been done for each.
+
+use super::kernel::{Obstacle, Reopened, WrittenData};
+use iocause_core::advice::{Action, ActionKind, Advisor, FixResult, Sighting, Skipped, Trails};
+use iocause_core::event::{Call, Direction, FileInfo, FileKind, Inode};
+use iocause_core::file_table::RecentMap;
+use iocause_core::op::OpenFlags;
+use iocause_core::text::from_os;
+use iocause_core::{Event, FileId, Op};
+use iocause_sys::procfs::{DescriptorInfo, ProcDir};
+use iocause_watch::inspect::files::{Files, Referent, without_deleted_mark};
+use std::collections::BTreeMap;
+use std::fs::File;
+
+const REMEMBERED_FILES: usize = 4096;
+/// Files beyond this many are helped all the same, and reported together.
+const MOST_REPORTED_FILES: usize = 16_384;
+const OTHER_FILES: &str = "(other files)";
+/// A file that the program was caught waiting for this often deserves a word, even if a helpless one.
+const WAITS_WORTH_A_WORD: u64 = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Descriptor {
+    pub pid: u32,
+    pub fd: i32,
+}
+
+impl Descriptor {
+    pub fn link(self) -> String {
+        format!("fd/{}", self.fd)
+    }
+
+    pub fn info(self, task: &ProcDir) -> Option<(File, DescriptorInfo)> {
+        let file = task.open(&format!("fdinfo/{}", self.fd)).ok()?;
+        DescriptorInfo::read(&file).map(|info| (file, info))
+    }
+}
+
+pub(super) struct AdvisedFiles {
+    names: Files,
+    advisor: Advisor,
+    followed: RecentMap<FileId, Box<Followed>>,
+    outcomes: BTreeMap<String, Outcome>,
+    fetched_bytes: u64,
+}
+
+struct Followed {
+    path: String,
+    inode: Inode,
+    kind: FileKind,
+    stored_bytes: u64,
+    /// Where the file was last seen open.
+    descriptor: Descriptor,
+    trails: Trails,
+    written: WrittenData,
+    /// Read ahead since the last flush-behind. A file that was cached all along is left alone.
+    unflushed_fetched_bytes: u64,
+}
+
+#[derive(Default)]
+struct Outcome {
+    fetched_bytes: u64,
+    flushed_bytes: u64,
+    waits: u64,
+    obstacle: Option<Obstacle>,
+}
+
+impl Default for AdvisedFiles {
+    fn default() -> Self {
+        Self {
+            names: Files::default(),
+            advisor: Advisor::default(),
+            followed: RecentMap::new(REMEMBERED_FILES),
+            outcomes: BTreeMap::new(),
+            fetched_bytes: 0,
+        }
+    }
+}
+
+impl AdvisedFiles {
+    /// All that advice has made devices read so far.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.fetched_bytes
+    }
+
+    pub fn path(&mut self, file: FileId) -> Option<String> {
+        self.followed.get(&file).map(|file| file.path.clone())
+    }
+
+    /// The file behind a descriptor of `task`, if it is one with data.
+    pub fn identify(&mut self, task: &ProcDir, descriptor: Descriptor) -> Option<FileId> {
+        // Saying that it has a lease keeps the file from being opened just to describe it.
+        let referent = self.names.of_descriptor(task, descriptor.fd, true, &mut |_: &Event| {})?;
+        let Referent::File(known) = referent else { return None };
+        if matches!(known.kind, FileKind::Directory | FileKind::Memory | FileKind::Code) {
+            return None;
+        }
+        let file = self.followed.get(&known.id).filter(|file| file.inode == known.inode);
+        let stored_before = file.as_ref().map(|file| file.stored_bytes);
+        if let Some(file) = file {
+            (file.descriptor, file.stored_bytes) = (descriptor, known.stored_bytes);
+        } else {
+            let file = Followed {
+                path: from_os(without_deleted_mark(task.link(&descriptor.link())?)),
+                inode: known.inode,
+                kind: known.kind,
+                stored_bytes: known.stored_bytes,
+                descriptor,
+                trails: Trails::default(),
+                written: WrittenData::default(),
+                unflushed_fetched_bytes: 0,
+            };
+            self.followed.insert(known.id, Box::new(file));
+        }
+        if stored_before != Some(known.stored_bytes) {
+            let info = FileInfo {
+                size_bytes: Some(known.stored_bytes),
+                block_bytes: known.block_bytes.try_into().ok(),
+                ..FileInfo::named(known.id, Default::default())
+            };
+            self.advisor.observe(&Event::File(info), &mut |_| {});
+        }
+        Some(known.id)
+    }
+
+    /// Says whether advice can serve a call with these flags, and notes why if it cannot.
+    pub fn admit(&mut self, id: FileId, direction: Direction, flags: OpenFlags) -> bool {
+        let Some(file) = self.followed.get(&id) else { return false };
+        let obstacle = match file.kind {
+            _ if flags.contains(OpenFlags::DIRECT) => Obstacle::Direct,
+            FileKind::Remote => Obstacle::Remote,
+            FileKind::BlockDevice => Obstacle::BlockDevice,
+            _ => return !(direction == Direction::Write && flags.contains(OpenFlags::APPEND)),
+        };
+        outcome_of(&mut self.outcomes, &file.path).obstacle = Some(obstacle);
+        false
+    }
+
+    pub fn sight(&mut self, task: &ProcDir, sighting: Sighting) {
+        let Some(file) = self.followed.get(&sighting.file) else { return };
+        let mut calls = Vec::new();
+        file.trails.follow(sighting, &mut |call| calls.push(call));
+        if sighting.is_waiting && calls.is_empty() && sighting.offset < file.stored_bytes {
+            outcome_of(&mut self.outcomes, &file.path).waits += 1;
+        }
+        let advice = self.decide(calls);
+        self.act(task, sighting.file, &advice);
+    }
+
+    pub fn decide(&mut self, calls: impl IntoIterator<Item = Call>) -> Vec<Op> {
+        let mut advice = Vec::new();
+        for call in calls {
+            self.advisor.observe(&Event::Call(call), &mut |op| advice.push(op));
+        }
+        advice
+    }
+
+    /// `task` is the one in which the file was last identified.
+    pub fn act(&mut self, task: &ProcDir, id: FileId, advice: &[Op]) {
+        let Some(file) = self.followed.get(&id).filter(|_| !advice.is_empty()) else { return };
+        let outcome = outcome_of(&mut self.outcomes, &file.path);
+        let reopened = match Reopened::open(task, file.descriptor, file.inode) {
+            Ok(reopened) => reopened,
+            Err(obstacle) => return outcome.obstacle = obstacle.or(outcome.obstacle),
+        };
+        for op in advice {
+            match *op {
+                Op::Advise { offset, len, .. } => {
+                    let bytes = reopened.read_ahead(offset..offset + len, &mut file.written);
+                    file.unflushed_fetched_bytes += bytes;
+                    outcome.fetched_bytes += bytes;
+                    self.fetched_bytes += bytes;
+                }
+                Op::Writeback { offset, len, .. } if file.unflushed_fetched_bytes >= len / 2 => {
+                    file.unflushed_fetched_bytes = file.unflushed_fetched_bytes.saturating_sub(len);
+                    outcome.flushed_bytes += reopened.flush(offset, len);
+                }
+                _ => {}
+            }
+        }
+        if self.advisor.has_held_back(id) {
+            outcome.obstacle = Some(Obstacle::Unused);
+        }
+    }
+
+    pub fn report(self, result: &mut FixResult) {
+        for (path, outcome) in self.outcomes {
+            let done = [
+                (ActionKind::ReadAhead, outcome.fetched_bytes),
+                (ActionKind::FlushBehind, outcome.flushed_bytes),
+            ];
+            for (kind, bytes) in done.into_iter().filter(|(_, bytes)| *bytes > 0) {
+                result.actions.push(Action::new(kind, path.clone(), bytes));
+            }
+            let is_explained = result.skipped.iter().any(|skipped| skipped.path == path);
+            let is_unhelped = outcome.fetched_bytes == 0 && outcome.waits >= WAITS_WORTH_A_WORD;
+            let obstacle =
+                outcome.obstacle.or((is_unhelped && !is_explained).then_some(Obstacle::NoScan));
+            result.skipped.extend(obstacle.map(|why| Skipped { path, reason: why.to_string() }));
+        }
+    }
+}
+
+fn outcome_of<'a>(outcomes: &'a mut BTreeMap<String, Outcome>, path: &str) -> &'a mut Outcome {
+    let has_room = outcomes.len() < MOST_REPORTED_FILES || outcomes.contains_key(path);
+    outcomes.entry(if has_room { path } else { OTHER_FILES }.to_owned()).or_default()
+}

@@ -1,0 +1,118 @@
+//! Gives advice on a program's file without touching the program's own descriptor.
+//!
+//! A copy of that descriptor would keep its `flock` held and could consume its write errors. So the
+//! file is opened anew, read-only, and closed again at once, so that no unmount has to wait for us.
+
+use super::files::Descriptor;
+use iocause_core::event::Inode;
+use iocause_sys::page_cache;
+use iocause_sys::procfs::ProcDir;
+use rustix::fs::{FileType, Mode, OFlags, SeekFrom, fstat, openat, seek};
+use rustix::io::Errno;
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+/// Finding the end of a long stretch of data walks all its extents, so the answer is kept a while.
+const EXTENT_MEMORY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error("it is open for direct I/O, which bypasses the cache that advice fills")]
+    Direct,
+    #[error("it is on a network or FUSE filesystem, where opening it again has effects of its own")]
+    Remote,
+    #[error("it is a block device, not a file")]
+    BlockDevice,
+    #[error("the program holds a lease on it, which opening it would break")]
+    Leased,
+    #[error("read-ahead needs permission to read it")]
+    Unreadable,
+    #[error("read-ahead was paused, because much of what it read went unused")]
+    Unused,
+    #[error("the program waited for it, but in no order that read-ahead could predict")]
+    NoScan,
+}
+
+/// The stretch of a file that was last found to hold written data.
+#[derive(Debug, Default)]
+pub(super) struct WrittenData(Option<(Range<u64>, Instant)>);
+
+pub(super) struct Reopened(File);
+
+impl Reopened {
+    /// Fails with no obstacle if the descriptor has been closed or used again.
+    pub fn open(
+        task: &ProcDir,
+        descriptor: Descriptor,
+        inode: Inode,
+    ) -> Result<Self, Option<Obstacle>> {
+        // This only names the file. Opening whatever has the number by now could start a device.
+        let naming = OFlags::PATH | OFlags::CLOEXEC;
+        let handle = openat(task, descriptor.link(), naming, Mode::empty()).map_err(|_| None)?;
+        let found = fstat(&handle).map_err(|_| None)?;
+        let is_regular = FileType::from_raw_mode(found.st_mode) == FileType::RegularFile;
+        if !is_regular || (Inode { device: found.st_dev, number: found.st_ino }) != inode {
+            return Err(None);
+        }
+        // A write lease needs the file's only open description, so any would be on this one.
+        if descriptor.info(task).ok_or(None)?.1.has_lease {
+            return Err(Some(Obstacle::Leased));
+        }
+        let link = format!("/proc/thread-self/fd/{}", handle.as_raw_fd());
+        let reading = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        match rustix::fs::open(link, reading, Mode::empty()) {
+            Ok(file) => Ok(Self(file.into())),
+            Err(errno) => Err((errno == Errno::ACCESS).then_some(Obstacle::Unreadable)),
+        }
+    }
+
+    /// Returns the bytes that the device was asked for. Holes and unwritten extents are left out:
+    /// they need no read, and caching them changes what `SEEK_DATA` tells the program.
+    pub fn read_ahead(&self, mut range: Range<u64>, written: &mut WrittenData) -> u64 {
+        let before = own_device_read_bytes();
+        while !range.is_empty()
+            && let Some(data) = self.data_from(range.start, written)
+        {
+            page_cache::read_ahead(&self.0, data.start.max(range.start)..data.end.min(range.end));
+            range.start = data.end;
+        }
+        own_device_read_bytes().saturating_sub(before)
+    }
+
+    fn data_from(&self, offset: u64, written: &mut WrittenData) -> Option<Range<u64>> {
+        if let Some((data, found)) = &written.0
+            && data.contains(&offset)
+            && found.elapsed() < EXTENT_MEMORY
+        {
+            return Some(data.clone());
+        }
+        let start = seek(&self.0, SeekFrom::Data(offset)).ok()?;
+        let end = seek(&self.0, SeekFrom::Hole(start)).ok().filter(|end| *end > offset)?;
+        written.0 = Some((start..end, Instant::now()));
+        Some(start..end)
+    }
+
+    /// Starts write-back, and returns the bytes covered.
+    pub fn flush(&self, offset: u64, len: u64) -> u64 {
+        // A WAIT flag here would mark a write error as seen, hiding it from the program's next open.
+        let flags = libc::SYNC_FILE_RANGE_WRITE;
+        // SAFETY: the call takes no pointer.
+        let result =
+            unsafe { libc::sync_file_range(self.0.as_raw_fd(), offset as i64, len as i64, flags) };
+        if result == 0 { len } else { 0 }
+    }
+}
+
+/// A read is charged to whoever submits it, so this counts what advice really fetched.
+fn own_device_read_bytes() -> u64 {
+    const SECTOR_BYTES: u64 = 512;
+    // SAFETY: `rusage` is all integers, and is there for the call to fill in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage
+    };
+    usage.ru_inblock as u64 * SECTOR_BYTES
+}

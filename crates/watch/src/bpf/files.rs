@@ -1,0 +1,155 @@
+//! Names the files in records. The kernel's ids stand for inodes, and events' ids for paths.
+
+use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record};
+use crate::inspect::files::{is_kernels_own, is_library, kind_of_filesystem};
+use iocause_core::event::{FileInfo, FileKind, Inode};
+use iocause_core::file_table::{FileTable, RecentMap, join_lexically};
+use iocause_core::{Event, EventSink, FileId};
+use iocause_sys::mounts;
+use iocause_sys::mounts::Mount;
+use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const OVERLAY_MAGIC: u32 = 0x794c_7630;
+const MAX_FILESYSTEMS: usize = 256;
+
+pub struct Files {
+    table: FileTable,
+    by_kernel_id: RecentMap<u32, FileId>,
+    /// The inode that last had each name, so that its write-back follows a rename.
+    kernel_ids: RecentMap<FileId, u32>,
+    /// The paths of files that may turn out to be code.
+    executables: RecentMap<u32, PathBuf>,
+    mounts: FxHashMap<u64, Vec<Mount>>,
+}
+
+impl Files {
+    pub fn new() -> Self {
+        Self {
+            table: FileTable::default(),
+            by_kernel_id: RecentMap::new(KNOWN_FILES as usize),
+            kernel_ids: RecentMap::new(FileTable::REMEMBERED_PATHS),
+            executables: RecentMap::new(1 << 10),
+            mounts: FxHashMap::default(),
+        }
+    }
+
+    pub fn id(&mut self, kernel_id: u32) -> Option<FileId> {
+        self.by_kernel_id.get(&kernel_id).copied()
+    }
+
+    pub fn describe(&mut self, record: &Record, parts: &[u8], sink: &mut dyn EventSink) {
+        // The kernel's own encoding of a device number.
+        let device = rustix::fs::makedev(record.task >> 20, record.task & 0xf_ffff);
+        let mut path = path_of(parts.split(|byte| *byte == 0));
+        let mounts = self.mounts_of(device);
+        let is_compressed = mounts
+            .iter()
+            .any(|mount| mount.options.split(',').any(|option| option.starts_with("compress")));
+        if record.has(HAS_NO_MOUNT) {
+            let mounted = mounts
+                .iter()
+                .find_map(|mount| Some(mount.point.join(path.strip_prefix(&mount.root).ok()?)));
+            path = mounted.unwrap_or(path);
+        }
+        let mode = libc::mode_t::from(record.number);
+        let kind = match (mode & libc::S_IFMT, kind_of_filesystem(record.flags)) {
+            (libc::S_IFDIR, _) => FileKind::Directory,
+            (libc::S_IFBLK, _) => FileKind::BlockDevice,
+            _ if is_library(&path) => FileKind::Code,
+            _ if is_compressed => FileKind::Compressed,
+            (_, kind) => kind.unwrap_or(FileKind::Memory),
+        };
+        let (id, _) = self.table.id(&path);
+        self.by_kernel_id.insert(record.file, id);
+        self.kernel_ids.insert(id, record.file);
+        if mode & 0o111 != 0 && kind != FileKind::Directory {
+            self.executables.insert(record.file, path.clone());
+        }
+        let page_bytes = rustix::param::page_size() as u64;
+        // An overlay's inode has neither the pages nor the blocks of the file under it.
+        let is_real = record.flags != OVERLAY_MAGIC;
+        let block_bytes = if kind == FileKind::Remote { 0 } else { record.result.unsigned_abs() };
+        sink.record(&Event::File(FileInfo {
+            id,
+            path,
+            kind,
+            inode: Some(Inode { device, number: record.time_ns }),
+            size_bytes: Some(record.len),
+            allocated_bytes: (is_real && kind != FileKind::BlockDevice)
+                .then_some(record.offset * 512),
+            cached_bytes: is_real.then_some((record.elapsed_ns * page_bytes).min(record.len)),
+            block_bytes: Some(block_bytes.max(page_bytes as u32)),
+        }));
+        if kind == FileKind::Compressed {
+            sink.record(&Event::NotVisible("write-back on a compressed filesystem".to_owned()));
+        } else if kind == FileKind::Remote {
+            sink.record(&Event::NotVisible(
+                "the traffic of files on NFS, FUSE and the like".to_owned(),
+            ));
+        }
+        if record.file == KNOWN_FILES {
+            sink.record(&Event::NotVisible(
+                "late write-back of the files used longest ago".to_owned(),
+            ));
+        }
+    }
+
+    pub fn mark_as_code(&mut self, kernel_id: u32, sink: &mut dyn EventSink) {
+        if let (Some(id), Some(path)) = (self.id(kernel_id), self.executables.remove(&kernel_id)) {
+            sink.record(&Event::File(FileInfo {
+                kind: FileKind::Code,
+                ..FileInfo::named(id, path)
+            }));
+        }
+    }
+
+    /// The file that the next name in `parts` stands for: a name as the program gave it, then its
+    /// directory's parts, then an empty part.
+    pub fn named<'a>(
+        &mut self,
+        parts: &mut impl Iterator<Item = &'a [u8]>,
+        sink: &mut dyn EventSink,
+    ) -> Option<FileId> {
+        let name = Path::new(OsStr::from_bytes(parts.next()?));
+        let path = join_lexically(&path_of(parts.take_while(|part| !part.is_empty())), name);
+        (!is_kernels_own(&path)).then(|| self.table.announce(&path, sink))
+    }
+
+    /// The file that stands for every filesystem, in a call of `sync`.
+    pub fn root(&mut self, sink: &mut dyn EventSink) -> FileId {
+        self.table.announce(Path::new("/"), sink)
+    }
+
+    pub fn rename(&mut self, from: FileId, to: FileId) {
+        if let Some(kernel_id) = self.kernel_ids.remove(&from) {
+            self.by_kernel_id.insert(kernel_id, to);
+            self.kernel_ids.insert(to, kernel_id);
+        }
+    }
+
+    fn mounts_of(&mut self, device: u64) -> &[Mount] {
+        if self.mounts.len() > MAX_FILESYSTEMS {
+            self.mounts.clear();
+        }
+        self.mounts.entry(device).or_insert_with(|| {
+            mounts::all().into_iter().filter(|mount| mount.device == device).collect()
+        })
+    }
+}
+
+/// The path whose parts these are, last part first.
+fn path_of<'a>(parts: impl Iterator<Item = &'a [u8]>) -> PathBuf {
+    let parts: Vec<&[u8]> = parts.filter(|part| !part.is_empty() && *part != b"/").collect();
+    let mut path = PathBuf::from("/");
+    // The name of a memfd or a temporary file may hold a slash, but never starts a new path.
+    path.extend(
+        parts
+            .into_iter()
+            .rev()
+            .map(|part| OsStr::from_bytes(part.strip_prefix(b"/").unwrap_or(part))),
+    );
+    path
+}

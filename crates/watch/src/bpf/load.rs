@@ -1,0 +1,170 @@
+//! Loads the BPF programs and attaches them to their tracepoints.
+
+use super::Scope;
+use super::syscalls::Table;
+use aya::maps::{Map, MapError};
+use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{BtfTracePoint, Iter, ProgramError};
+use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use iocause_core::evidence::Facts;
+use rustix::thread::CapabilitySet;
+use std::io;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/tracer.o");
+
+const FOR_TRAFFIC: [&str; 3] = ["task_newtask", "block_bio_queue", "writeback_dirty_folio"];
+const FOR_CALLS: [&str; 5] =
+    ["sys_exit", "sys_enter", "sched_switch", "sched_wakeup", "sched_process_exec"];
+
+/// A tracepoint that some kernels lack.
+#[derive(Debug, Clone, Copy)]
+pub struct Optional {
+    tracepoint: &'static str,
+    pub facts: Facts,
+    pub hides: &'static str,
+}
+
+const MAPPINGS: &str = "page faults on mapped files, which take Linux 6.12";
+const URING: &str = "io_uring, which this kernel does not trace";
+
+const OPTIONAL: [Optional; 6] = [
+    Optional { tracepoint: "mm_filemap_fault", facts: Facts::FAULTS, hides: MAPPINGS },
+    Optional { tracepoint: "mm_filemap_map_pages", facts: Facts::FAULTS, hides: MAPPINGS },
+    Optional {
+        tracepoint: "page_fault_user",
+        facts: Facts::empty(),
+        hides: "which page faults are writes",
+    },
+    Optional {
+        tracepoint: "balance_dirty_pages",
+        facts: Facts::THROTTLING,
+        hides: "pauses for write-back",
+    },
+    Optional { tracepoint: "io_uring_complete", facts: Facts::empty(), hides: URING },
+    Optional { tracepoint: "io_uring_submit_req", facts: Facts::empty(), hides: URING },
+];
+
+pub struct Programs {
+    object: Ebpf,
+    links: Vec<BtfTracePointLink>,
+    missing: Vec<Optional>,
+}
+
+impl Programs {
+    pub fn attach(scope: Scope, syscalls: &Table) -> io::Result<Self> {
+        check_privileges()?;
+        // The loader parses the kernel's types for itself and does not lend them, so both go at once.
+        let parsing = std::thread::Builder::new().spawn(Btf::from_sys_fs)?;
+        let mut loader = EbpfLoader::new();
+        let btf = parsing.join().ok().and_then(Result::ok).ok_or_else(|| {
+            io::Error::other(
+                "this kernel has no BTF in /sys/kernel/btf/vmlinux; use one built with CONFIG_DEBUG_INFO_BTF=y",
+            )
+        })?;
+        let page_shift: u32 = rustix::param::page_size().trailing_zeros();
+        let object = loader
+            .btf(Some(&btf))
+            .allow_unsupported_maps()
+            .verifier_log_level(verifier_log_level())
+            .override_global("syscalls", syscalls.layouts.as_slice(), true)
+            .override_global("page_shift", &page_shift, true)
+            .override_global("o_direct", &libc::O_DIRECT, true)
+            .load(OBJECT)
+            .map_err(|error| refused("the tracer", &error))?;
+        let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
+        let visitor: &mut Iter = programs.program("visit_task")?;
+        visitor.load("task", &btf).map_err(|error| refused("the task iterator", &error))?;
+        let for_calls = FOR_CALLS.into_iter().filter(|_| scope == Scope::Everything);
+        for tracepoint in FOR_TRAFFIC.into_iter().chain(for_calls) {
+            programs.attach_to(tracepoint, &btf)?;
+        }
+        for optional in OPTIONAL.into_iter().filter(|_| scope == Scope::Everything) {
+            if let Err(error) = programs.attach_to(optional.tracepoint, &btf) {
+                if wants_verifier_log() {
+                    return Err(error);
+                }
+                programs.missing.push(optional);
+            }
+        }
+        Ok(programs)
+    }
+
+    pub fn missing(&self) -> impl Iterator<Item = &Optional> {
+        self.missing.iter()
+    }
+
+    pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> io::Result<T> {
+        let map =
+            self.object.take_map(name).ok_or_else(|| io::Error::other(format!("no map {name}")))?;
+        map.try_into().map_err(io::Error::other)
+    }
+
+    pub fn visit_tasks(&mut self) -> io::Result<()> {
+        let visitor: &mut Iter = self.program("visit_task")?;
+        let link =
+            visitor.attach().and_then(|id| visitor.take_link(id)).map_err(io::Error::other)?;
+        io::copy(&mut link.into_file().map_err(io::Error::other)?, &mut io::sink()).map(drop)
+    }
+
+    /// Stops all tracing. The maps keep what they hold.
+    pub fn detach(&mut self) {
+        self.links.clear();
+    }
+
+    fn program<'a, T>(&'a mut self, name: &str) -> io::Result<&'a mut T>
+    where
+        &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+    {
+        let program = self
+            .object
+            .program_mut(name)
+            .ok_or_else(|| io::Error::other(format!("no program {name}")))?;
+        program.try_into().map_err(io::Error::other)
+    }
+
+    fn attach_to(&mut self, tracepoint: &str, btf: &Btf) -> io::Result<()> {
+        let program: &mut BtfTracePoint = self.program(tracepoint)?;
+        let link = (program.load(tracepoint, btf))
+            .and_then(|()| program.attach())
+            .and_then(|id| program.take_link(id))
+            .map_err(|error| refused(&format!("the probe on {tracepoint}"), &error))?;
+        self.links.push(link);
+        Ok(())
+    }
+}
+
+fn check_privileges() -> io::Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    if held.contains(CapabilitySet::SYS_ADMIN)
+        || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    {
+        return Ok(());
+    }
+    Err(io::Error::other("it needs root (or CAP_BPF and CAP_PERFMON); run iocause with sudo"))
+}
+
+fn wants_verifier_log() -> bool {
+    std::env::var_os("IOCAUSE_BPF_LOG").is_some()
+}
+
+fn verifier_log_level() -> VerifierLogLevel {
+    if wants_verifier_log() { VerifierLogLevel::default() } else { VerifierLogLevel::DISABLE }
+}
+
+fn refused(what: &str, error: &(dyn std::error::Error + 'static)) -> io::Error {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    if wants_verifier_log() {
+        let all: Vec<String> = causes.map(ToString::to_string).collect();
+        return io::Error::other(format!("the kernel refused {what}: {}", all.join(": ")));
+    }
+    let cause = causes.last().unwrap_or(error);
+    let is_forbidden = cause
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.raw_os_error() == Some(libc::EPERM));
+    let remedy = if is_forbidden {
+        "a container must be privileged, and the kernel not locked down"
+    } else {
+        "it needs Linux 6.1 or later, and IOCAUSE_BPF_LOG=1 shows the details"
+    };
+    io::Error::other(format!("the kernel refused {what}: {cause}; {remedy}"))
+}

@@ -1,0 +1,135 @@
+//! The BPF tracer: programs in the kernel (`crates/watch/bpf`) write records to a ring, and this
+//! module loads them and turns the records into events.
+
+mod call_sites;
+mod calls;
+mod decode;
+mod files;
+mod load;
+mod record;
+mod syscalls;
+
+use super::Source;
+use aya::maps::{Array, MapData, RingBuf};
+use decode::Decoder;
+use iocause_core::evidence::{Facts, Tracer};
+use iocause_core::{Event, EventSink, Evidence};
+use load::Programs;
+use record::{Control, Order};
+use std::io;
+use std::time::Duration;
+
+/// The ring holds over a tenth of a second of the fastest program's calls.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
+/// A program that outruns us must not keep the watch loop from its other duties.
+const MAX_RECORDS_A_DRAIN: usize = 1 << 19;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Everything,
+    /// Only files and their device traffic, at no cost to calls.
+    DeviceOnly,
+}
+
+pub struct BpfTracer {
+    programs: Programs,
+    records: RingBuf<MapData>,
+    control: Array<MapData, Control>,
+    decoder: Decoder,
+    evidence: Evidence,
+    /// What this kernel cannot show, until it has been reported.
+    blind_spots: Vec<&'static str>,
+    reported_lost: u64,
+    /// How long the command was followed before it was let go.
+    held: Duration,
+}
+
+impl BpfTracer {
+    /// Loads and attaches the programs. They follow nothing yet. The error says what to do.
+    pub fn start(scope: Scope) -> io::Result<Self> {
+        let syscalls = syscalls::Table::new();
+        let mut programs = Programs::attach(scope, &syscalls)?;
+        let mut facts = match scope {
+            Scope::Everything => Evidence::BPF.facts,
+            Scope::DeviceOnly => {
+                Facts::DEVICE_READ_BYTES | Facts::DEVICE_WRITE_BYTES | Facts::DEVICE_REQUESTS
+            }
+        };
+        programs.missing().for_each(|missing| facts.remove(missing.facts));
+        let mut blind_spots: Vec<&str> = programs.missing().map(|missing| missing.hides).collect();
+        blind_spots.dedup();
+        Ok(Self {
+            records: programs.take_map("records")?,
+            control: programs.take_map("control")?,
+            programs,
+            decoder: Decoder::new(syscalls),
+            evidence: Evidence { tracer: Tracer::Bpf, facts },
+            blind_spots,
+            reported_lost: 0,
+            held: Duration::ZERO,
+        })
+    }
+
+    /// Has the kernel carry `order` out on every task, and returns how many it applied to.
+    fn visit_tasks(&mut self, order: Order, pid: u32) -> io::Result<u32> {
+        let control = Control { order: order as u32, pid, matches: 0, ..self.control()? };
+        self.control.set(0, control, 0).map_err(io::Error::other)?;
+        self.programs.visit_tasks()?;
+        Ok(self.control()?.matches)
+    }
+
+    fn control(&self) -> io::Result<Control> {
+        self.control.get(&0, 0).map_err(io::Error::other)
+    }
+}
+
+impl Source for BpfTracer {
+    fn evidence(&self) -> Evidence {
+        self.evidence
+    }
+
+    fn follow(&mut self, pid: u32) -> io::Result<()> {
+        self.decoder.start_clock();
+        match self.visit_tasks(Order::Follow, pid)? {
+            0 => Err(io::Error::other(format!("process {pid} has ended"))),
+            _ => Ok(()),
+        }
+    }
+
+    fn command_begins(&mut self) {
+        self.held = self.decoder.restart_clock();
+    }
+
+    fn undisturbed(&self, watched: Duration) -> Duration {
+        watched.saturating_sub(self.held)
+    }
+
+    fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
+        for what in self.blind_spots.drain(..) {
+            sink.record(&Event::NotVisible(what.to_owned()));
+        }
+        for _ in 0..MAX_RECORDS_A_DRAIN {
+            let Some(bytes) = self.records.next() else { break };
+            self.decoder.decode(&bytes, sink);
+        }
+        let lost = self.control()?.lost;
+        if lost > self.reported_lost {
+            sink.record(&Event::Lost(lost - self.reported_lost));
+            self.reported_lost = lost;
+        }
+        Ok(())
+    }
+
+    fn interval(&self) -> Duration {
+        DRAIN_INTERVAL
+    }
+
+    fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
+        self.programs.detach();
+        self.drain(sink)?;
+        self.visit_tasks(Order::Finish, 0)?;
+        self.drain(sink)?;
+        self.decoder.finish(sink);
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! What an ordinary user can learn about a process from outside. The ptrace tracer and the sampler
+//! share it.
+
+pub mod descriptors;
+pub mod faults;
+pub mod files;
+pub mod memory;
+pub mod requests;
+pub mod waits;
+
+use iocause_core::event::{Call, Direction, TaskId, TaskInfo, Traffic};
+use iocause_core::op::OpenFlags;
+use iocause_core::{Event, EventSink};
+
+/// Reports that `call`, which comes next, made the device read `bytes` of its file.
+pub fn report_device_read(call: &Call, bytes: u64, sink: &mut dyn EventSink) {
+    if bytes > 0 {
+        sink.record(&Event::Traffic(Traffic {
+            time_ns: call.start_ns,
+            file: Some(call.op.file()),
+            direction: Direction::Read,
+            offset: None,
+            bytes,
+            requests: None,
+            caller: Some(call.task),
+            is_metadata: false,
+            is_direct: call.flags.contains(OpenFlags::DIRECT),
+            stack: None,
+        }));
+    }
+}
+
+pub fn report_task(id: TaskId, pid: u32, program: &str, sink: &mut dyn EventSink) {
+    sink.record(&Event::Task(TaskInfo { id, pid, program: program.to_owned() }));
+}
+
+/// The CPU time of this thread, by which a sampler keeps its own cost down.
+pub fn cpu_time() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -1,0 +1,173 @@
+//! Watches a command or a running process with the best tracer that works, and streams its events.
+//!
+//! [`Watch::start`] picks and attaches a tracer, so its [`Evidence`] is known before the first event.
+//! [`Watch::run`] then lets the program go and feeds a sink until the end.
+
+pub mod bpf;
+mod choice;
+pub mod inspect;
+mod ptrace;
+mod sampler;
+
+pub use choice::{Refusal, TracerChoice};
+
+use iocause_core::{Event, EventSink, Evidence};
+use iocause_sys::interrupt;
+use iocause_sys::launch::{Child, Held, Launch, LaunchError, await_readable};
+use iocause_sys::process_tree::Attached;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// A tracer, as the watch loop drives it. Its clock starts at the first [`Source::follow`].
+pub trait Source {
+    fn evidence(&self) -> Evidence;
+
+    /// Traces every thread of `pid`, and all that they start from now on. A process may be named twice.
+    fn follow(&mut self, pid: u32) -> io::Result<()>;
+
+    /// A command that was held is about to begin. Its wait until now was ours.
+    fn command_begins(&mut self) {}
+
+    /// Hands over what has happened since the last call, without blocking.
+    fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()>;
+
+    /// The longest that the loop may sleep before the next [`Source::drain`].
+    fn interval(&self) -> Duration;
+
+    /// Ends that sleep early by becoming readable.
+    fn wakeup(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Stops tracing and hands over the rest. The loop then sends [`Event::End`].
+    fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()>;
+
+    /// How long the program would have taken unwatched, given that it took `watched`.
+    fn undisturbed(&self, watched: Duration) -> Duration {
+        watched
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Target {
+    /// Watched to its end. Ctrl-C goes to the command, which decides whether to end.
+    Command(Launch),
+    /// Watched with its descendants until it ends, `duration` has passed, or Ctrl-C.
+    Process { pid: u32, duration: Option<Duration> },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WatchError {
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    #[error("no running process has the id {0}; list them with `ps -e`")]
+    NoSuchProcess(u32),
+    #[error("{}", choice::explain_refusals(.0))]
+    NoTracer(Vec<Refusal>),
+    #[error("the tracer failed: {0}")]
+    Tracer(io::Error),
+}
+
+impl WatchError {
+    /// The exit status that this gives while watching `target`.
+    pub fn exit_status(&self, target: &Target) -> u8 {
+        match (self, target) {
+            (Self::Launch(error), _) => error.exit_status(),
+            (_, Target::Command(_)) => 125,
+            (Self::NoSuchProcess(_), _) => 2,
+            _ => 1,
+        }
+    }
+}
+
+/// A tracer attached to its target. A command has not begun yet.
+pub struct Watch {
+    source: Box<dyn Source>,
+    subject: Subject<Held>,
+    passed_over: Vec<Refusal>,
+    start: Instant,
+}
+
+enum Subject<C> {
+    Command(C),
+    Process(Attached, Option<Duration>),
+}
+
+impl Watch {
+    fn new(source: Box<dyn Source>, subject: Subject<Held>) -> Self {
+        Self { source, subject, passed_over: Vec::new(), start: Instant::now() }
+    }
+
+    pub fn start(target: &Target, choice: TracerChoice) -> Result<Self, WatchError> {
+        interrupt::install();
+        choice::attach_best(target, choice)
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        self.source.evidence()
+    }
+
+    /// The better tracers that `auto` could not use, and why.
+    pub fn passed_over(&self) -> &[Refusal] {
+        &self.passed_over
+    }
+
+    /// Feeds `sink` until the end, and returns the command's exit status if there is a command.
+    /// `tick` is called a few times a second with the time so far. Neither hears of a command that
+    /// could not be started.
+    pub fn run<S: EventSink>(
+        self,
+        sink: &mut S,
+        mut tick: impl FnMut(&mut S, Duration),
+    ) -> Result<Option<u8>, WatchError> {
+        let Self { mut source, subject, start, .. } = self;
+        let mut subject = match subject {
+            Subject::Command(held) => {
+                source.command_begins();
+                Subject::Command(held.release()?)
+            }
+            Subject::Process(process, duration) => Subject::Process(process, duration),
+        };
+        let mut last_tick = Duration::ZERO;
+        let mut traced = source.drain(sink);
+        while traced.is_ok() && !subject.await_end(&*source, start)? {
+            traced = source.drain(sink);
+            if start.elapsed() >= last_tick + TICK {
+                last_tick = start.elapsed();
+                tick(sink, last_tick);
+            }
+        }
+        let watched = start.elapsed();
+        let traced = traced.and_then(|()| source.finish(sink));
+        let elapsed = source.undisturbed(watched);
+        drop(source);
+        // Our failure is no reason to cut the user's command short.
+        let exit_status = match &mut subject {
+            Subject::Command(child) => Some(child.wait().map_err(LaunchError::from)?),
+            Subject::Process(..) => None,
+        };
+        traced.map_err(WatchError::Tracer)?;
+        sink.record(&Event::End { elapsed_ns: elapsed.as_nanos() as u64 });
+        Ok(exit_status)
+    }
+}
+
+impl Subject<Child> {
+    /// Sleeps until `source` needs draining, and says whether the watch is over.
+    fn await_end(&mut self, source: &dyn Source, start: Instant) -> Result<bool, LaunchError> {
+        match self {
+            Subject::Command(child) => {
+                await_readable(source.wakeup().into_iter().chain(child.pidfd()), source.interval());
+                Ok(child.try_wait()?.is_some())
+            }
+            Subject::Process(process, duration) => {
+                let left = || duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
+                await_readable(source.wakeup(), source.interval().min(left()));
+                Ok(left().is_zero() || interrupt::is_requested() || !process.is_alive())
+            }
+        }
+    }
+}

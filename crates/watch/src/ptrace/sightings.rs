@@ -1,0 +1,71 @@
+//! What a task is seen waiting for between its stops. Waits are sampled, since a stop costs more.
+
+use super::meter::{Meter, Stretch};
+use crate::inspect::descriptors::Handles;
+use crate::inspect::waits::{Tally, is_throttle, waiting_for};
+use iocause_core::event::Activity;
+use iocause_sys::procfs::{Scheduling, Whereabouts};
+
+#[derive(Debug, Default)]
+pub struct Sightings {
+    /// Outside the calls that are followed to their exit.
+    pub waits: Tally<Activity>,
+    /// Whether each wait for a device was a pause for write-back.
+    pub throttles: Tally<bool>,
+    /// The kind of stream that this stretch began with a call on.
+    pub stream: Option<Activity>,
+    last: Option<(Scheduling, Activity)>,
+}
+
+impl Sightings {
+    pub fn look_in_call(&mut self, task: &Handles) {
+        match task.directory.wait_channel().as_str() {
+            "0" | STOPPED => {}
+            function => self.throttles.add(is_throttle(function)),
+        }
+    }
+
+    /// A 32-bit program has other call numbers, so its waits cannot be named.
+    pub fn look_between_calls(&mut self, task: &Handles, meter: &Meter, is_native: bool) {
+        let Some(scheduling) = meter.scheduling() else { return };
+        let activity = match self.last {
+            Some((then, activity)) if then == scheduling => activity,
+            _ => match whereabouts(task) {
+                Some(Whereabouts::Running) => return,
+                Some(_) if task.directory.wait_channel() == STOPPED => return,
+                Some(Whereabouts::InFault) => Activity::OtherDisk,
+                Some(Whereabouts::InCall(call)) if is_native => {
+                    waiting_for(&task.directory, task.memory, &call)
+                }
+                _ => Activity::Unseen,
+            },
+        };
+        self.last = Some((scheduling, activity));
+        self.waits.add(activity);
+        if activity == Activity::OtherDisk {
+            self.look_in_call(task);
+        }
+    }
+
+    /// Names a sleep that was too short to be seen.
+    pub fn infer(&mut self, stretch: Stretch) {
+        if self.waits.is_empty() && stretch.asleep_ns > 0 {
+            let device = (stretch.read_bytes > 0).then_some(Activity::OtherDisk);
+            let last = self.last.map(|(_, activity)| activity);
+            self.waits.add(device.or(self.stream).or(last).unwrap_or(Activity::Other));
+        }
+    }
+
+    pub fn end_stretch(&mut self) {
+        self.waits.clear();
+        self.throttles.clear();
+        self.stream = None;
+    }
+}
+
+/// The wait channel of a task that has come to its next stop.
+const STOPPED: &str = "ptrace_stop";
+
+pub fn whereabouts(task: &Handles) -> Option<Whereabouts> {
+    Whereabouts::read(&task.directory.open("syscall").ok()?)
+}

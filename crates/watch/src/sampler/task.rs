@@ -1,0 +1,320 @@
+//! Samples one thread.
+
+use super::cursors::Cursors;
+use super::flows::Example;
+use super::process::Arrival;
+use super::window::{Flows, Sleep, Window, WindowEnd};
+use crate::inspect::descriptors::{Handles, Process, Scene};
+use crate::inspect::faults::{Faults, path_mapped_at};
+use crate::inspect::files::Files;
+use crate::inspect::requests::{Request, Transfer};
+use crate::inspect::waits;
+use crate::inspect::waits::Tally;
+use iocause_core::event::{Activity, Direction, TaskId};
+use iocause_core::op::SyncKind;
+use iocause_core::{EventSink, Op};
+use iocause_sys::procfs::{IoCounters, ProcDir, Scheduling, Stat, SystemCall, Whereabouts};
+use std::fs::File;
+use std::io;
+
+/// Time that no sighting explains is given to later sightings, up to this much or a window's length.
+const UNEXPLAINED_LIMIT_NS: u64 = 50_000_000;
+/// A task seen in this many brief flushes makes many more between the samples.
+const HABITUAL_FLUSHES: u64 = 3;
+/// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse ticks.
+const TICK_MEMORY: f64 = 0.9;
+
+/// What the threads of a process share while they are sampled.
+pub struct Surroundings<'a> {
+    pub process: &'a mut Process,
+    pub cursors: &'a mut Cursors,
+    pub files: &'a mut Files,
+    pub sink: &'a mut dyn EventSink,
+    /// A 32-bit program has other call numbers.
+    pub is_native: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Counters {
+    scheduling: Scheduling,
+    io: IoCounters,
+    stat: Stat,
+}
+
+pub struct SampledTask {
+    pub id: TaskId,
+    pub handles: Handles,
+    schedstat: File,
+    io: File,
+    stat: File,
+    /// Yama keeps this from all but a process's ancestors.
+    syscall: Option<File>,
+    pub is_alive: bool,
+    latest: Counters,
+    at_window_start: Counters,
+    window_start_ns: u64,
+    /// The task's time up to here has been reported.
+    accounted_ns: u64,
+    asleep_in: Option<Sleep>,
+    sleeps: Tally<Sleep>,
+    seen: Window,
+    /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere since.
+    flushing_after: Option<u64>,
+    /// How many flushes in a row were each seen only once.
+    brief_flushes: u64,
+    user_and_kernel_ticks: (f64, f64),
+    last_slack: IoCounters,
+    pub flows: Flows,
+}
+
+impl SampledTask {
+    pub fn open(proc: &ProcDir, tid: u32, arrival: Arrival) -> io::Result<Self> {
+        let directory = proc.task(tid)?;
+        let (schedstat, io, stat) =
+            (directory.open("schedstat")?, directory.open("io")?, directory.open("stat")?);
+        let now = Counters {
+            scheduling: Scheduling::read(&schedstat).unwrap_or_default(),
+            io: IoCounters::read(&io).ok_or(io::ErrorKind::PermissionDenied)?,
+            stat: Stat::read(&stat).unwrap_or_default(),
+        };
+        let (at_window_start, start_ns) = match arrival {
+            Arrival::Present { at_ns } => (now, at_ns),
+            Arrival::Born { after_ns } => (Counters::default(), after_ns),
+        };
+        Ok(Self {
+            id: TaskId(tid),
+            syscall: directory
+                .open("syscall")
+                .ok()
+                .filter(|file| Whereabouts::read(file).is_some()),
+            handles: Handles::new(directory, tid),
+            schedstat,
+            io,
+            stat,
+            is_alive: true,
+            latest: now,
+            at_window_start,
+            window_start_ns: start_ns,
+            accounted_ns: start_ns,
+            asleep_in: None,
+            sleeps: Tally::default(),
+            seen: Window::default(),
+            flushing_after: None,
+            brief_flushes: 0,
+            // Until the ticks say otherwise, the time may all be the kernel's.
+            user_and_kernel_ticks: (0.0, 1.0),
+            last_slack: IoCounters::default(),
+            flows: Flows::default(),
+        })
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.latest.scheduling != self.at_window_start.scheduling
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        self.latest.stat.is_dead()
+    }
+
+    /// Brings the counters up to date.
+    pub fn refresh(&mut self) {
+        let Some(scheduling) = Scheduling::read(&self.schedstat) else {
+            self.is_alive = false;
+            return;
+        };
+        if std::mem::replace(&mut self.latest.scheduling, scheduling) != scheduling {
+            self.asleep_in = None;
+        }
+        if self.asleep_in.is_none() {
+            self.latest.io = IoCounters::read(&self.io).unwrap_or(self.latest.io);
+        }
+    }
+
+    pub fn sample(&mut self, around: &mut Surroundings<'_>) {
+        // A task that has not run is in the same sleep, so an idle thread costs one read.
+        self.refresh();
+        if self.asleep_in.is_none() && self.is_alive {
+            self.asleep_in = self.find_sleep(around);
+            self.count_flush();
+        }
+        if let Some(sleep) = self.asleep_in {
+            self.sleeps.add(sleep);
+        }
+    }
+
+    fn count_flush(&mut self) {
+        let writes = self.latest.io.writes.calls;
+        match self.asleep_in {
+            Some(Sleep::Flush(..) | Sleep::Device { is_flush_like: true }) => {
+                let is_another = self.flushing_after.replace(writes) != Some(writes);
+                self.seen.distinct_flushes += u64::from(is_another);
+                self.brief_flushes = if is_another { self.brief_flushes + 1 } else { 0 };
+            }
+            Some(Sleep::Device { .. }) | None => {}
+            Some(_) => self.flushing_after = None,
+        }
+    }
+
+    fn find_sleep(&mut self, around: &mut Surroundings<'_>) -> Option<Sleep> {
+        match self.syscall.as_ref().filter(|_| around.is_native).and_then(Whereabouts::read) {
+            Some(Whereabouts::Running) => None,
+            Some(Whereabouts::InCall(call)) => {
+                Some(self.sleep_in_file_call(&call, around).unwrap_or_else(|| {
+                    Sleep::Wait(waits::waiting_for(
+                        &self.handles.directory,
+                        self.handles.memory,
+                        &call,
+                    ))
+                }))
+            }
+            Some(Whereabouts::InFault) => match Stat::read(&self.stat)?.state {
+                b'D' | b'R' => Some(Sleep::Fault),
+                _ => Some(Sleep::Wait(Activity::Other)),
+            },
+            None => self.sleep_by_wait_channel(),
+        }
+    }
+
+    fn sleep_by_wait_channel(&self) -> Option<Sleep> {
+        let state = Some(Stat::read(&self.stat)?.state).filter(|state| *state != b'R')?;
+        let function = self.handles.directory.wait_channel();
+        Some(match state {
+            _ if waits::is_throttle(&function) => Sleep::Throttled(None),
+            b'D' => Sleep::Device { is_flush_like: waits::is_flush_like(&function) },
+            _ => Sleep::Wait(waits::waiting_in_function(&function)),
+        })
+    }
+
+    fn sleep_in_file_call(
+        &mut self,
+        call: &SystemCall,
+        around: &mut Surroundings<'_>,
+    ) -> Option<Sleep> {
+        let (file, kind) = match Request::decode(call) {
+            Request::Transfer(transfer) => return self.sleep_in_transfer(transfer, around),
+            Request::Copy { via, from, to } => {
+                self.with_scene(around, |scene| scene.open_file(from.descriptor))?;
+                return self.sleep_in_transfer(Transfer::of_copy(to, via), around);
+            }
+            Request::OnDescriptor(descriptor, make) => {
+                let open = self.with_scene(around, |scene| scene.open_file(descriptor))?;
+                let Op::Sync { file, kind } = make(open.file.id, &call.args) else { return None };
+                self.seen.flushed.retain(|known| known.file.id != file);
+                self.seen.flushed.push(around.cursors.as_first_seen(open));
+                (file, kind)
+            }
+            Request::FlushMapping { address } => {
+                let path = path_mapped_at(&self.handles.directory, address)?;
+                (around.files.of_name(&path, around.sink)?, SyncKind::Data)
+            }
+            _ => return None,
+        };
+        Some(Sleep::Flush(file, kind))
+    }
+
+    fn sleep_in_transfer(
+        &mut self,
+        transfer: Transfer,
+        around: &mut Surroundings<'_>,
+    ) -> Option<Sleep> {
+        let mut open = self.with_scene(around, |scene| scene.open_file(transfer.descriptor))?;
+        open = around.cursors.as_first_seen(open);
+        open.flags |= transfer.flags;
+        let (file, direction) = (open.file.id, transfer.direction);
+        let examples = match direction {
+            Direction::Read => &mut self.seen.read_examples,
+            Direction::Write => &mut self.seen.write_examples,
+        };
+        let (offset, len) =
+            (transfer.offset.unwrap_or(open.position), transfer.len.bytes(self.handles.memory));
+        examples.retain(|known| known.open.file.id != file);
+        examples.push(Example { open, via: transfer.via, offset, len });
+        let is_throttled = direction == Direction::Write
+            && waits::is_throttle(&self.handles.directory.wait_channel());
+        Some(if is_throttled {
+            Sleep::Throttled(Some(file))
+        } else {
+            Sleep::Transfer(direction, file)
+        })
+    }
+
+    fn with_scene<T>(
+        &mut self,
+        around: &mut Surroundings<'_>,
+        look: impl FnOnce(&mut Scene<'_>) -> T,
+    ) -> T {
+        let Surroundings { process, files, sink, .. } = around;
+        look(&mut Scene { task: &mut self.handles, process, files, sink: *sink, stream: &mut None })
+    }
+
+    /// Call this just after the process's cursors were read, and [`Self::refresh`] just before.
+    pub fn close_window(&mut self, end: WindowEnd, around: &mut Surroundings<'_>) -> Window {
+        let mut slack = IoCounters::default();
+        if self.has_run() {
+            slack = IoCounters::read(&self.io).unwrap_or_default().since(self.latest.io);
+            self.latest.stat = Stat::read(&self.stat).unwrap_or(self.latest.stat);
+        }
+        let (before, now) =
+            (std::mem::replace(&mut self.at_window_start, self.latest), self.latest);
+        let (spent, moved) = (now.scheduling.since(before.scheduling), now.io.since(before.io));
+        let faults =
+            Faults::between(before.stat, now.stat, moved.device_read_bytes, moved.dirtied_bytes);
+        let seen = std::mem::take(&mut self.seen);
+        // The next window needs its own example of a call that is still under way.
+        self.asleep_in.take_if(|sleep| !matches!(sleep, Sleep::Wait(_)));
+        let start_ns = self.accounted_ns;
+        let last_slack = std::mem::replace(&mut self.last_slack, slack);
+        Window {
+            task: self.id,
+            start_ns,
+            spent,
+            kernel_ns: (spent.cpu_ns as f64 * self.kernel_share(before.stat, now.stat)) as u64,
+            moved,
+            slack_bytes: [
+                slack.reads.bytes + last_slack.reads.bytes,
+                slack.writes.bytes + last_slack.writes.bytes,
+            ],
+            sleeps: self.share_sleep(end, spent),
+            faults: (faults.major > 0)
+                .then(|| {
+                    around.process.blame(
+                        &self.handles.directory,
+                        self.id,
+                        faults,
+                        around.files,
+                        around.sink,
+                    )
+                })
+                .flatten(),
+            has_major_faults: faults.major > 0,
+            keeps_flushing: seen.distinct_flushes > 1 || self.brief_flushes >= HABITUAL_FLUSHES,
+            ..seen
+        }
+    }
+
+    fn kernel_share(&mut self, before: Stat, now: Stat) -> f64 {
+        let (user, kernel) = &mut self.user_and_kernel_ticks;
+        if (now.user_ticks, now.system_ticks) != (before.user_ticks, before.system_ticks) {
+            *user = *user * TICK_MEMORY + now.user_ticks.saturating_sub(before.user_ticks) as f64;
+            *kernel =
+                *kernel * TICK_MEMORY + now.system_ticks.saturating_sub(before.system_ticks) as f64;
+        }
+        *kernel / (*user + *kernel)
+    }
+
+    /// The time that was neither on a CPU nor waiting for one was sleep, wherever it was seen.
+    fn share_sleep(&mut self, end: WindowEnd, spent: Scheduling) -> Vec<(Sleep, u64)> {
+        let WindowEnd { now_ns, is_last } = end;
+        let window_ns = now_ns - std::mem::replace(&mut self.window_start_ns, now_ns).min(now_ns);
+        let oldest_ns = now_ns.saturating_sub(UNEXPLAINED_LIMIT_NS.max(window_ns));
+        self.accounted_ns += spent.cpu_ns + spent.queued_ns;
+        let can_wait = self.sleeps.is_empty() && !(is_last && self.is_alive);
+        let until_ns = if can_wait { oldest_ns } else { now_ns };
+        if self.sleeps.is_empty() {
+            self.sleeps.add(Sleep::Wait(Activity::Unseen));
+        }
+        let asleep_ns = until_ns.saturating_sub(self.accounted_ns);
+        self.accounted_ns += asleep_ns;
+        self.sleeps.share_out(asleep_ns).collect()
+    }
+}

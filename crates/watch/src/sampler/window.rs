@@ -1,0 +1,306 @@
+//! Turns what one task was seen doing in a window into estimated calls, traffic and spans.
+
+use super::cursors::Table;
+use super::flows::{self, Clues, Example, Flow};
+use crate::inspect::descriptors::OpenFile;
+use crate::inspect::report_device_read;
+use iocause_core::event::{Activity, Call, Direction, Span, TaskId, Timing, Via};
+use iocause_core::op::{OpenFlags, SyncKind};
+use iocause_core::{Event, EventSink, FileId, Op};
+use iocause_sys::procfs::{IoCounters, Scheduling};
+
+/// A flush sleeps for its data, its journal and the device's cache.
+const SLEEPS_A_FLUSH: u64 = 3;
+/// Kernel time beyond this for each call and each page copied was spent on something else.
+const MOST_NS_A_STEP: u64 = 2000;
+const STEP_BYTES: u64 = 4096;
+/// More sleeps in a window than a reader with read-ahead has.
+const MANY_SLEEPS: u64 = 32;
+
+/// Where a task was seen asleep. `None` is a file that only the counters can name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sleep {
+    Transfer(Direction, FileId),
+    Throttled(Option<FileId>),
+    Flush(FileId, SyncKind),
+    Fault,
+    /// On a device, in a call that may not be read.
+    Device {
+        is_flush_like: bool,
+    },
+    Wait(Activity),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct WindowEnd {
+    pub now_ns: u64,
+    pub is_last: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Window {
+    pub task: TaskId,
+    pub start_ns: u64,
+    pub spent: Scheduling,
+    pub kernel_ns: u64,
+    pub moved: IoCounters,
+    /// The bytes read and written while the cursors were being read, at both ends of the window.
+    pub slack_bytes: [u64; 2],
+    pub sleeps: Vec<(Sleep, u64)>,
+    pub read_examples: Vec<Example>,
+    pub write_examples: Vec<Example>,
+    pub flushed: Vec<OpenFile>,
+    /// How many flushes were seen that are sure to be different ones.
+    pub distinct_flushes: u64,
+    pub keeps_flushing: bool,
+    /// The page faults that read a mapped data file.
+    pub faults: Option<Call>,
+    pub has_major_faults: bool,
+}
+
+/// The flows of a window, which the next one builds on.
+#[derive(Debug, Default)]
+pub struct Flows {
+    reads: Vec<Flow>,
+    writes: Vec<Flow>,
+}
+
+/// A call in the making.
+struct Estimate {
+    call: Call,
+    device_read_bytes: u64,
+}
+
+impl Window {
+    /// Returns the number of calls that no file was found for.
+    pub fn report(
+        mut self,
+        table: &mut Table,
+        previous: &mut Flows,
+        sink: &mut dyn EventSink,
+    ) -> u64 {
+        let reads = flows::share_out(&self.clues(Direction::Read, &previous.reads), table);
+        let writes = flows::share_out(&self.clues(Direction::Write, &previous.writes), table);
+        self.name_unread_calls(&reads, &writes);
+        let mut estimates = self.transfers(Direction::Read, &reads);
+        estimates.extend(self.transfers(Direction::Write, &writes));
+        self.share_device_reads(&mut estimates, &writes);
+        estimates.extend(self.flushes());
+        self.emit(estimates, sink);
+        let placed: u64 = reads.iter().chain(&writes).map(|flow| flow.moved.calls).sum();
+        *previous =
+            Flows { reads: flows::lasting(&reads, table), writes: flows::lasting(&writes, table) };
+        (self.moved.reads.calls + self.moved.writes.calls).saturating_sub(placed)
+    }
+
+    fn clues<'a>(&'a self, direction: Direction, previous: &'a [Flow]) -> Clues<'a> {
+        let (total, slack, examples, flushed) = match direction {
+            Direction::Read => {
+                (self.moved.reads, self.slack_bytes[0], &self.read_examples, &[][..])
+            }
+            Direction::Write => {
+                (self.moved.writes, self.slack_bytes[1], &self.write_examples, &self.flushed[..])
+            }
+        };
+        // The call under way has moved the cursor but not yet the counters, or the other way round.
+        let slack_bytes = slack + 2 * total.bytes / total.calls.max(1);
+        Clues { direction, total, slack_bytes, examples, flushed, previous }
+    }
+
+    /// Where calls may not be read, gives waits for a device to the call that the counters point to.
+    fn name_unread_calls(&mut self, reads: &[Flow], writes: &[Flow]) {
+        let largest =
+            |flows: &[Flow]| flows.iter().max_by_key(|flow| flow.moved.bytes).map(|flow| flow.open);
+        let (read, written) = (largest(reads), largest(writes));
+        let has_read_device = self.moved.device_read_bytes > 0;
+        let waits_itself =
+            |open: OpenFile| open.flags.is_synchronous() || open.flags.contains(OpenFlags::DIRECT);
+        for (sleep, _) in &mut self.sleeps {
+            *sleep = match (*sleep, read, written) {
+                (Sleep::Throttled(None), _, Some(open)) => Sleep::Throttled(Some(open.file.id)),
+                (Sleep::Device { .. }, _, _) if self.has_major_faults => Sleep::Fault,
+                (Sleep::Device { .. }, _, Some(open)) if waits_itself(open) => {
+                    Sleep::Transfer(Direction::Write, open.file.id)
+                }
+                (Sleep::Device { .. }, Some(open), _) if has_read_device => {
+                    Sleep::Transfer(Direction::Read, open.file.id)
+                }
+                (Sleep::Device { .. }, _, Some(open)) if has_read_device => {
+                    Sleep::Transfer(Direction::Write, open.file.id)
+                }
+                (Sleep::Device { is_flush_like: true }, _, Some(open)) => {
+                    Sleep::Flush(open.file.id, SyncKind::All)
+                }
+                (sleep, _, _) => sleep,
+            };
+        }
+    }
+
+    fn take_sleep_ns(&mut self, wanted: Sleep) -> u64 {
+        self.sleeps.extract_if(.., |(sleep, _)| *sleep == wanted).map(|(_, ns)| ns).sum()
+    }
+
+    fn transfers(&mut self, direction: Direction, flows: &[Flow]) -> Vec<Estimate> {
+        let examples = match direction {
+            Direction::Read => self.read_examples.clone(),
+            Direction::Write => self.write_examples.clone(),
+        };
+        // A call that was seen but not counted is still under way, and so far has only a time.
+        let uncounted = examples
+            .iter()
+            .filter(|it| flows.iter().all(|flow| flow.open.file.id != it.open.file.id));
+        let uncounted = uncounted.map(|&Example { open, via, offset, .. }| Flow {
+            open,
+            via,
+            offset: Some(offset),
+            moved: Default::default(),
+            is_certain: false,
+        });
+        flows.iter().copied().chain(uncounted).map(|flow| self.transfer(direction, flow)).collect()
+    }
+
+    fn transfer(&mut self, direction: Direction, flow: Flow) -> Estimate {
+        let file = flow.open.file.id;
+        let throttled_ns = match direction {
+            Direction::Read => 0,
+            Direction::Write => self.take_sleep_ns(Sleep::Throttled(Some(file))),
+        };
+        let blocked_ns = self.take_sleep_ns(Sleep::Transfer(direction, file)) + throttled_ns;
+        let IoCounters { reads, writes, .. } = self.moved;
+        let all_steps = reads.calls + writes.calls + (reads.bytes + writes.bytes) / STEP_BYTES;
+        let step_ns = (self.kernel_ns / all_steps.max(1)).min(MOST_NS_A_STEP);
+        let cpu_ns = step_ns * (flow.moved.calls + flow.moved.bytes / STEP_BYTES);
+        let len = flow.moved.bytes / flow.moved.calls.max(1);
+        let op = direction.op(file, flow.offset.unwrap_or(0), len);
+        let call = Call {
+            via: flow.via,
+            flags: flow.open.flags,
+            result: Ok(flow.moved.bytes),
+            timing: Some(Timing {
+                elapsed_ns: cpu_ns + blocked_ns,
+                blocked_ns: Some(blocked_ns),
+                throttled_ns,
+            }),
+            count: flow.moved.calls.try_into().unwrap_or(u32::MAX),
+            offset_guessed: flow.via != Via::Cursor || flow.offset.is_none(),
+            ..Call::new(self.task, 0, op)
+        };
+        Estimate { call, device_read_bytes: 0 }
+    }
+
+    /// What no fault, write or read can have asked for is code or the filesystem's own blocks.
+    fn share_device_reads(&mut self, estimates: &mut Vec<Estimate>, writes: &[Flow]) {
+        let mut left_bytes = self.moved.device_read_bytes;
+        let has_waited = |estimate: &Estimate| {
+            estimate.call.timing.is_some_and(|it| it.blocked_ns > Some(it.throttled_ns))
+        };
+        if let Some(faults) = self.faults.take() {
+            let blocked_ns = self.take_sleep_ns(Sleep::Fault);
+            let timing =
+                Timing { elapsed_ns: blocked_ns, blocked_ns: Some(blocked_ns), throttled_ns: 0 };
+            let call = Call { timing: Some(timing), ..faults };
+            return estimates.push(Estimate { call, device_read_bytes: left_bytes });
+        }
+        if self.has_major_faults && !estimates.iter().any(has_waited) {
+            return;
+        }
+        let first_write = estimates.partition_point(|it| matches!(it.call.op, Op::Read { .. }));
+        let (reads, written) = estimates.split_at_mut(first_write);
+        // Read-ahead fetches for a reader without a wait. A write that waits and is no flush is reading.
+        let has_reader = !reads.is_empty();
+        for (estimate, flow) in written.iter_mut().zip(writes) {
+            if !has_reader || (has_waited(estimate) && !flow.open.flags.is_synchronous()) {
+                estimate.device_read_bytes = left_bytes.min(self.most_read_by(flow));
+                left_bytes -= estimate.device_read_bytes;
+            }
+        }
+        let reader =
+            reads.iter_mut().max_by_key(|it| (has_waited(it), it.call.result.unwrap_or(0)));
+        if let Some(reader) = reader {
+            reader.device_read_bytes = left_bytes;
+        }
+    }
+
+    /// The most old data that a flow's writes can have needed.
+    fn most_read_by(&self, flow: &Flow) -> u64 {
+        let file = flow.open.file;
+        if flow.open.flags.intersects(OpenFlags::DIRECT | OpenFlags::APPEND) {
+            return 0;
+        }
+        let example = self.write_examples.iter().find(|example| example.open.file.id == file.id);
+        let mean_bytes = flow.moved.bytes / flow.moved.calls.max(1);
+        let (offset, len) =
+            example.map_or((flow.offset.unwrap_or(0), mean_bytes), |it| (it.offset, it.len));
+        // Such a write sleeps for each block or two. Far more than that for each sleep is read-ahead.
+        let most_bytes = (flow.moved.calls + 1).min(self.spent.slices) * 2 * file.block_bytes;
+        let is_read_ahead =
+            self.moved.device_read_bytes > most_bytes && self.spent.slices < MANY_SLEEPS;
+        if is_read_ahead || file.most_read_by_write(offset, len) == 0 { 0 } else { most_bytes }
+    }
+
+    /// Flushes are in no counter. There were at least as many as were seen. If the task kept on
+    /// flushing, there was likely one for each write or for each few sleeps, whichever is fewer.
+    fn flushes(&mut self) -> Vec<Estimate> {
+        let all_ns: u64 = self.sleeps.iter().map(|(_, ns)| ns).sum();
+        let flushes: Vec<(Sleep, u64)> =
+            self.sleeps.extract_if(.., |(sleep, _)| matches!(sleep, Sleep::Flush(..))).collect();
+        let flush_ns: u64 = flushes.iter().map(|(_, ns)| ns).sum();
+        let sleeps = self.spent.slices as f64 * flush_ns as f64 / all_ns.max(1) as f64;
+        let likely = (sleeps as u64 / SLEEPS_A_FLUSH).min(self.moved.writes.calls);
+        let count = if self.keeps_flushing {
+            likely.max(self.distinct_flushes)
+        } else {
+            self.distinct_flushes
+        };
+        let estimate = |(sleep, ns): (Sleep, u64)| {
+            let Sleep::Flush(file, kind) = sleep else { return None };
+            let call = Call {
+                timing: Some(Timing { elapsed_ns: ns, blocked_ns: Some(ns), throttled_ns: 0 }),
+                count: (count as f64 * ns as f64 / flush_ns.max(1) as f64).round() as u32,
+                ..Call::new(self.task, 0, Op::Sync { file, kind })
+            };
+            Some(Estimate { call, device_read_bytes: 0 })
+        };
+        flushes.into_iter().filter_map(estimate).collect()
+    }
+
+    /// The order of things within a window is unknown, so they are laid end to end.
+    fn emit(&self, estimates: Vec<Estimate>, sink: &mut dyn EventSink) {
+        let mut now_ns = self.start_ns;
+        let span = |now_ns: &mut u64, activity, duration_ns, sink: &mut dyn EventSink| {
+            if duration_ns > 0 {
+                sink.record(&Event::Span(Span {
+                    task: self.task,
+                    start_ns: *now_ns,
+                    duration_ns,
+                    activity,
+                }));
+                *now_ns += duration_ns;
+            }
+        };
+        let mut own_cpu_ns = self.spent.cpu_ns;
+        for Estimate { call, device_read_bytes } in estimates {
+            let call = Call { start_ns: now_ns, ..call };
+            report_device_read(&call, device_read_bytes, sink);
+            sink.record(&Event::Call(call));
+            let timing = call.timing.unwrap_or_default();
+            let blocked_ns = timing.blocked_ns.unwrap_or(0);
+            own_cpu_ns = own_cpu_ns.saturating_sub(timing.elapsed_ns - blocked_ns);
+            span(&mut now_ns, Activity::Cpu, timing.elapsed_ns - blocked_ns, sink);
+            now_ns += blocked_ns;
+        }
+        // The kernel may have been opening and listing files, for all that we can tell.
+        let user_ns = self.spent.cpu_ns.saturating_sub(self.kernel_ns).min(own_cpu_ns);
+        span(&mut now_ns, Activity::Cpu, user_ns, sink);
+        span(&mut now_ns, Activity::Unseen, own_cpu_ns - user_ns, sink);
+        span(&mut now_ns, Activity::RunQueue, self.spent.queued_ns, sink);
+        for (sleep, duration_ns) in &self.sleeps {
+            let activity = match sleep {
+                Sleep::Fault => Activity::OtherDisk,
+                Sleep::Wait(activity) if *activity != Activity::OtherDisk => *activity,
+                _ => Activity::Unseen,
+            };
+            span(&mut now_ns, activity, *duration_ns, sink);
+        }
+    }
+}

@@ -2,16 +2,18 @@
 
 use crate::workloads::check_workload;
 use crate::{as_windows_saves, assert_printable};
-use iocause_core::diagnosis::diagnose;
-use iocause_core::explanation::Explanation;
-use iocause_core::formats::recording::{Header, MAGIC, RecordingReader, RecordingWriter};
-use iocause_core::formats::trace::Format;
-use iocause_core::formats::{iolog as iolog_file, strace as strace_log};
-use iocause_core::model::Predictor;
-use iocause_core::profile::Profile;
-use iocause_core::replay::{Collector, Pace, Selection, arms};
-use iocause_core::workload::Place;
-use iocause_core::{Event, EventSink, Evidence, Finding};
+use iocause_core::{Event, EventSink, Evidence};
+use iocause_diagnose::Finding;
+use iocause_diagnose::diagnosis::diagnose;
+use iocause_diagnose::explanation::Explanation;
+use iocause_diagnose::profile::Profile;
+use iocause_experiment::proof::arms;
+use iocause_model::Predictor;
+use iocause_traces::kind::Format;
+use iocause_traces::recording::{Header, MAGIC, RecordingReader, RecordingWriter};
+use iocause_traces::{iolog as iolog_file, strace as strace_log};
+use iocause_workload::Place;
+use iocause_workload::replay::{Collector, Pace, Selection};
 
 #[derive(Debug, Default, PartialEq)]
 struct Events(Vec<Event>);

@@ -1,14 +1,15 @@
 //! Job files, configurations and arguments.
 
 use crate::{as_windows_saves, assert_printable};
+use iocause_compat::fio::input as job_file;
+use iocause_compat::fio::input::arguments::Arguments;
+use iocause_compat::fio::workload::{Context, Placement};
+use iocause_compat::host::{Host, Machine};
 use iocause_core::Op;
-use iocause_core::formats::fio::{self as job_file, arguments::Arguments};
-use iocause_core::host::{Found, Host, Machine};
 use iocause_core::units::{parse_duration, parse_size, show_bytes};
-use iocause_core::workload::fio::{Context, Placement};
-use iocause_core::workload::plan::{LoadError, Loaded};
-use iocause_core::workload::{self, Params, Place, Step, Workload, builtin};
 use iocause_experiment::grid::{Grid, GridRequest};
+use iocause_workload::plan::{Found, LoadError, Loaded};
+use iocause_workload::{Params, Place, Step, Workload};
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::{Component, Path};
@@ -69,14 +70,16 @@ pub fn fio(bytes: &[u8]) {
 
 fn load_fio(sections: &[job_file::Section], host: &dyn Host) -> Result<Loaded, LoadError> {
     let context = Context { host, placement: Placement::Scratch { dir: ".".as_ref() } };
-    workload::fio::load("job", sections, Params::new::<&str, &str>([]), context)
+    iocause_compat::fio::workload::load("job", sections, Params::new::<&str, &str>([]), context)
 }
 
 pub fn postmark(bytes: &[u8]) {
     let (script, host) = OneFile::split(bytes);
     // Planning draws as many numbers as PostMark would, and billions of them are no fault.
     let short = || Params::new([("number", "20"), ("transactions", "50"), ("size", "1 9000")]);
-    check_script(script, |script| workload::postmark::load("job".as_ref(), script, short(), &host));
+    check_script(script, |script| {
+        iocause_compat::postmark::workload::load("job".as_ref(), script, short(), &host)
+    });
 }
 
 fn check_script(script: &[u8], load: impl Fn(&[u8]) -> Result<Loaded, LoadError>) {
@@ -152,7 +155,9 @@ pub fn sizes(bytes: &[u8]) {
     }
     let mut lines = text.lines();
     // PostMark's keys have a target of their own.
-    if let Some(builtin) = lines.next().filter(|name| *name != "postmark").and_then(builtin::find) {
+    if let Some(builtin) =
+        lines.next().filter(|name| *name != "postmark").and_then(iocause_experiment::builtins::find)
+    {
         let built = builtin.build(Params::new(lines.filter_map(|line| line.split_once('='))));
         check_loaded(built.map(Loaded::new).map_err(LoadError::from));
     }

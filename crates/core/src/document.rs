@@ -1,9 +1,7 @@
 //! The envelope that every JSON result shares.
 
 use crate::environment::Environment;
-use crate::formats::lines::BYTE_ORDER_MARK;
-use crate::formats::recording;
-use crate::text::printable;
+use crate::text::{BYTE_ORDER_MARK, printable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,10 +28,6 @@ impl<T> Document<T> {
 pub enum DocumentError {
     #[error("it is empty")]
     Empty,
-    #[error(
-        "it is a recording and not a result; give it to `iocause explain --trace`, or export it with `iocause report --perfetto`"
-    )]
-    Recording,
     #[error("it is not a result of iocause: {0}")]
     Foreign(serde_json::Error),
     #[error("it is cut short at line {0}")]
@@ -75,7 +69,6 @@ impl<'a> Envelope<'a> {
             Ok(Head { schema: SCHEMA, kind }) => Ok(Self { kind, json }),
             Ok(Head { schema, .. }) => Err(DocumentError::Schema(schema)),
             Err(_) if json.trim_ascii().is_empty() => Err(DocumentError::Empty),
-            Err(_) if json.starts_with(recording::MAGIC) => Err(DocumentError::Recording),
             Err(error) if error.is_eof() => Err(DocumentError::Cut(error.line())),
             Err(error) => Err(DocumentError::Foreign(error)),
         }

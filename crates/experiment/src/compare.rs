@@ -1,13 +1,13 @@
 //! Sets saved results side by side. Their trials were not taken in turns, so nothing is paired.
 
-use iocause_core::comparison::{Comparison, Pair, Side};
+use crate::comparison::{Comparison, Pair, Side};
+use crate::run_result::{Basis, Cell, Factor, Measure};
 use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::{self, Difference, Environment};
-use iocause_core::run_result::{Basis, Cell, Factor, Measure};
 use iocause_core::text::printable;
-use iocause_core::trial::Trial;
 use iocause_core::units::parse_size;
 use iocause_core::{Estimate, stats};
+use iocause_workload::trial::Trial;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,11 +1,11 @@
 //! Turns `--on`, `--set` and `--vary` into the cells of an experiment.
 
-use iocause_core::lab_spec::{LabSpec, LabSpecError};
-use iocause_core::model::{ModelSpec, ModelSpecError};
-use iocause_core::run_result::Factor;
+use crate::run_result::Factor;
 use iocause_core::text::printable;
 use iocause_core::units::show_count;
-use iocause_core::workload::{Workload, did_you_mean};
+use iocause_model::{ModelSpec, ModelSpecError};
+use iocause_runner::lab::spec::{LabSpec, LabSpecError};
+use iocause_workload::{Workload, did_you_mean};
 
 pub const MAX_CELLS: usize = 1024;
 /// Every cell's files and workers are held in memory from the start.
@@ -58,7 +58,7 @@ pub struct Point {
     pub target: Target,
     pub target_settings: Vec<Setting>,
     pub workload_settings: Vec<Setting>,
-    /// As in [`iocause_core::run_result::Cell`].
+    /// As in [`crate::run_result::Cell`].
     pub levels: Vec<Option<usize>>,
 }
 

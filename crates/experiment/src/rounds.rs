@@ -3,9 +3,8 @@
 //! Whatever slows the machine for a while then falls on all cells alike, and cancels in the ratio of
 //! two trials from the same round.
 
-use iocause_core::Estimate;
-use iocause_core::method::{Method, Stop, TIGHT_MARGIN};
-use iocause_core::stats;
+use crate::method::{Method, Stop, TIGHT_MARGIN};
+use iocause_core::{Estimate, stats};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;

@@ -1,19 +1,20 @@
 //! Runs a grid of workloads in rounds, on real storage and in labs.
 
 use crate::grid::{Point, Target};
+use crate::method::Stop;
 use crate::rounds::{Length, Rounds};
+use crate::run_result::{Basis, Cell, Factor, RunResult, Summary};
 use crate::summary::summarise;
 use crate::warnings::warnings;
-use iocause_core::lab_spec::LabSpec;
-use iocause_core::method::Stop;
-use iocause_core::run_result::{Basis, Cell, Factor, RunResult, Summary};
+use iocause_runner::lab::spec::LabSpec;
 
-use iocause_core::workload::{ParamError, Place, Workload};
-use iocause_core::{Estimate, model, stats};
+use iocause_core::{Estimate, stats};
+use iocause_model as model;
 use iocause_runner::lab::{Lab, LabError};
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, Overwrite, Progress, TrialError, TrialOptions};
 use iocause_sys::{environment, interrupt};
+use iocause_workload::{ParamError, Place, Workload};
 use std::path::Path;
 
 /// Every lab of a grid stays mounted until its end.
@@ -32,7 +33,7 @@ pub enum RunError {
     #[error(transparent)]
     Trial(#[from] TrialError),
     #[error(transparent)]
-    Stopped(#[from] iocause_core::trial::Stop),
+    Stopped(#[from] iocause_workload::trial::Stop),
     #[error(transparent)]
     Interrupted(#[from] interrupt::Interrupted),
     #[error(transparent)]

@@ -1,6 +1,6 @@
 //! Reads a grid as an expert would: which factors an effect needs, and where the cliffs are.
 
-use iocause_core::run_result::{
+use crate::run_result::{
     Basis, Cell, Cliff, Contrast, Effect, Factor, Measure, RunResult, Summary,
 };
 use iocause_core::units::{KIB, parse_size};
@@ -194,9 +194,9 @@ fn cliff(result: &RunResult, factor: usize, pairs: &[[&Cell; 2]]) -> Option<Clif
 pub(crate) mod tests {
     use super::*;
     use crate::grid::tests::grid;
-    use iocause_core::method::{Method, Stop};
-    use iocause_core::trial::Trial;
+    use crate::method::{Method, Stop};
     use iocause_core::units::MIB;
+    use iocause_workload::trial::Trial;
 
     /// Six rounds over a grid. `figures` is given a cell's label, and returns seconds and MiB read.
     pub fn simulated(vary: &str, figures: impl Fn(&str) -> (f64, u64)) -> RunResult {

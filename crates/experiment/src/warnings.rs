@@ -1,10 +1,10 @@
 //! Reasons to doubt a result, each with its remedy.
 
-use iocause_core::method::{ENOUGH_ROUNDS, Stop};
-use iocause_core::run_result::{Basis, Cell, Measure, RunResult, Warning, WarningKind};
+use crate::method::{ENOUGH_ROUNDS, Stop};
+use crate::run_result::{Basis, Cell, Measure, RunResult, Warning, WarningKind};
 use iocause_core::stats;
-use iocause_core::trial::{DeviceSource, Trial};
 use iocause_core::units::{KIB, MIB, show_bytes, show_plural, show_share, three_digits};
+use iocause_workload::trial::{DeviceSource, Trial};
 
 /// A check says what is wrong with a cell, if anything is.
 type Check = fn(&Cell, Basis) -> Option<String>;

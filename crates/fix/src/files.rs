@@ -1,7 +1,8 @@
 //! The files that the program uses, and what has been done for each.
 
 use super::kernel::{Obstacle, Reopened, WrittenData};
-use iocause_core::advice::{Action, ActionKind, Advisor, FixResult, Sighting, Skipped, Trails};
+use crate::policy::{Advisor, Sighting, Trails};
+use crate::result::{Action, ActionKind, FixResult, Skipped};
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, Inode};
 use iocause_core::file_table::RecentMap;
 use iocause_core::op::OpenFlags;

@@ -11,15 +11,17 @@ mod files;
 mod flushes;
 mod kernel;
 mod pace;
+pub mod policy;
+pub mod result;
 mod sampler;
 
 pub use coalesce::{Pattern, PatternError};
 
+use crate::result::FixResult;
 use calls::CallFollower;
 use coalesce::Coalescing;
 use family::Family;
 use files::AdvisedFiles;
-use iocause_core::advice::FixResult;
 use iocause_core::evidence::Tracer;
 use iocause_sys::interrupt;
 use iocause_sys::launch::{Child, Launch, LaunchError, await_readable};

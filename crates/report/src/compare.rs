@@ -2,11 +2,11 @@
 
 use crate::estimate;
 use crate::table::{Table, heading, paragraph};
-use iocause_core::comparison::{Comparison, Pair, Side};
 use iocause_core::environment::Difference;
-use iocause_core::method::ENOUGH_ROUNDS;
-use iocause_core::run_result::Basis;
 use iocause_core::units::show_bytes;
+use iocause_experiment::comparison::{Comparison, Pair, Side};
+use iocause_experiment::method::ENOUGH_ROUNDS;
+use iocause_experiment::run_result::Basis;
 
 pub fn text(comparison: &Comparison) -> String {
     let mut sections = vec![pairs(comparison)];

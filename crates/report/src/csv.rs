@@ -1,9 +1,10 @@
 //! A grid as CSV: a row for each cell, in seconds and bytes. What was not measured is empty.
 
 use iocause_core::Estimate;
-use iocause_core::run_result::{Basis, Cell, Factor, Measure, RunResult};
+use iocause_core::latency::Latency;
 use iocause_core::text::printable;
-use iocause_core::trial::{Latency, Trial};
+use iocause_experiment::run_result::{Basis, Cell, Factor, Measure, RunResult};
+use iocause_workload::trial::Trial;
 
 type Figure = fn(&Trial) -> Option<u64>;
 

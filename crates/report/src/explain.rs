@@ -3,14 +3,15 @@
 use crate::table::{HEADING, Table, paragraph};
 use anstyle::{AnsiColor, Style};
 use iocause_core::Counts;
-use iocause_core::diagnosis::{Diagnosis, FileRow, Verdict};
 use iocause_core::event::FileKind;
 use iocause_core::evidence::Tracer;
-use iocause_core::explanation::Explanation;
-use iocause_core::finding::{Advice, Basis, Cause, Finding};
-use iocause_core::profile::TimeUse;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, show_share};
+use iocause_diagnose::Cause;
+use iocause_diagnose::diagnosis::{Diagnosis, FileRow, Verdict};
+use iocause_diagnose::explanation::Explanation;
+use iocause_diagnose::finding::{Advice, Basis, Finding};
+use iocause_diagnose::profile::TimeUse;
 use std::collections::BTreeMap;
 use std::path::Path;
 

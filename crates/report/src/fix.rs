@@ -1,9 +1,9 @@
 //! What `iocause fix` did to each file, and what it skipped.
 
 use crate::table::{heading, paragraph};
-use iocause_core::advice::{Action, ActionKind, FixResult, LostWrite};
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds};
+use iocause_fix::result::{Action, ActionKind, FixResult, LostWrite};
 use std::path::Path;
 
 /// The JSON holds them all.

@@ -8,7 +8,6 @@ mod estimate;
 pub mod explain;
 pub mod fix;
 mod html;
-pub mod peers;
 pub mod perfetto;
 pub mod plan;
 mod proof;

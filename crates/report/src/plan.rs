@@ -3,7 +3,7 @@
 use crate::table::{Table, heading, paragraph};
 use iocause_core::text::printable;
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds};
-use iocause_core::workload::plan::{FileStart, Plan, PlannedFile, PlannedJob};
+use iocause_workload::plan::{FileStart, Plan, PlannedFile, PlannedJob};
 use serde_json::{Map, Value};
 
 /// The JSON lists them all.

@@ -2,9 +2,9 @@
 
 use crate::estimate;
 use crate::table::{HEADING, Table, paragraph};
-use iocause_core::finding::{Arm, Outcome, Proof};
-use iocause_core::replay::arms::UNCHANGED;
 use iocause_core::units::show_bytes;
+use iocause_diagnose::finding::{Arm, Outcome, Proof};
+use iocause_experiment::proof::arms::UNCHANGED;
 
 const INDENT: &str = "        ";
 

@@ -1,15 +1,15 @@
 //! Every kind of result, and the forms that it can take.
 
 use crate::html;
-use iocause_core::advice::FixResult;
-use iocause_core::comparison::Comparison;
 use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::Environment;
-use iocause_core::explanation::Explanation;
-use iocause_core::run_result::RunResult;
-use iocause_core::survey::Survey;
-use iocause_core::trial::Trial;
-use iocause_core::workload::plan::Plans;
+use iocause_diagnose::explanation::Explanation;
+use iocause_experiment::comparison::Comparison;
+use iocause_experiment::run_result::RunResult;
+use iocause_experiment::survey::result::Survey;
+use iocause_fix::result::FixResult;
+use iocause_workload::plan::Plans;
+use iocause_workload::trial::Trial;
 use serde::de::DeserializeOwned;
 use std::path::Path;
 

@@ -2,12 +2,12 @@
 
 use crate::estimate;
 use crate::table::{Table, heading, paragraph};
-use iocause_core::Finding;
 use iocause_core::environment::Environment;
-use iocause_core::run_result::{Basis, Cell, Cliff, Effect, Measure, RunResult, Warning};
 use iocause_core::text::printable;
-use iocause_core::trial::{DeviceSource, Trial};
 use iocause_core::units::{show_bytes, show_plural, show_share};
+use iocause_diagnose::Finding;
+use iocause_experiment::run_result::{Basis, Cell, Cliff, Effect, Measure, RunResult, Warning};
+use iocause_workload::trial::{DeviceSource, Trial};
 use std::collections::BTreeSet;
 
 /// A list of cells is cut short after this many.

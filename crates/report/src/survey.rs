@@ -3,10 +3,10 @@
 use crate::estimate;
 use crate::table::{heading, paragraph};
 use iocause_core::environment::{Environment, Storage};
-use iocause_core::run_result::{Warning, WarningKind};
-use iocause_core::survey::{Case, Survey};
 use iocause_core::text::printable;
 use iocause_core::units::show_bytes;
+use iocause_experiment::run_result::{Warning, WarningKind};
+use iocause_experiment::survey::result::{Case, Survey};
 
 pub fn text(survey: &Survey, environment: &Environment) -> String {
     let storage = &environment.storage;

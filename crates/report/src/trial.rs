@@ -1,11 +1,12 @@
 //! One trial in detail: its speed, its latencies, and what the CPU and the device did.
 
 use iocause_core::Counts;
+use iocause_core::latency::Latency;
 use iocause_core::text::printable;
-use iocause_core::trial::{Bound, Cpu, DeviceSource, Latency, PhaseResult, Timeline, Trial};
 use iocause_core::units::{
     show_bytes, show_count, show_nanos, show_plural, show_seconds, show_share,
 };
+use iocause_workload::trial::{Bound, Cpu, DeviceSource, PhaseResult, Timeline, Trial};
 use std::fmt::Write;
 
 const TIMELINE_COLUMNS: usize = 64;

@@ -3,11 +3,11 @@
 use crate::pair::compare;
 use iocause_cache::{CachedFile, Options};
 use iocause_core::disk::DiskCosts;
-use iocause_core::workload::{Params, builtin};
 use iocause_runner::lab::Lab;
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, TrialOptions};
 use iocause_testkit::{cold_file, evict, scratch, warm_file};
+use iocause_workload::Params;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
@@ -134,11 +134,20 @@ pub fn hit() {
 /// `IOCAUSE_BENCH_WORKLOADS`, such as `bonnie phases=read;postmark`, replaces the built-ins' defaults.
 pub fn builtins() {
     let dir = scratch();
-    let defaults = || builtin::ALL.iter().map(|builtin| builtin.name).collect::<Vec<_>>().join(";");
+    let defaults = || {
+        iocause_experiment::builtins::ALL
+            .iter()
+            .map(|builtin| builtin.name)
+            .collect::<Vec<_>>()
+            .join(";")
+    };
     for case in std::env::var("IOCAUSE_BENCH_WORKLOADS").unwrap_or_else(|_| defaults()).split(';') {
         let seconds = |layer: &str| {
             let mut words = case.split_whitespace();
-            let builtin = words.next().and_then(builtin::find).expect("a built-in's name");
+            let builtin = words
+                .next()
+                .and_then(iocause_experiment::builtins::find)
+                .expect("a built-in's name");
             let settings = words
                 .map(|word| word.split_once('=').expect("KEY=VALUE"))
                 .chain([("layer", layer)]);

@@ -2,14 +2,14 @@
 
 use crate::pair::compare;
 use iocause_core::op::{Op, OpenFlags};
-use iocause_core::trial::DeviceSource;
 use iocause_core::units::{KIB, MIB};
-use iocause_core::workload::{
-    EngineKind, FileSpec, Params, Phase, Queue, Settings, Start, Step, Worker, Workload, builtin,
-};
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, TrialOptions};
 use iocause_testkit::{need_root, scratch};
+use iocause_workload::trial::DeviceSource;
+use iocause_workload::{
+    EngineKind, FileSpec, Params, Phase, Queue, Settings, Start, Step, Worker, Workload,
+};
 
 const ROUNDS: usize = 9;
 
@@ -18,7 +18,10 @@ pub fn run() {
         return;
     }
     let built = |name, keys: &[(&str, &str)]| {
-        builtin::find(name).expect(name).build(Params::new(keys.iter().copied())).expect(name)
+        iocause_experiment::builtins::find(name)
+            .expect(name)
+            .build(Params::new(keys.iter().copied()))
+            .expect(name)
     };
     let cut_blocks = [("size", "16m"), ("write_size", "1448"), ("sync", "none")];
     let dir = scratch();

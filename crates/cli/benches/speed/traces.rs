@@ -2,9 +2,9 @@
 
 use crate::pair::{compare, iocause, median, seconds, seconds_and_peak_bytes};
 use iocause_core::event::{Call, TaskId, Timing};
-use iocause_core::formats::recording::{Header, RecordingReader, RecordingWriter};
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
 use iocause_testkit::{cold_file, evict, read_json, scratch, succeed, warm_file};
+use iocause_traces::recording::{Header, RecordingReader, RecordingWriter};
 use std::fs::{self, File};
 use std::io::{BufReader, Write};
 use std::path::Path;

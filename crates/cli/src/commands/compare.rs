@@ -3,9 +3,9 @@
 use crate::exit::{BAD_INPUT, CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS};
 use crate::output::{OutputArgs, check_apart, read_result};
 use anyhow::{Context, anyhow};
-use iocause_core::comparison::{Comparison, Pair};
 use iocause_core::text::{from_os, printable};
 use iocause_experiment::compare::{Saved, compare};
+use iocause_experiment::comparison::{Comparison, Pair};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]

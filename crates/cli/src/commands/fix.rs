@@ -2,9 +2,9 @@
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
 use crate::output::{OutputArgs, check_apart, check_distinct, check_not_named, print_stderr};
-use iocause_core::advice::FixResult;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
+use iocause_fix::result::FixResult;
 use iocause_fix::{FixError, Following, Pattern, fix_command, fix_process};
 use iocause_sys::launch::Launch;
 use std::ffi::OsString;

@@ -2,9 +2,9 @@
 
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, WRAPPER_FAILURE};
 use crate::output::{DirArgs, print_stderr};
-use iocause_core::lab_spec::LabSpec;
 use iocause_core::text::printable;
 use iocause_runner::lab::Lab;
+use iocause_runner::lab::spec::LabSpec;
 use iocause_sys::environment::{EMULATED_DISK_VARIABLE, LAB_VARIABLE};
 use iocause_sys::interrupt;
 use iocause_sys::launch::Launch;

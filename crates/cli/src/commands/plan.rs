@@ -2,11 +2,11 @@
 
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use crate::output::{Output, print_note};
-use iocause_core::workload::Workload;
-use iocause_core::workload::plan::{Loaded, PlannedCell, Plans};
 use iocause_experiment::grid::Point;
 use iocause_experiment::run::{Experiment, Options};
 use iocause_report::Report;
+use iocause_workload::Workload;
+use iocause_workload::plan::{Loaded, PlannedCell, Plans};
 use std::collections::HashSet;
 
 pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> CommandResult {

@@ -7,14 +7,14 @@ use anyhow::anyhow;
 use iocause_core::op::OpenFlags;
 use iocause_core::text::show_name;
 use iocause_core::units::parse_size;
-use iocause_core::workload::builtin::{Payload, receiver};
-use iocause_core::workload::{
-    CacheState, Feed, FeedKind, FileSpec, MAX_IO_BYTES, Phase, Place, Settings, Start, Workload,
-};
 use iocause_report::Report;
 use iocause_runner::trial;
 use iocause_runner::trial::{Overwrite, TrialOptions};
 use iocause_sys::interrupt;
+use iocause_workload::builtin::{Payload, receiver};
+use iocause_workload::{
+    CacheState, Feed, FeedKind, FileSpec, MAX_IO_BYTES, Phase, Place, Settings, Start, Workload,
+};
 use std::fs::{self, File};
 use std::io::{IsTerminal, Read, stdin};
 use std::path::{Path, PathBuf};

@@ -6,9 +6,9 @@ use crate::output::{
 };
 use anyhow::{Context, anyhow};
 use iocause_core::text::show_name;
-use iocause_linux::trace_file::TraceFile;
 use iocause_report::SavedResult;
 use iocause_report::perfetto::PerfettoWriter;
+use iocause_traces::trace_file::TraceFile;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 

@@ -4,16 +4,16 @@ use super::plan;
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
 use crate::output::{DirArgs, Output, OutputArgs, check_apart, print_stderr};
 use crate::status_line::StatusLine;
-use iocause_core::run_result::RunResult;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{parse_duration, show_share};
-use iocause_core::workload::{Place, builtin};
 use iocause_experiment::grid::{Grid, GridRequest};
 use iocause_experiment::rounds::Length;
 use iocause_experiment::run::{Experiment, Listener, Options, RunError, analyse};
-use iocause_linux::workload_source::Source;
+use iocause_experiment::run_result::RunResult;
+use iocause_experiment::source::Source;
 use iocause_runner::trial::{Overwrite, Progress};
 use iocause_sys::interrupt;
+use iocause_workload::{Place, builtin};
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -55,7 +55,7 @@ pub struct Args {
 
 fn after_help() -> String {
     let line = |builtin: &builtin::Builtin| format!("  {:<12} {}\n", builtin.name, builtin.summary);
-    let builtins: String = builtin::ALL.iter().map(line).collect();
+    let builtins: String = iocause_experiment::builtins::ALL.iter().map(line).collect();
     format!(
         "Built-in workloads (--plan shows their keys):\n{builtins}\nExamples:\n  \
          iocause run overwrite --vary write_size=1448,4096 --vary cache=cold,warm\n  \

@@ -3,7 +3,7 @@
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use anyhow::{Context, anyhow};
 use iocause_core::units::parse_size;
-use iocause_core::workload::builtin::MAX_FILE_BYTES;
+use iocause_workload::builtin::MAX_FILE_BYTES;
 use std::fs::File;
 use std::io::{IsTerminal, stdout};
 use std::os::fd::AsFd;

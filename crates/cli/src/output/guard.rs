@@ -1,8 +1,8 @@
 //! Which files an output must never replace. A mistyped flag should not cost anyone their data.
 
 use iocause_core::document::Envelope;
-use iocause_core::formats::recording;
 use iocause_core::text::show_name;
+use iocause_traces::recording;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};

@@ -17,6 +17,7 @@ use iocause_core::text::show_name;
 use iocause_core::units::{MIB, show_bytes};
 use iocause_report::Report;
 use iocause_sys::links;
+use iocause_traces::recording;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -125,6 +126,11 @@ pub fn read_result(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut json = Vec::new();
     file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut json)?;
     ensure!(json.len() as u64 <= MAX_RESULT_BYTES, too_large());
+    ensure!(
+        !json.starts_with(recording::MAGIC),
+        "it is a recording and not a result; give it to `iocause explain --trace`, or export it \
+         with `iocause report --perfetto`"
+    );
     Ok(json)
 }
 

@@ -21,9 +21,9 @@ fn save(dir: &Path, name: &str, scales: [f64; 2], change: impl FnOnce(&mut Value
 
 #[test]
 fn a_stored_result_still_reads_even_with_a_bom_and_crlf() {
-    serde_json::from_str::<iocause_core::document::Document<iocause_core::run_result::RunResult>>(
-        STORED,
-    )
+    serde_json::from_str::<
+        iocause_core::document::Document<iocause_experiment::run_result::RunResult>,
+    >(STORED)
     .unwrap();
     let dir = scratch();
     fs::write(dir.path().join("a"), STORED).unwrap();

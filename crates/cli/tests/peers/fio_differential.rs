@@ -110,7 +110,7 @@ fn every_option_of_fio_is_run_or_refused_by_name() {
     }
     let help = stdout(Path::new("."), "fio --cmdhelp");
     let names = help.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
-    let known: Vec<&str> = iocause_core::formats::fio::known_names().collect();
+    let known: Vec<&str> = iocause_compat::fio::input::known_names().collect();
     assert!(names.clone().count() > 200);
     assert_eq!(names.filter(|name| !known.contains(name)).collect::<Vec<_>>(), [""; 0]);
 }

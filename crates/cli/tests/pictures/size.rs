@@ -2,9 +2,9 @@
 
 use super::*;
 use iocause_core::event::{Call, Direction, FileInfo, TaskId, Timing, Traffic};
-use iocause_core::formats::recording::{Header, RecordingWriter};
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
 use iocause_testkit::{read_json, scratch};
+use iocause_traces::recording::{Header, RecordingWriter};
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;

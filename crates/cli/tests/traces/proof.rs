@@ -2,15 +2,16 @@
 //! assert what each arm counted, and outcomes only where counts decide them.
 
 use crate::support::*;
-use iocause_core::diagnosis::diagnose;
-use iocause_core::finding::{Cause, Finding, Outcome, Proof};
-use iocause_core::profile::Profile;
-use iocause_core::replay::Limits;
+use iocause_diagnose::Cause;
+use iocause_diagnose::diagnosis::diagnose;
+use iocause_diagnose::finding::{Finding, Outcome, Proof};
+use iocause_diagnose::profile::Profile;
 use iocause_experiment::proof::{Place, Prover};
-use iocause_linux::trace_file::TraceFile;
 use iocause_testkit::{
     assert_near, cold_file, compile_c, evict, need_program, need_root, scratch, warm_file,
 };
+use iocause_traces::trace_file::TraceFile;
+use iocause_workload::replay::Limits;
 use serde_json::Value;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};

@@ -1,8 +1,8 @@
 //! The timed loop allocates nothing for a read or a write.
 
 use crate::support::*;
-use iocause_core::workload::{EngineKind, FileSpec, Queue, Start, Step, Worker};
 use iocause_testkit::scratch;
+use iocause_workload::{EngineKind, FileSpec, Queue, Start, Step, Worker};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};

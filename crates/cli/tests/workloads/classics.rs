@@ -1,19 +1,19 @@
 //! The built-in workloads make the device do what the classic reports describe.
 
 use crate::support::*;
-use iocause_core::Cause;
-use iocause_core::trial::{DeviceSource, Trial};
 use iocause_core::units::{KIB, MIB};
-use iocause_core::workload::{Params, builtin};
+use iocause_diagnose::Cause;
 use iocause_runner::trial;
 use iocause_runner::trial::TrialOptions;
 use iocause_testkit::{assert_near, need_root, scratch, succeed};
+use iocause_workload::Params;
+use iocause_workload::trial::{DeviceSource, Trial};
 use std::os::unix::process::CommandExt;
 
 /// With device counts, and without the pass that finds causes.
 fn measure(settings: &str) -> Trial {
     let mut words = settings.split_whitespace();
-    let builtin = builtin::find(words.next().unwrap()).unwrap();
+    let builtin = iocause_experiment::builtins::find(words.next().unwrap()).unwrap();
     let workload =
         builtin.build(Params::new(words.filter_map(|word| word.split_once('=')))).unwrap();
     let dir = scratch();
@@ -126,7 +126,8 @@ fn any_one_phase_of_bonnie_finds_what_it_needs() {
     for name in ["rewrite", "getc", "seek", "stat", "random-delete", "putc+read"] {
         let keys =
             [("phases", name), ("size", "1m"), ("char_size", "4k"), ("files", "9"), ("seeks", "9")];
-        let workload = builtin::find("bonnie").unwrap().build(Params::new(keys)).unwrap();
+        let workload =
+            iocause_experiment::builtins::find("bonnie").unwrap().build(Params::new(keys)).unwrap();
         let work = complete(&workload, dir.path()).phases.pop().unwrap().workers.remove(0).work;
         assert!(work.read.short_calls == 0 && work.read.calls + work.other.calls > 2, "{name}");
     }

@@ -2,10 +2,10 @@
 
 use crate::support::*;
 use iocause_core::op::{OpenFlags, SyncKind};
-use iocause_core::trial::StopReason;
-use iocause_core::workload::{EngineKind, FileSpec, OpStream, Queue, Ring, Start, Step, Worker};
 use iocause_core::{FileId, Op};
 use iocause_testkit::scratch;
+use iocause_workload::trial::StopReason;
+use iocause_workload::{EngineKind, FileSpec, OpStream, Queue, Ring, Start, Step, Worker};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

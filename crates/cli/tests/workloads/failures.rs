@@ -3,15 +3,13 @@
 use crate::support::*;
 use iocause_core::Op;
 use iocause_core::op::OpenFlags;
-use iocause_core::trial::StopReason;
 use iocause_core::units::MIB;
-use iocause_core::workload::{
-    CacheState, Contents, EngineKind, FileSpec, Queue, Start, Step, Worker,
-};
 use iocause_runner::lab::Lab;
 use iocause_runner::trial;
 use iocause_runner::trial::{Overwrite, TrialError};
 use iocause_testkit::{need_program, need_root, scratch};
+use iocause_workload::trial::StopReason;
+use iocause_workload::{CacheState, Contents, EngineKind, FileSpec, Queue, Start, Step, Worker};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;

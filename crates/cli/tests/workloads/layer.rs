@@ -2,9 +2,9 @@
 
 use crate::support::*;
 use iocause_core::op::{OpenFlags, SyncKind};
-use iocause_core::workload::{Layer, OpStream, Step, Worker};
 use iocause_core::{FileId, Op};
 use iocause_testkit::scratch;
+use iocause_workload::{Layer, OpStream, Step, Worker};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::sync::{Arc, Mutex};

@@ -1,13 +1,14 @@
 //! When workers start and stop. Only bounds that hold on any machine are asserted.
 
 use crate::support::*;
+use iocause_core::Op;
 use iocause_core::op::{OpenFlags, SyncKind};
-use iocause_core::workload::{
+use iocause_testkit::scratch;
+use iocause_workload::trial::Trial;
+use iocause_workload::{
     EngineKind, FileSpec, Metric, Notice, OpStream, Rate, Start, SteadyState, Step, Tolerance,
     Worker,
 };
-use iocause_core::{Op, trial::Trial};
-use iocause_testkit::scratch;
 use std::time::Duration;
 
 const MOMENT: Duration = Duration::from_millis(100);

@@ -3,12 +3,12 @@
 use crate::support::*;
 use iocause_core::op::OpenFlags;
 use iocause_core::units::MIB;
-use iocause_core::workload::{FileSpec, OpStream, Start, Step, Worker, Workload};
 use iocause_core::{FileId, Op};
 use iocause_runner::lab::Lab;
 use iocause_runner::trial;
 use iocause_runner::trial::Overwrite;
 use iocause_testkit::{need_program, need_root, scratch, succeed};
+use iocause_workload::{FileSpec, OpStream, Start, Step, Worker, Workload};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,10 +1,10 @@
-use iocause_core::trial::Trial;
-use iocause_core::workload::{
-    CacheState, FileSpec, Phase, Place, Settings, Start, Step, Worker, Workload,
-};
 use iocause_core::{FileId, Op};
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, Overwrite, TrialOptions};
+use iocause_workload::trial::Trial;
+use iocause_workload::{
+    CacheState, FileSpec, Phase, Place, Settings, Start, Step, Worker, Workload,
+};
 use std::path::Path;
 use std::process::Command;
 

@@ -1,29 +1,31 @@
 //! Tests a finding by experiment: replays the recorded calls in scratch files, as they were and
 //! with one thing changed at a time. The program is not run again, and its files are not opened.
 
+pub mod arms;
 mod place;
 mod verdict;
 
 pub use place::Place;
 
+use crate::proof::arms::{Case, Change};
 use crate::rounds::{Length, Rounds};
-use iocause_core::diagnosis::Diagnosis;
 use iocause_core::event::FileInfo;
 use iocause_core::evidence::{Facts, Tracer};
-use iocause_core::finding::{Arm, Outcome, Proof};
-use iocause_core::formats::recording::{RecordingError, RecordingReader};
-use iocause_core::profile::TimeUse;
-use iocause_core::replay::arms::{self, Case, Change};
-use iocause_core::replay::{Census, Collector, Limits, Pace, Part, Script};
 use iocause_core::text::from_os;
-use iocause_core::trial::{DeviceSource, Stop, Trial};
 use iocause_core::units::{MIB, show_bytes, show_count, show_share};
-use iocause_core::workload::Workload;
-use iocause_core::{Estimate, Event, EventSink, Evidence, Finding, stats};
+use iocause_core::{Estimate, Event, EventSink, Evidence, stats};
+use iocause_diagnose::Finding;
+use iocause_diagnose::diagnosis::Diagnosis;
+use iocause_diagnose::finding::{Arm, Outcome, Proof};
+use iocause_diagnose::profile::TimeUse;
 use iocause_runner::trial;
 use iocause_runner::trial::{TrialError, TrialOptions};
 use iocause_sys::interrupt::Interrupted;
 use iocause_sys::{environment, interrupt};
+use iocause_traces::recording::{RecordingError, RecordingReader};
+use iocause_workload::Workload;
+use iocause_workload::replay::{Census, Collector, Limits, Pace, Part, Script};
+use iocause_workload::trial::{DeviceSource, Stop, Trial};
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::Path;

@@ -4,12 +4,13 @@
 //! a symptom that can be counted, the arm that gains must also lessen it.
 
 use super::{Rest, Variant};
-use iocause_core::diagnosis::Diagnosis;
-use iocause_core::finding::Outcome;
-use iocause_core::profile::TimeUse;
-use iocause_core::trial::Trial;
 use iocause_core::units::{KIB, show_bytes, three_digits};
-use iocause_core::{Cause, Counts, Estimate, Finding};
+use iocause_core::{Counts, Estimate};
+use iocause_diagnose::diagnosis::Diagnosis;
+use iocause_diagnose::finding::Outcome;
+use iocause_diagnose::profile::TimeUse;
+use iocause_diagnose::{Cause, Finding};
+use iocause_workload::trial::Trial;
 
 /// A gain surely above this confirms, and gains surely below twice this refute.
 const TELLING_GAIN: f64 = 0.05;

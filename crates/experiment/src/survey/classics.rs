@@ -1,7 +1,7 @@
 //! The five classic cases: how each is run, and what shows that storage has its problem.
 
 use super::slowdown;
-use iocause_core::run_result::{Basis, Cell, Measure};
+use crate::run_result::{Basis, Cell, Measure};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, three_digits};
 use iocause_core::{Estimate, stats};
 

@@ -1,19 +1,20 @@
 //! Tries each classic case against a control, sized to fit a time budget on fast and slow storage.
 
 mod classics;
+pub mod result;
 
 use crate::grid::Point;
 use crate::rounds::Length;
 use crate::run::{Experiment, Listener, Options, RunError};
+use crate::run_result::{Basis, Cell, Measure, RunResult};
+use crate::survey::result::{Case, Survey};
 use classics::{CLASSICS, Classic, Observed};
-use iocause_core::run_result::{Basis, Cell, Measure, RunResult};
-use iocause_core::survey::{Case, Survey};
 use iocause_core::text::shell_word;
 use iocause_core::units::{KIB, MIB};
-use iocause_core::workload::{Params, builtin};
 use iocause_core::{Estimate, stats};
 use iocause_runner::trial::Overwrite;
 use iocause_sys::{environment, scratch};
+use iocause_workload::Params;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -156,15 +157,13 @@ impl Surveyor<'_> {
     }
 }
 
-fn build(
-    name: &str,
-    settings: &str,
-) -> Result<(Point, iocause_core::workload::Workload), RunError> {
+fn build(name: &str, settings: &str) -> Result<(Point, iocause_workload::Workload), RunError> {
     let pairs = settings.split(' ').filter_map(|setting| setting.split_once('='));
     // Cold is the default. Asked for by name, it would be refused on a filesystem in memory.
     let pairs = pairs.filter(|pair| *pair != ("cache", "cold"));
-    let workload =
-        builtin::find(name).expect("every classic is built in").build(Params::new(pairs))?;
+    let workload = crate::builtins::find(name)
+        .expect("every classic is built in")
+        .build(Params::new(pairs))?;
     Ok((Point::native(), workload))
 }
 

@@ -7,7 +7,7 @@ mod segment;
 
 pub use pattern::{Pattern, PatternError};
 
-use iocause_core::advice::{Action, ActionKind, FixResult, LostWrite, Skipped};
+use crate::result::{Action, ActionKind, FixResult, LostWrite, Skipped};
 use iocause_core::text::{from_bytes, from_os};
 use iocause_core::units::show_count;
 use iocause_shim::{Holding, Ledger, PATH_BYTES, Record, SETTINGS_VARIABLE, Selection};

@@ -5,10 +5,10 @@ use super::page::{Page, provenance_notices};
 use super::words::{left_out, list, name, warnings};
 use crate::estimate;
 use crate::explain::Tone;
-use iocause_core::comparison::{Comparison, Pair, Side};
 use iocause_core::environment::{Difference, Environment};
-use iocause_core::run_result::Basis;
 use iocause_core::units::show_plural;
+use iocause_experiment::comparison::{Comparison, Pair, Side};
+use iocause_experiment::run_result::Basis;
 use maud::{Markup, html};
 
 const MAX_DIFFERENCES: usize = 64;

@@ -6,9 +6,9 @@ use super::words::{command, left_out, list, warnings};
 use crate::explain::{Names, Tone};
 use crate::fix as text;
 use crate::result::directory;
-use iocause_core::advice::{ActionKind, FixResult};
 use iocause_core::environment::Environment;
 use iocause_core::units::show_bytes;
+use iocause_fix::result::{ActionKind, FixResult};
 use maud::{Markup, html};
 
 const MAX_ACTIONS: usize = 24;

@@ -4,7 +4,7 @@ use super::page::Page;
 use super::words::{left_out, prose};
 use crate::explain::Tone;
 use iocause_core::environment::Environment;
-use iocause_core::workload::plan::Plans;
+use iocause_workload::plan::Plans;
 use maud::html;
 
 const MAX_CELLS: usize = 16;

@@ -8,9 +8,9 @@ use super::words::{left_out, list, name, prose, tag, warnings};
 use crate::explain::{Names, Tone};
 use crate::{estimate, run as text};
 use iocause_core::environment::Environment;
-use iocause_core::method::Stop;
-use iocause_core::run_result::{Basis, Cell, RunResult};
 use iocause_core::units::{show_bytes, show_plural, show_seconds};
+use iocause_experiment::method::Stop;
+use iocause_experiment::run_result::{Basis, Cell, RunResult};
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 

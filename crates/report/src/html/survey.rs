@@ -7,8 +7,8 @@ use super::words::{capitalised, command, name, prose, warnings};
 use crate::explain::Tone;
 use crate::{estimate, survey as text};
 use iocause_core::environment::Environment;
-use iocause_core::survey::{Case, Survey};
 use iocause_core::units::show_plural;
+use iocause_experiment::survey::result::{Case, Survey};
 use maud::{Markup, html};
 
 const MAX_CASES: usize = 32;

@@ -7,8 +7,8 @@ use super::words::{capitalised, left_out, list, name, prose};
 use crate::explain::Tone;
 use crate::trial as text;
 use iocause_core::environment::Environment;
-use iocause_core::trial::{PhaseResult, Trial};
 use iocause_core::units::show_share;
+use iocause_workload::trial::{PhaseResult, Trial};
 use maud::{Markup, html};
 
 const MAX_PHASES: usize = 40;

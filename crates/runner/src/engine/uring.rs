@@ -4,7 +4,7 @@ use super::{Buffers, Completion, Engine, Location, Queued, Request, calls};
 use io_uring::{EnterFlags, IoUring, opcode, squeue, types};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
-use iocause_core::workload::Ring;
+use iocause_workload::Ring;
 use rustix::io::{Errno, Result};
 use std::os::fd::{AsRawFd, OwnedFd};
 

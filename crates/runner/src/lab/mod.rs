@@ -8,11 +8,12 @@ mod emulated_disk;
 mod filesystem;
 mod keeper;
 mod loop_device;
+pub mod spec;
 
+use crate::lab::spec::LabSpec;
 use emulated_disk::DiskServer;
 use filesystem::Mount;
 use iocause_core::environment::Storage;
-use iocause_core::lab_spec::LabSpec;
 use iocause_core::text::printable;
 use iocause_sys::environment;
 use iocause_sys::scratch::{Scratch, ScratchError};

@@ -4,15 +4,16 @@ use super::phase::{self, Observer, Outcome, Supervision};
 use super::site::Site;
 use super::tap::{self, Tap};
 use super::{Progress, TrialError, TrialOptions, starting_cache};
-use iocause_core::diagnosis::diagnose;
 use iocause_core::event::{Call, FileInfo, Span, Stack, TaskId};
-use iocause_core::profile::Profile;
-use iocause_core::trial::Trial;
 use iocause_core::units::show_seconds;
-use iocause_core::workload::{Layer, Phase};
-use iocause_core::{Counts, Event, EventSink, Finding};
+use iocause_core::{Counts, Event, EventSink};
+use iocause_diagnose::Finding;
+use iocause_diagnose::diagnosis::diagnose;
+use iocause_diagnose::profile::Profile;
 use iocause_watch::Source;
 use iocause_watch::bpf::{BpfTracer, Scope};
+use iocause_workload::trial::Trial;
+use iocause_workload::{Layer, Phase};
 use std::time::{Duration, Instant};
 
 /// The time is shared among the phases, within these bounds for each.

@@ -8,11 +8,11 @@ use super::site::Site;
 use super::with_device_counts;
 use iocause_core::event::{Direction, FileInfo, FileKind, Traffic};
 use iocause_core::evidence::Facts;
-use iocause_core::trial::{DeviceSource, Trial};
-use iocause_core::workload::EngineKind;
 use iocause_core::{Counts, Event, EventSink, FileId};
 use iocause_watch::Source;
 use iocause_watch::bpf::{BpfTracer, Scope};
+use iocause_workload::EngineKind;
+use iocause_workload::trial::{DeviceSource, Trial};
 use rustc_hash::FxHashSet;
 use std::time::{Duration, Instant};
 

@@ -1,7 +1,7 @@
 //! Real senders for workers that receive: a TCP connection on loopback, or a pipe.
 
-use iocause_core::workload::builtin::Payload;
-use iocause_core::workload::{Feed, FeedKind};
+use iocause_workload::builtin::Payload;
+use iocause_workload::{Feed, FeedKind};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};

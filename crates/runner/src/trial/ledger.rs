@@ -2,7 +2,7 @@
 
 use super::with_device_counts;
 use iocause_core::Counts;
-use iocause_core::trial::{DeviceSource, Timeline, Trial};
+use iocause_workload::trial::{DeviceSource, Timeline, Trial};
 use std::ops::RangeInclusive;
 use std::time::Instant;
 

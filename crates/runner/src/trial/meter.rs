@@ -1,8 +1,9 @@
 //! A worker's counts, latencies and samples, gathered in the timed loop.
 
 use iocause_core::event::Direction;
-use iocause_core::trial::{Flow, LatencyRecorder, LoggedIo, Sample, Work, WorkerResult};
-use iocause_core::workload::Measuring;
+use iocause_core::latency::LatencyRecorder;
+use iocause_workload::Measuring;
+use iocause_workload::trial::{Flow, LoggedIo, Sample, Work, WorkerResult};
 
 /// Room that is set aside before the clock starts. Untouched, it costs no memory.
 const RESERVED_SAMPLES: usize = 1 << 13;

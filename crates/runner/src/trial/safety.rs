@@ -3,11 +3,11 @@
 use super::{Overwrite, TrialError, TrialOptions};
 use iocause_core::text::show_name;
 use iocause_core::units::{show_bytes, show_count};
-use iocause_core::workload::{
-    FileSpec, MAX_FILES, MAX_IO_BYTES, MAX_WORKERS, Phase, Place, Queue, Start, Workload,
-};
 use iocause_sys::links;
 use iocause_sys::scratch::require_space;
+use iocause_workload::{
+    FileSpec, MAX_FILES, MAX_IO_BYTES, MAX_WORKERS, Phase, Place, Queue, Start, Workload,
+};
 use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;

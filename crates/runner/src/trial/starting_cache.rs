@@ -2,10 +2,10 @@
 
 use super::TrialError;
 use super::site::Site;
-use iocause_core::trial::CacheCheck;
 use iocause_core::units::show_bytes;
-use iocause_core::workload::{CacheState, FileSpec, Phase, Place, Start};
 use iocause_sys::{interrupt, page_cache};
+use iocause_workload::trial::CacheCheck;
+use iocause_workload::{CacheState, FileSpec, Phase, Place, Start};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileTypeExt;

@@ -2,7 +2,7 @@
 
 use super::lane::{Lane, Mark, Order};
 use super::phase::Stage;
-use iocause_core::workload::{Phase, SteadyStateResult};
+use iocause_workload::{Phase, SteadyStateResult};
 use std::time::Duration;
 
 pub struct Steadiness {

@@ -1,6 +1,6 @@
 //! What the kernel has charged to this thread.
 
-use iocause_core::trial::Cpu;
+use iocause_workload::trial::Cpu;
 
 /// Running totals.
 #[derive(Debug, Clone, Copy, Default)]

@@ -4,14 +4,16 @@ use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
 use crate::output::{print_stderr, print_stdout};
 use anyhow::{Context, anyhow, ensure};
-use iocause_core::host::Host;
+use iocause_compat::bonnie::output as report;
+use iocause_compat::bonnie::output::{LARGE_PHASES, SMALL_PHASES, Setup};
+use iocause_compat::host::Host;
+use iocause_compat::this_host as host;
+use iocause_compat::this_host::ThisHost;
 use iocause_core::text::show_name;
 use iocause_core::units::{MIB, parse_size};
-use iocause_core::workload::{Params, Workload, builtin};
-use iocause_linux::host::{self, ThisHost};
-use iocause_report::peers::bonnie::{self as report, LARGE_PHASES, SMALL_PHASES, Setup};
 use iocause_runner::trial::Overwrite;
 use iocause_sys::identity::become_user;
+use iocause_workload::{Params, Workload};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -158,5 +160,7 @@ fn workload(args: &Args, setup: &Setup) -> anyhow::Result<Workload> {
     let sync = if args.syncs_each { "each" } else { "end" };
     let words = [("phases", phases.join("+")), ("sync", sync.to_owned())];
     let pairs = numbers.map(|(key, number)| (key, number.to_string())).into_iter().chain(words);
-    Ok(builtin::find("bonnie").expect("it is built in").build(Params::new(pairs))?)
+    Ok(iocause_experiment::builtins::find("bonnie")
+        .expect("it is built in")
+        .build(Params::new(pairs))?)
 }

@@ -4,15 +4,17 @@ use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use crate::output::{Destination, check_apart, print_note, print_stdout};
 use anyhow::{Context as _, anyhow, ensure};
-use iocause_core::formats::fio::arguments::{Arguments, OutputFormat, Query};
-use iocause_core::formats::fio::{self, Reader};
-use iocause_core::host::Host;
+use iocause_compat::fio::input::Reader;
+use iocause_compat::fio::input::arguments::{Arguments, OutputFormat, Query};
+use iocause_compat::fio::output::Run;
+use iocause_compat::fio::workload::{Context, Jobs, Placement};
+use iocause_compat::fio::{input as fio, output as report};
+use iocause_compat::host::Host;
+use iocause_compat::this_host as host;
+use iocause_compat::this_host::ThisHost;
 use iocause_core::text::show_name;
-use iocause_core::workload::fio::{Context, Jobs, Placement};
-use iocause_core::workload::{self, EngineKind, Place, Settings, Workload};
-use iocause_linux::host::{self, ThisHost};
-use iocause_report::peers::fio::{self as report, Run};
 use iocause_runner::trial::Overwrite;
+use iocause_workload::{EngineKind, Place, Settings, Workload};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -121,7 +123,11 @@ fn read_jobs(arguments: &Arguments) -> anyhow::Result<Reader> {
 
 fn resolve(reader: Reader, arguments: &Arguments) -> anyhow::Result<Jobs> {
     let context = Context { host: &ThisHost, placement: Placement::AsNamed };
-    let jobs = workload::fio::build(reader, Workload::new("fio", Settings::default()), context)?;
+    let jobs = iocause_compat::fio::workload::build(
+        reader,
+        Workload::new("fio", Settings::default()),
+        context,
+    )?;
     let (workload, plan) = (jobs.loaded.runnable()?, &jobs.loaded.plan);
     plan.notes.iter().for_each(|note| print_note(note));
     ensure!(plan.notes.is_empty() || !arguments.warnings_fatal, "--warnings-fatal: stopping");

@@ -6,12 +6,12 @@ mod postmark;
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure};
 use crate::status_line::StatusLine;
-use iocause_core::trial::Trial;
 use iocause_core::units::show_share;
-use iocause_core::workload::Workload;
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, Overwrite, Progress, TrialOptions};
 use iocause_sys::interrupt;
+use iocause_workload::Workload;
+use iocause_workload::trial::Trial;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 

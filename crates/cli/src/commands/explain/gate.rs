@@ -1,7 +1,7 @@
 //! `--fail-on`.
 
-use iocause_core::finding::UnknownCause;
-use iocause_core::{Cause, Finding};
+use iocause_diagnose::finding::UnknownCause;
+use iocause_diagnose::{Cause, Finding};
 use std::str::FromStr;
 
 /// The causes that one `--fail-on` names.

@@ -4,7 +4,7 @@ use super::Observation;
 use super::progress::Progress;
 use super::record::{Recorded, Recorder};
 use crate::exit::Failure;
-use iocause_core::profile::Profile;
+use iocause_diagnose::profile::Profile;
 use iocause_watch::{Target, TracerChoice, Watch, WatchError};
 
 pub fn observe(

@@ -16,11 +16,11 @@ use crate::output::{
 };
 use demo::Demo;
 use gate::Gate;
-use iocause_core::diagnosis::diagnose;
-use iocause_core::explanation::Explanation;
-use iocause_core::profile::Profile;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
+use iocause_diagnose::diagnosis::diagnose;
+use iocause_diagnose::explanation::Explanation;
+use iocause_diagnose::profile::Profile;
 use iocause_experiment::proof::Place;
 use iocause_sys::launch::Launch;
 use iocause_watch::{Target, TracerChoice};

@@ -2,10 +2,10 @@
 
 use crate::exit::Failure;
 use crate::status_line::StatusLine;
-use iocause_core::explanation::Explanation;
-use iocause_core::replay::Limits;
+use iocause_diagnose::explanation::Explanation;
 use iocause_experiment::proof::{Place, Prover};
 use iocause_sys::interrupt;
+use iocause_workload::replay::Limits;
 use std::fs::File;
 use std::time::Duration;
 

@@ -3,9 +3,9 @@
 use crate::output::Destination;
 use anyhow::{Context, bail};
 use iocause_core::environment::Environment;
-use iocause_core::formats::recording::{Header, RecordingWriter};
 use iocause_core::text::show_name;
 use iocause_core::{Event, EventSink, Evidence};
+use iocause_traces::recording::{Header, RecordingWriter};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

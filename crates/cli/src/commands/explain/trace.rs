@@ -4,10 +4,10 @@ use super::record::{Recorded, Recorder};
 use super::{Observation, Subject};
 use crate::exit::{BAD_INPUT, Failure, OrExit};
 use iocause_core::environment::Environment;
-use iocause_core::model::Predictor;
-use iocause_core::profile::Profile;
 use iocause_core::text::shell_command;
-use iocause_linux::trace_file::TraceFile;
+use iocause_diagnose::profile::Profile;
+use iocause_model::Predictor;
+use iocause_traces::trace_file::TraceFile;
 use std::path::{Path, PathBuf};
 
 /// Naming more files than this would bury the report.

@@ -5,9 +5,9 @@ use crate::html::chart::plot::Plot;
 use crate::html::chart::scale::{Scale, Unit};
 use crate::html::words::NOT_MEASURED;
 use iocause_core::Counts;
-use iocause_core::profile::DevicePoint;
-use iocause_core::trial::Timeline;
 use iocause_core::units::show_seconds;
+use iocause_diagnose::profile::DevicePoint;
+use iocause_workload::trial::Timeline;
 use maud::{Markup, html};
 
 const MAX_POINTS: usize = 512;

@@ -5,10 +5,11 @@ use crate::html::chart::intervals::{self, Row};
 use crate::html::page::tone_class;
 use crate::html::words::{NOT_MEASURED, list, name, prose};
 use crate::{estimate, proof};
-use iocause_core::finding::{Arm, Basis, Finding, Outcome, Proof};
-use iocause_core::replay::arms::UNCHANGED;
+use iocause_core::Estimate;
 use iocause_core::units::show_bytes;
-use iocause_core::{Cause, Estimate};
+use iocause_diagnose::Cause;
+use iocause_diagnose::finding::{Arm, Basis, Finding, Outcome, Proof};
+use iocause_experiment::proof::arms::UNCHANGED;
 use maud::{Markup, html};
 
 const MAX_ITEMS: usize = 8;

@@ -2,8 +2,8 @@
 
 use crate::html::chart::heat::Shades;
 use crate::html::words::{NOT_MEASURED, capitalised, left_out, name};
-use iocause_core::run_result::{Basis, Cell, Cliff, Factor, Measure, RunResult};
 use iocause_core::units::{MIB, show_seconds};
+use iocause_experiment::run_result::{Basis, Cell, Cliff, Factor, Measure, RunResult};
 use maud::{Markup, html};
 use std::collections::{BTreeMap, BTreeSet};
 

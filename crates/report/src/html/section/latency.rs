@@ -3,7 +3,7 @@
 use crate::html::chart::legend;
 use crate::html::chart::plot::Plot;
 use crate::html::chart::scale::{Scale, Unit};
-use iocause_core::trial::{Histogram, Latency};
+use iocause_core::latency::{Histogram, Latency};
 use iocause_core::units::{show_count, show_nanos};
 use maud::{Markup, html};
 

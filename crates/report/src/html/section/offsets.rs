@@ -4,8 +4,8 @@ use crate::html::chart::legend;
 use crate::html::chart::plot::{Plot, cells};
 use crate::html::chart::scale::{Scale, Unit};
 use crate::html::words::{name, tag};
-use iocause_core::profile::{OffsetMap, Touch};
 use iocause_core::units::{show_bytes, show_seconds};
+use iocause_diagnose::profile::{OffsetMap, Touch};
 use maud::{Markup, html};
 
 const HEIGHT_PX: u32 = 150;

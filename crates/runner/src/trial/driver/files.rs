@@ -5,7 +5,7 @@ use crate::engine::Engine;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
 use iocause_core::units::show_count;
-use iocause_core::workload::EngineKind;
+use iocause_workload::EngineKind;
 use rustix::io::{Errno, Result};
 
 /// What ends even a worker that tolerates errors, since nothing measured after it would be true.

@@ -5,7 +5,7 @@ use crate::engine::Engine;
 use crate::trial::lane::{Mark, NAP, Order};
 use crate::trial::usage::Usage;
 use iocause_core::event::Direction;
-use iocause_core::workload::{Rate, Worker};
+use iocause_workload::{Rate, Worker};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use std::time::Duration;

@@ -4,9 +4,9 @@ use super::{Driver, Flow, Halt, bad_data, io_failure};
 use crate::engine::{Completion, Engine, Queued, Request};
 use crate::trial::meter::Times;
 use iocause_core::event::Direction;
-use iocause_core::trial::{Stop, StopReason};
 use iocause_core::units::show_count;
 use iocause_core::{FileId, Op};
+use iocause_workload::trial::{Stop, StopReason};
 use rustix::io::Errno;
 
 /// A read or a write that has not been accounted for yet.

@@ -1,0 +1,207 @@
+//! fio's command line: its own flags, job files, and job options written as flags.
+
+use super::syntax::{Section, Setting};
+use crate::host::Host;
+use crate::script::{Origin, ScriptError};
+use iocause_core::text::from_os;
+use iocause_workload::did_you_mean;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+const FLAGS: &str = "alloc-size allow-overwrite append-terse cmdhelp enghelp eta eta-interval \
+    eta-newline help max-jobs minimal output output-format parse-only readonly section \
+    terse-version version warnings-fatal";
+const LACKING_FLAGS: &str = "aux-path bandwidth-log client cpuclock-test crctest daemonize debug \
+    idle-prof inflate-log merge-blktrace-only remote-config server showcmd status-interval trigger \
+    trigger-file trigger-remote trigger-timeout";
+/// These take a value only after `=`. The others also take the next word.
+const SWITCHES: &str = "allow-overwrite append-terse cmdhelp enghelp help minimal parse-only \
+    readonly version warnings-fatal blocksize_unaligned bs_unaligned exitall exitall_on_error \
+    fixedbufs group_reporting hipri new_group norandommap refill_buffers registerfiles \
+    sqthread_poll stonewall thread time_based verify_only wait_for_previous write_bw_log \
+    write_iops_log write_lat_log zero_buffers";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutputFormat {
+    Normal,
+    Terse,
+    Json,
+    /// JSON with histograms.
+    JsonPlus,
+}
+
+/// Something to print in place of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Query {
+    Help,
+    Version,
+    Options,
+    Engines,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Arguments {
+    pub query: Option<Query>,
+    pub job_files: Vec<PathBuf>,
+    /// What the flags define. The first is a `[global]`, which also reaches the job files.
+    pub sections: Vec<Section>,
+    /// The only sections of the job files to run; empty for all.
+    pub chosen_sections: Vec<String>,
+    pub output: Option<PathBuf>,
+    pub formats: Vec<OutputFormat>,
+    pub hides_progress: bool,
+    pub parse_only: bool,
+    pub read_only: bool,
+    pub warnings_fatal: bool,
+    pub allow_overwrite: bool,
+}
+
+fn has(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+impl Arguments {
+    pub fn parse(words: &[OsString], host: &dyn Host) -> Result<Self, ScriptError> {
+        let mut arguments = Self { formats: vec![OutputFormat::Normal], ..Self::default() };
+        arguments.open_section("global", Origin::argument("the command line"));
+        let mut words = words.iter().peekable();
+        while let Some(word) = words.next() {
+            let text = from_os(word);
+            let Some(flag) = text.strip_prefix('-').filter(|flag| !flag.is_empty()) else {
+                arguments.job_files.push(word.into());
+                continue;
+            };
+            if flag == "-" {
+                arguments.job_files.extend(words.by_ref().map(PathBuf::from));
+                break;
+            }
+            let origin = Origin::argument(&text);
+            let flag = flag.strip_prefix('-').unwrap_or(flag);
+            let (name, value) = flag.split_once('=').map_or((flag, None), |(a, b)| (a, Some(b)));
+            let name = full_name(&name.to_lowercase()).map_err(|problem| origin.error(problem))?;
+            let is_value = |next: &&OsString| match has(SWITCHES, name) {
+                true => *next == "0" || *next == "1",
+                false => !next.as_encoded_bytes().starts_with(b"--"),
+            };
+            let next = words.next_if(|next| value.is_none() && is_value(next));
+            if next.unwrap_or(word).to_str().is_none() {
+                return Err(origin.error("a value must be UTF-8 text"));
+            }
+            arguments.take(name, value.map(str::to_owned).or(next.map(from_os)), origin, host)?;
+        }
+        Ok(arguments)
+    }
+
+    fn open_section(&mut self, name: &str, origin: Origin) {
+        self.sections.push(Section { name: name.to_owned(), origin, settings: Vec::new() });
+    }
+
+    fn take(
+        &mut self,
+        name: &str,
+        value: Option<String>,
+        origin: Origin,
+        host: &dyn Host,
+    ) -> Result<(), ScriptError> {
+        if has(FLAGS, name) || has(LACKING_FLAGS, name) {
+            let value = value.unwrap_or_default();
+            return self.take_flag(name, value).map_err(|problem| origin.error(problem));
+        }
+        let text = value.map_or(name.to_owned(), |value| format!("{name}={value}"));
+        let setting = Setting::parse(&text, origin.clone(), host)?;
+        if name == "name" {
+            self.open_section(setting.value.as_deref().unwrap_or_default(), origin);
+        }
+        let section = self.sections.last_mut().expect("the first section is always there");
+        if !(name == "name" && section.is_global()) {
+            section.settings.push(setting);
+        }
+        Ok(())
+    }
+
+    fn take_flag(&mut self, name: &str, value: String) -> Result<(), String> {
+        if value.is_empty() && has(FLAGS, name) && !has(SWITCHES, name) {
+            return Err("it needs a value".to_owned());
+        }
+        match name {
+            "help" => self.query = Some(Query::Help),
+            "version" => self.query = Some(Query::Version),
+            "cmdhelp" => self.query = Some(Query::Options),
+            "enghelp" => self.query = Some(Query::Engines),
+            "section" => self.chosen_sections.push(value),
+            "output" => self.output = Some(value.into()),
+            "output-format" => {
+                self.formats = value.split(',').map(format).collect::<Result<_, _>>()?
+            }
+            "minimal" => self.formats = vec![OutputFormat::Terse],
+            "append-terse" => self.formats.push(OutputFormat::Terse),
+            "terse-version" if value == "3" => {}
+            "terse-version" => return Err("iocause writes only version 3".to_owned()),
+            "eta" => self.hides_progress = value == "never",
+            "parse-only" => self.parse_only = true,
+            "readonly" => self.read_only = true,
+            "warnings-fatal" => self.warnings_fatal = true,
+            "allow-overwrite" => self.allow_overwrite = true,
+            // These tune fio's own allocator and progress line, and touch no result.
+            "alloc-size" | "max-jobs" | "eta-interval" | "eta-newline" => {}
+            _ => return Err(format!("iocause does not support fio's --{name}")),
+        }
+        Ok(())
+    }
+}
+
+/// As in fio, any unambiguous start of a name will do.
+fn full_name(typed: &str) -> Result<&'static str, String> {
+    let all = || FLAGS.split(' ').chain(LACKING_FLAGS.split(' ')).chain(super::known_names());
+    let typed = match typed {
+        "h" => "help",
+        "v" => "version",
+        "o" => "output",
+        typed => typed,
+    };
+    let begun: Vec<&str> = all().filter(|name| name.starts_with(typed)).collect();
+    match (begun.iter().find(|name| **name == typed), begun.as_slice()) {
+        (Some(name), _) | (None, [name]) => Ok(name),
+        _ => Err(format!("unknown option '{typed}'{}", did_you_mean(typed, all()))),
+    }
+}
+
+fn format(name: &str) -> Result<OutputFormat, String> {
+    match name.trim().to_lowercase().as_str() {
+        "normal" => Ok(OutputFormat::Normal),
+        "terse" | "minimal" => Ok(OutputFormat::Terse),
+        "json" => Ok(OutputFormat::Json),
+        "json+" => Ok(OutputFormat::JsonPlus),
+        _ => Err(format!("'{name}' is not normal, terse, json or json+")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::FakeHost;
+
+    fn parse(line: &str) -> Result<Arguments, ScriptError> {
+        Arguments::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>(), &FakeHost(&[]))
+    }
+
+    #[test]
+    fn flags_take_all_of_getopts_forms() {
+        let parsed =
+            parse("-direct 1 --time_base a.fio --name=x --bs 4k --output-format json").unwrap();
+        let keys = |at: usize| parsed.sections[at].settings.iter().map(|set| set.key.as_str());
+        assert!(keys(0).eq(["direct", "time_based"]) && keys(1).eq(["name", "bs"]));
+        assert_eq!(parsed.job_files, [PathBuf::from("a.fio")]);
+        assert_eq!(parsed.formats, [OutputFormat::Json]);
+    }
+
+    #[test]
+    fn mistakes_and_what_is_lacking_are_named() {
+        let error = |line| parse(line).unwrap_err().to_string();
+        assert_eq!(
+            error("--ouptut=x"),
+            "--ouptut=x: unknown option 'ouptut' (did you mean 'output'?)"
+        );
+        assert!(error("--server").contains("does not support"));
+    }
+}

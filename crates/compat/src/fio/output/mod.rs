@@ -1,0 +1,38 @@
+//! fio's normal, terse and JSON output, and its logs.
+
+mod json;
+mod logs;
+mod normal;
+mod summary;
+mod terse;
+
+pub use json::json;
+pub use logs::{log_names, logs};
+pub use normal::{normal, preamble};
+pub use terse::terse;
+
+use crate::fio::workload::Member;
+use iocause_workload::trial::{Trial, WorkerResult};
+use std::time::Duration;
+
+/// The release whose formats these are. Tools that read them check for it.
+pub const VERSION: &str = "fio-3.33";
+
+/// A finished run of jobs.
+pub struct Run<'a> {
+    pub members: &'a [Member],
+    pub trial: &'a Trial,
+    pub global_settings: &'a [(String, String)],
+    pub pid: u32,
+    /// Since 1970.
+    pub ended: Duration,
+    /// The same, as `ctime` writes it.
+    pub ended_text: String,
+}
+
+impl Run<'_> {
+    /// `None` for a job whose turn never came.
+    fn result(&self, member: &Member) -> Option<&WorkerResult> {
+        self.trial.phases.get(member.phase)?.workers.get(member.worker)
+    }
+}

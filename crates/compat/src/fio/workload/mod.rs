@@ -1,0 +1,97 @@
+//! fio jobs as a [`Workload`].
+//!
+//! Each clone of each job becomes a `Task` and then a worker, and each `stonewall` begins a phase.
+//! The choices that a job makes follow fio 3.33, down to its random numbers.
+
+mod builder;
+mod catalog;
+mod checks;
+mod contents;
+mod dice;
+mod distribution;
+mod file_set;
+mod header;
+mod replay;
+mod requests;
+mod sizing;
+mod stream;
+mod task;
+mod visits;
+mod written;
+
+use crate::fio::input as fio;
+use crate::fio::input::{Job, Reader, Section, Setting};
+use crate::host::Host;
+use crate::script::{Origin, ScriptError};
+use iocause_workload::plan::Loaded;
+use iocause_workload::{Params, Settings, Workload};
+use sizing::Region;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use task::Task;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub host: &'a dyn Host,
+    pub placement: Placement<'a>,
+}
+
+/// Where files with relative names go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement<'a> {
+    /// In scratch space under `dir`, unless they exist already. Nothing is left behind.
+    Scratch { dir: &'a Path },
+    /// Where the peer would put them.
+    AsNamed,
+}
+
+/// Jobs that are ready to run, with what a report on them needs.
+#[derive(Debug, Clone)]
+pub struct Jobs {
+    pub loaded: Loaded,
+    /// In fio's order, which numbers them from 1.
+    pub members: Vec<Member>,
+    /// The files of jobs with `unlink`.
+    pub unlinked: Vec<PathBuf>,
+}
+
+/// One clone of one job, and where its result will be.
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub job: Arc<Job>,
+    pub clone: u32,
+    /// fio's reporting group.
+    pub group: usize,
+    pub phase: usize,
+    pub worker: usize,
+    /// Its position among the phase's steady states.
+    pub steady_state: Option<usize>,
+}
+
+pub fn build(reader: Reader, workload: Workload, context: Context) -> Result<Jobs, ScriptError> {
+    let mut builder = builder::Builder::new(workload, reader.remarks, context);
+    reader.jobs.into_iter().try_for_each(|job| builder.add_job(job))?;
+    Ok(builder.finish())
+}
+
+/// A job file for `iocause run`, whose keys are the common ones and fio's options.
+pub fn load(
+    name: &str,
+    sections: &[Section],
+    mut params: Params,
+    context: Context,
+) -> Result<Loaded, iocause_workload::plan::LoadError> {
+    let mut workload = Workload::new(name, Settings::take(&mut params)?);
+    let mut overrides = Vec::new();
+    for (key, value) in params.take_rest() {
+        let text = format!("{key}={value}");
+        overrides.push(Setting::parse(&text, Origin::argument(&text), context.host)?);
+    }
+    workload.params = params.finish(name)?;
+    let mut reader = fio::Reader::default();
+    reader.add(sections, &overrides)?;
+    if reader.jobs.is_empty() {
+        return Err(Origin::argument(name).error("it has no job; add a line such as [job]").into());
+    }
+    Ok(build(reader, workload, context)?.loaded)
+}

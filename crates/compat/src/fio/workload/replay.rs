@@ -1,0 +1,142 @@
+//! `read_iolog`: a job whose I/O comes from a log.
+
+use super::Task;
+use super::contents::Contents;
+use crate::fio::input::Job;
+use crate::host::Host;
+use iocause_core::event::Event;
+use iocause_core::op::{FileId, Op};
+use iocause_traces::iolog;
+use iocause_workload::{MAX_FILES, MAX_IO_BYTES, Notice, OpStream, Step};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// At 40 bytes each, this is 2 GB.
+const MAX_CALLS: usize = 50_000_000;
+
+/// An iolog in memory. Its file ids are positions in `files`.
+#[derive(Debug, Default)]
+pub struct Log {
+    pub files: Vec<LoggedFile>,
+    /// Each with its time in nanoseconds.
+    calls: Vec<(u64, Op)>,
+    pub max_io_bytes: u64,
+    pub total_bytes: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct LoggedFile {
+    pub path: PathBuf,
+    pub read_end: u64,
+    pub write_end: u64,
+}
+
+impl Log {
+    pub fn read(name: &str, job: &Job, host: &dyn Host) -> Result<Self, String> {
+        let failed = |error: &dyn std::fmt::Display| format!("read_iolog: {name}: {error}");
+        let input = host.open(Path::new(name)).map_err(|error| failed(&error))?;
+        let (mut log, mut problem) = (Log::default(), None);
+        let is_cut = iolog::read(input, &mut |event: &Event| {
+            problem = problem.or_else(|| log.add(event, job).err());
+        });
+        match (is_cut.map_err(|error| failed(&error))?, problem) {
+            (_, Some(problem)) => Err(failed(&problem)),
+            (true, None) => Err(failed(&"its last line is cut short")),
+            (false, None) => Ok(log),
+        }
+    }
+
+    fn add(&mut self, event: &Event, job: &Job) -> Result<(), &'static str> {
+        if self.calls.len() >= MAX_CALLS || self.files.len() >= MAX_FILES {
+            return Err("it is too long; `iocause run LOG` replays the start of a longer one");
+        }
+        match event {
+            Event::File(file) => {
+                let path =
+                    job.access.iolog_redirect.as_ref().map_or(file.path.clone(), PathBuf::from);
+                self.files.push(LoggedFile { path, ..LoggedFile::default() });
+            }
+            Event::Call(call) => {
+                let file = &mut self.files[call.op.file().0 as usize];
+                let (end, offset, len) = match call.op {
+                    Op::Read { offset, len, .. } => (&mut file.read_end, offset, len),
+                    Op::Write { offset, len, .. } => (&mut file.write_end, offset, len),
+                    Op::Allocate { .. } => return Err("iocause does not support trim"),
+                    _ => (&mut 0, 0, 0),
+                };
+                if len > MAX_IO_BYTES {
+                    return Err("it has an I/O of over 1 GiB");
+                }
+                *end = (offset + len).max(*end);
+                self.max_io_bytes = self.max_io_bytes.max(len);
+                self.total_bytes += len;
+                self.calls.push((call.start_ns, call.op));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub struct LogStream {
+    task: Arc<Task>,
+    log: Arc<Log>,
+    contents: Contents,
+    position: usize,
+    now_ns: u64,
+    /// The files that `end_fsync` has yet to flush.
+    unflushed: Vec<FileId>,
+    is_closing: bool,
+}
+
+impl LogStream {
+    pub fn new(task: Arc<Task>, log: Arc<Log>) -> Self {
+        let written = task.regions.iter().zip(&log.files).filter(|(_, file)| file.write_end > 0);
+        let flushed = written.map(|(region, _)| region.file).filter(|_| task.job.flush.at_end);
+        let (unflushed, contents) = (flushed.collect(), Contents::new(task.clone()));
+        Self { task, log, contents, position: 0, now_ns: 0, unflushed, is_closing: false }
+    }
+}
+
+impl OpStream for LogStream {
+    fn next(&mut self) -> Option<Step> {
+        let Some(&(time_ns, op)) = self.log.calls.get(self.position) else {
+            self.is_closing = true;
+            let kind = iocause_core::op::SyncKind::All;
+            return self.unflushed.pop().map(|file| Step::Do(Op::Sync { file, kind }));
+        };
+        if time_ns > self.now_ns && !self.task.job.access.iolog_ignores_time {
+            self.now_ns = time_ns;
+            return Some(Step::Until { ns: time_ns });
+        }
+        self.position += 1;
+        let index = op.file().0 as usize;
+        let file = self.task.regions[index].file;
+        Some(Step::Do(match op {
+            Op::Open { .. } => {
+                let flags = self.task.open_flags_to(self.log.files[index].write_end > 0);
+                Op::Open { file, flags }
+            }
+            Op::Read { offset, len, .. } => Op::Read { file, offset, len },
+            Op::Write { offset, len, .. } => Op::Write { file, offset, len },
+            Op::Sync { kind, .. } => Op::Sync { file, kind },
+            Op::Writeback { offset, len, wait, .. } => Op::Writeback { file, offset, len, wait },
+            _ => Op::Close { file },
+        }))
+    }
+
+    fn notify(&mut self, notice: Notice) -> bool {
+        if notice == Notice::TimeUp {
+            self.position = self.log.calls.len();
+        }
+        true
+    }
+
+    fn counts_sync(&self) -> bool {
+        !(self.is_closing && self.task.is_peer)
+    }
+
+    fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {
+        self.contents.fill(offset, buffer);
+    }
+}

@@ -1,0 +1,196 @@
+//! The changes that a proof tries: for each cause, what should cure it, one thing at a time.
+
+mod files;
+mod flushes;
+mod reads;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_core::units::KIB;
+use iocause_diagnose::Cause;
+use iocause_diagnose::causes::MAX_LISTED_FILES;
+use iocause_diagnose::finding::Finding;
+use iocause_workload::Start;
+use iocause_workload::replay::{Entry, Script};
+use rustc_hash::FxHashMap;
+
+const BUFFER_BYTES: u64 = 64 * KIB;
+
+pub const AS_RECORDED: &str = "as recorded";
+pub const UNCHANGED: &str = "unchanged";
+const BATCHED: &str = "a crash can lose what was written since the last flush";
+const BUFFERED: &str = "buffered bytes are lost if the process is killed";
+
+/// One change to a script.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub name: &'static str,
+    /// What making the same change in the program would do to the data that survives a crash.
+    pub durability: &'static str,
+    /// A gain from it confirms the cause. A warm cache is no such test: it cures much else too.
+    pub is_test: bool,
+    /// It is made under the program, which goes on making every call that it made.
+    pub is_underneath: bool,
+    edit: fn(&Case) -> Script,
+}
+
+const fn test(name: &'static str, durability: &'static str, edit: fn(&Case) -> Script) -> Change {
+    Change { name, durability, is_test: true, is_underneath: false, edit }
+}
+
+const WARM_CACHE: Change = Change { is_test: false, ..test("warm cache", UNCHANGED, files::warm) };
+const TRUNCATED: Change = test(
+    "truncated file",
+    "the old contents are gone before the new ones are safe",
+    files::truncated,
+);
+const ALIGNED_WRITES: Change = test("aligned writes", UNCHANGED, writes::aligned);
+const LARGE_ALIGNED_WRITES: Change =
+    test("larger aligned writes (1 MiB)", BUFFERED, writes::large_aligned);
+const UNMAPPED: Change = test("pwrite in place of the mapping", UNCHANGED, writes::unmapped);
+const FIX: Change = test("iocause fix (read-ahead)", UNCHANGED, reads::advised);
+const COALESCED: Change =
+    Change { is_underneath: true, ..test("iocause fix --coalesce", BUFFERED, writes::coalesced) };
+const BATCHED_FLUSHES: Change = test("batched flushes (1 in 100)", BATCHED, flushes::batched);
+const CACHED: Change = test("no direct I/O", BATCHED, writes::cached);
+const WIDE_FLUSH_BEHIND: Change =
+    test("flush-behind of 4 MiB", "unchanged for flushed data", flushes::widened);
+const READ_AHEAD: Change = test("read-ahead of 4 MiB", UNCHANGED, reads::read_ahead);
+const NO_READ_AHEAD: Change = test("no read-ahead", UNCHANGED, reads::no_read_ahead);
+const LARGER_READS: Change = test("larger reads (64 KiB)", UNCHANGED, reads::buffered);
+const LARGER_WRITES: Change = test("larger writes (64 KiB)", BUFFERED, writes::buffered);
+const KEPT_OPEN: Change = test("file kept open", UNCHANGED, files::kept_open);
+const ONE_FILE: Change = test("one large file", UNCHANGED, files::archived);
+const ALIGNED_DIRECT: Change = test("aligned direct I/O", UNCHANGED, writes::aligned_direct);
+const LITTLE_DIRTY: Change = test(
+    "same writes, under the dirty limit",
+    "not a cure: it only shows the cost",
+    writes::folded,
+);
+
+pub fn changes(cause: Cause) -> &'static [Change] {
+    match cause {
+        Cause::ReadBeforeWrite => {
+            &[WARM_CACHE, TRUNCATED, ALIGNED_WRITES, LARGE_ALIGNED_WRITES, UNMAPPED, FIX, COALESCED]
+        }
+        Cause::RepeatedWriteback => &[BATCHED_FLUSHES, CACHED, WIDE_FLUSH_BEHIND],
+        Cause::SyncStorm => &[BATCHED_FLUSHES],
+        Cause::ReadWriteInterference => {
+            &[WARM_CACHE, WIDE_FLUSH_BEHIND, READ_AHEAD, BATCHED_FLUSHES]
+        }
+        Cause::TinyIo => &[LARGER_READS, LARGER_WRITES],
+        Cause::ReopenChurn => &[KEPT_OPEN],
+        Cause::SmallFiles => &[WARM_CACHE, ONE_FILE],
+        Cause::WastedReadahead => &[WARM_CACHE, NO_READ_AHEAD],
+        Cause::MissedReadahead => &[WARM_CACHE, READ_AHEAD, FIX],
+        Cause::DirectIoMisaligned => &[ALIGNED_DIRECT],
+        Cause::DirtyThrottling => &[LITTLE_DIRTY],
+    }
+}
+
+/// A script, and the files in it that a finding blames.
+#[derive(Clone)]
+pub struct Case<'a> {
+    script: &'a Script,
+    is_suspect: Vec<bool>,
+    /// For each name, the file that a rename put there, or else its own.
+    origins: Vec<FileId>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(script: &'a Script, finding: &Finding) -> Self {
+        let is_listed = |path: &String| finding.files.contains(path);
+        // A finding lists only so many files, and sums the rest up under a name that is no file's.
+        let is_complete = finding.files.len() < MAX_LISTED_FILES
+            && finding.cause != Cause::SmallFiles
+            && script.files.iter().any(|file| is_listed(&file.path));
+        let mut is_suspect: Vec<bool> =
+            script.files.iter().map(|file| !is_complete || is_listed(&file.path)).collect();
+        // It knows a file by its last name.
+        for entry in script.entries.iter().rev() {
+            if let Op::Rename { file, to } = entry.op {
+                is_suspect[file.0 as usize] |= is_suspect[to.0 as usize];
+            }
+        }
+        let mut origins: Vec<FileId> = (0..script.files.len() as u32).map(FileId).collect();
+        for entry in &script.entries {
+            if let Op::Rename { file, to } = entry.op
+                && script.file(to).spec.start == Start::Absent
+            {
+                origins[to.0 as usize] = origins[file.0 as usize];
+            }
+        }
+        Self { script, is_suspect, origins }
+    }
+
+    /// The script with `change` made, or `None` if there is nothing in it to change.
+    pub fn changed(&self, change: &Change) -> Option<Script> {
+        Some((change.edit)(self)).filter(|changed| changed != self.script)
+    }
+
+    fn suspects(&self, file: FileId) -> bool {
+        self.is_suspect[file.0 as usize]
+    }
+
+    fn origin(&self, file: FileId) -> FileId {
+        self.origins[file.0 as usize]
+    }
+
+    /// The size of the old contents that calls on `file` meet.
+    fn old_bytes(&self, file: FileId) -> u64 {
+        match self.script.file(self.origin(file)).spec.start {
+            Start::File { size_bytes, .. } => size_bytes,
+            _ => 0,
+        }
+    }
+
+    /// The script with each entry on a suspect replaced by what `edit` pushes.
+    fn rewrite(&self, mut edit: impl FnMut(Entry, &mut Vec<Entry>)) -> Script {
+        let mut entries = Vec::with_capacity(self.script.entries.len());
+        for entry in &self.script.entries {
+            if self.suspects(entry.op.file()) {
+                edit(*entry, &mut entries);
+            } else {
+                entries.push(*entry);
+            }
+        }
+        Script { entries, files: self.script.files.clone(), remarks: self.script.remarks.clone() }
+    }
+}
+
+/// Joins each task's calls that follow on in a file into larger ones, as a buffer would.
+/// `range_of` picks the reads or the writes; a call may start up to `slack_bytes` past the last.
+fn joined(
+    case: &Case,
+    range_of: fn(&mut Op) -> Option<(u64, &mut u64)>,
+    buffer_bytes: u64,
+    slack_bytes: u64,
+) -> Script {
+    let mut growing = FxHashMap::<_, usize>::default();
+    case.rewrite(|mut entry, entries| {
+        let key = (entry.task, entry.op.file());
+        let must_stand = entry.is_mapped
+            || (entry.flags.is_synchronous() && matches!(entry.op, Op::Write { .. }));
+        let Some((offset, &mut len)) = range_of(&mut entry.op).filter(|_| !must_stand) else {
+            if !matches!(entry.op, Op::Stat { .. }) {
+                growing.remove(&key);
+            }
+            return entries.push(entry);
+        };
+        match growing.get(&key).and_then(|at| range_of(&mut entries[*at].op)) {
+            Some((start, held))
+                if (start + *held).abs_diff(offset) <= slack_bytes
+                    && start <= offset
+                    && offset + len <= start + buffer_bytes =>
+            {
+                *held = (offset + len - start).max(*held);
+            }
+            _ => {
+                growing.insert(key, entries.len());
+                entries.push(entry);
+            }
+        }
+    })
+}

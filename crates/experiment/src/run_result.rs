@@ -1,0 +1,232 @@
+//! What `iocause run` found: a grid of cells, each with its trials, and what sets them apart.
+
+use crate::method::Method;
+use iocause_core::environment::Storage;
+use iocause_core::units::{show_bytes, show_count, show_seconds};
+use iocause_core::{Estimate, stats};
+use iocause_diagnose::Cause;
+use iocause_workload::trial::{DeviceSource, Trial};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub workload: String,
+    pub method: Method,
+    pub basis: Basis,
+    /// What differs between cells. If the target does, it is the first, with the key `on`.
+    pub factors: Vec<Factor>,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub warnings: Vec<Warning>,
+    pub cells: Vec<Cell>,
+}
+
+impl RunResult {
+    /// The values that set a cell apart, such as `cache=cold feed=tcp`.
+    pub fn label(&self, cell: &Cell) -> String {
+        let settings = self.factors.iter().zip(&cell.levels);
+        let named = settings.filter_map(|(factor, level)| factor.setting((*level)?));
+        named.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The value that a cell has of one factor, as typed.
+    pub fn value(&self, cell: &Cell, factor: usize) -> Option<&str> {
+        Some(self.factors.get(factor)?.values.get((*cell.levels.get(factor)?)?)?)
+    }
+}
+
+/// What a ratio of two trials divides.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    #[default]
+    Time,
+    /// For a workload that runs for a set time, where a slower cell gets less done.
+    TimePerByte,
+}
+
+impl Basis {
+    pub fn cost(self, trial: &Trial) -> f64 {
+        match (self, trial.moved_bytes()) {
+            (Self::TimePerByte, bytes @ 1..) => trial.seconds / bytes as f64,
+            _ => trial.seconds,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Factor {
+    pub key: String,
+    /// As typed.
+    pub values: Vec<String>,
+}
+
+impl Factor {
+    pub const TARGET_KEY: &str = "on";
+
+    /// `KEY=VALUE`, or the target's own name.
+    pub fn setting(&self, level: usize) -> Option<String> {
+        let value = self.values.get(level)?;
+        Some(if self.key == Self::TARGET_KEY {
+            value.clone()
+        } else {
+            format!("{}={value}", self.key)
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cell {
+    pub target: String,
+    /// Every key in force: as typed, or else the default.
+    pub params: BTreeMap<String, String>,
+    /// For each factor, which of its values this cell has. `None` where the target has no such key.
+    pub levels: Vec<Option<usize>>,
+    /// `None` on the model.
+    pub storage: Option<Storage>,
+    pub emulated: bool,
+    pub modelled: bool,
+    pub seconds: Option<Estimate>,
+    /// How many times longer it took than the first cell, paired by round.
+    pub ratio: Option<Estimate>,
+    /// One for each round. Only the last can have been cut short.
+    pub trials: Vec<Trial>,
+}
+
+impl Cell {
+    /// `modelled` or `emulated`, unless it ran on real storage.
+    pub fn provenance(&self) -> Option<&'static str> {
+        self.modelled.then_some("modelled").or(self.emulated.then_some("emulated"))
+    }
+
+    /// The trials that ran to their end. No other enters an estimate.
+    pub fn whole_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| trial.stopped.is_none())
+    }
+
+    pub fn costs(&self, basis: Basis) -> Vec<f64> {
+        self.whole_trials().map(|trial| basis.cost(trial)).collect()
+    }
+
+    /// The median of a figure, over the trials that measured it.
+    pub fn median(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Option<f64> {
+        stats::median(&self.whole_trials().filter_map(figure).collect::<Vec<_>>())
+    }
+
+    /// A measure's typical value. Where a count takes in other programs' traffic, the least is truest.
+    pub fn typical(&self, measure: Measure) -> Option<f64> {
+        let is_shared = |trial: &Trial| trial.device_source == Some(DeviceSource::Diskstats);
+        if measure != Measure::Time && self.whole_trials().any(is_shared) {
+            return self.whole_trials().filter_map(|trial| measure.of(trial)).reduce(f64::min);
+        }
+        self.median(|trial| measure.of(trial))
+    }
+
+    pub fn causes(&self) -> BTreeSet<Cause> {
+        let findings = self.trials.iter().filter_map(|trial| trial.findings.as_ref()).flatten();
+        findings.map(|finding| finding.cause).collect()
+    }
+}
+
+/// A figure in which cells can differ.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    DeviceReadBytes,
+    DeviceWriteBytes,
+    DeviceWriteRequests,
+    Time,
+}
+
+impl Measure {
+    pub fn of(self, trial: &Trial) -> Option<f64> {
+        let count = match self {
+            Self::DeviceReadBytes => trial.counts.device_read_bytes,
+            Self::DeviceWriteBytes => trial.counts.device_write_bytes,
+            Self::DeviceWriteRequests => trial.counts.device_write_requests,
+            Self::Time => return Some(trial.seconds),
+        };
+        count.map(|count| count as f64)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DeviceReadBytes => "device reads",
+            Self::DeviceWriteBytes => "device writes",
+            Self::DeviceWriteRequests => "write requests",
+            Self::Time => "time",
+        }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::DeviceReadBytes | Self::DeviceWriteBytes => show_bytes(value as u64),
+            Self::DeviceWriteRequests => show_count(value as u64),
+            Self::Time => show_seconds(value),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub effects: Vec<Effect>,
+    pub contrasts: Vec<Contrast>,
+    pub cliffs: Vec<Cliff>,
+}
+
+/// A measure that is high in just those cells where all of some conditions hold.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    pub measure: Measure,
+    /// Each is a key and the values of it that allow the effect.
+    pub needs: Vec<Factor>,
+    /// The least among the cells that have the effect.
+    pub least_with: f64,
+    /// The most among the others.
+    pub most_without: f64,
+}
+
+/// What one change does to the time, on average over the other factors.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Contrast {
+    pub from: String,
+    pub to: String,
+    pub ratio: Estimate,
+    /// It is taken over the cells that have the first effect, and not over all.
+    pub within_effect: bool,
+}
+
+/// A large change in a measure between two nearly equal values of a key.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cliff {
+    pub key: String,
+    pub values: [String; 2],
+    pub measure: Measure,
+    pub figures: [f64; 2],
+    /// The other factors' values, where it is steepest.
+    pub given: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub warning: WarningKind,
+    /// Positions in `cells`; none if it is about the whole run.
+    pub cells: Vec<usize>,
+    pub text: String,
+    pub remedy: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningKind {
+    TooFewSamples,
+    Drift,
+    TwoModes,
+    OtherTraffic,
+    BusyCpu,
+    MemoryOnly,
+    CacheState,
+}

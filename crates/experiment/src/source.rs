@@ -1,0 +1,96 @@
+//! Finds what the argument of `iocause run` names: a built-in, or a file by its contents.
+
+use iocause_compat::fio::input as fio;
+use iocause_compat::fio::input::Section;
+use iocause_compat::fio::workload::{Context, Placement};
+use iocause_compat::host::Host;
+use iocause_compat::postmark::input as postmark;
+use iocause_compat::script::Origin;
+use iocause_compat::this_host::ThisHost;
+use iocause_core::text::from_os;
+use iocause_workload::builtin::Builtin;
+use iocause_workload::plan::{LoadError, Loaded};
+use iocause_workload::replay::source::ReplaySource;
+use iocause_workload::{ParamError, Params, did_you_mean};
+use std::io::ErrorKind;
+use std::path::Path;
+
+pub struct Source<'a> {
+    path: &'a Path,
+    dir: &'a Path,
+    kind: Kind<'a>,
+}
+
+enum Kind<'a> {
+    Builtin(&'static Builtin),
+    Fio(Vec<Section>),
+    Postmark(Vec<u8>),
+    Replay(ReplaySource<'a>),
+}
+
+impl<'a> Source<'a> {
+    /// A built-in's name wins over a file of that name. Scratch files will go under `dir`.
+    pub fn open(path: &'a Path, dir: &'a Path) -> Result<Self, LoadError> {
+        let kind = match crate::builtins::find(&from_os(path)) {
+            Some(builtin) => Kind::Builtin(builtin),
+            None => Kind::of_file(path)?,
+        };
+        Ok(Self { path, dir, kind })
+    }
+
+    /// Whether `size` is one of the workload's keys. If it is not, a lab may take it.
+    pub fn has_size_key(&self) -> bool {
+        let Kind::Builtin(builtin) = &self.kind else { return true };
+        let built = builtin.build(Params::new([("size", "1")]));
+        !matches!(built, Err(ParamError::UnknownKey { .. }))
+    }
+
+    /// The workload with these keys set. It only looks at the files that the workload names.
+    pub fn load(&self, settings: &[(String, String)]) -> Result<Loaded, LoadError> {
+        let params = Params::new(settings.iter().cloned());
+        match &self.kind {
+            Kind::Builtin(builtin) => Ok(Loaded::new(builtin.build(params)?)),
+            Kind::Fio(sections) => {
+                let placement = Placement::Scratch { dir: self.dir };
+                let context = Context { host: &ThisHost, placement };
+                iocause_compat::fio::workload::load(&from_os(self.path), sections, params, context)
+            }
+            Kind::Postmark(bytes) => {
+                iocause_compat::postmark::workload::load(self.path, bytes, params, &ThisHost)
+            }
+            Kind::Replay(trace) => trace.load(params),
+        }
+    }
+}
+
+impl<'a> Kind<'a> {
+    fn of_file(path: &'a Path) -> Result<Self, LoadError> {
+        if let Some(trace) = ReplaySource::open(path)? {
+            return Ok(Self::Replay(trace));
+        }
+        let name = from_os(path);
+        let error = |problem: String| LoadError::from(Origin::argument(&name).error(problem));
+        let bytes = ThisHost.read(path).map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => {
+                let names: Vec<&str> =
+                    crate::builtins::ALL.iter().map(|builtin| builtin.name).collect();
+                let (hint, all) = (did_you_mean(&name, names.clone()), names.join(", "));
+                error(format!("no such file or built-in workload{hint}; the built-ins are {all}"))
+            }
+            _ => error(cause.to_string()),
+        })?;
+        if bytes.is_empty() {
+            return Err(error("it is empty".to_owned()));
+        }
+        if postmark::looks_like_config(&bytes) {
+            return Ok(Self::Postmark(bytes));
+        }
+        if fio::looks_like_job(&bytes) || path.extension().is_some_and(|ending| ending == "fio") {
+            return Ok(Self::Fio(fio::parse(path, &bytes, &ThisHost)?));
+        }
+        Err(error(
+            "it is not a fio job file, a PostMark config, a recording, an strace log or an iolog"
+                .to_owned(),
+        ))
+    }
+}

@@ -117,7 +117,7 @@ pub struct Advice {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proof {
-    pub outcome: Outcome,
+    pub outcome: ProofOutcome,
     /// The first is the replay as recorded.
     pub arms: Vec<Arm>,
     /// Why the outcome is what it is, and what was left out of the replay.
@@ -126,7 +126,7 @@ pub struct Proof {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum ProofOutcome {
     Confirmed,
     Refuted,
     Inconclusive,

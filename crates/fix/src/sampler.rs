@@ -13,7 +13,7 @@ use crate::result::{FixResult, Skipped};
 use iocause_core::event::Direction;
 use iocause_core::op::OpenFlags;
 use iocause_core::{FileId, Op};
-use iocause_sys::procfs::{DescriptorInfo, IoCounters, ProcDir, Transfers, Whereabouts};
+use iocause_sys::procfs::{DescriptorInfo, IoCounters, ProcDir, TaskState, Transfers};
 use iocause_watch::inspect::cpu_time;
 use iocause_watch::inspect::memory::Memory;
 use iocause_watch::inspect::requests::{Length, Request, Transfer, open_flags};
@@ -112,11 +112,11 @@ impl Sampler {
         counters: IoCounters,
         files: &mut AdvisedFiles,
     ) -> Option<()> {
-        let whereabouts = thread.syscall.as_ref().and_then(Whereabouts::read);
-        if whereabouts.is_none() && tid == pid {
+        let task_state = thread.syscall.as_ref().and_then(TaskState::read);
+        if task_state.is_none() && tid == pid {
             self.was_refused_calls |= is_refused(&thread.directory);
         }
-        let Whereabouts::InCall(call) = whereabouts? else { return None };
+        let TaskState::InCall(call) = task_state? else { return None };
         match Request::decode(&call) {
             Request::Transfer(transfer) => {
                 self.sight(pid, tid, &thread.directory, transfer, counters, files)

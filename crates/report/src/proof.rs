@@ -3,16 +3,16 @@
 use crate::estimate;
 use crate::table::{HEADING, Table, paragraph};
 use iocause_core::units::show_bytes;
-use iocause_diagnose::finding::{Arm, Outcome, Proof};
+use iocause_diagnose::finding::{Arm, Proof, ProofOutcome};
 use iocause_experiment::proof::arms::UNCHANGED;
 
 const INDENT: &str = "        ";
 
 pub(crate) fn outcome(proof: &Proof) -> &'static str {
     match proof.outcome {
-        Outcome::Confirmed => "confirmed",
-        Outcome::Refuted => "refuted",
-        Outcome::Inconclusive => "inconclusive",
+        ProofOutcome::Confirmed => "confirmed",
+        ProofOutcome::Refuted => "refuted",
+        ProofOutcome::Inconclusive => "inconclusive",
     }
 }
 

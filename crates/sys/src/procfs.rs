@@ -281,7 +281,7 @@ impl DescriptorInfo {
 
 /// What a task's `syscall` file says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Whereabouts {
+pub enum TaskState {
     Running,
     /// Asleep outside any call, which means in a page fault.
     InFault,
@@ -294,7 +294,7 @@ pub struct SystemCall {
     pub args: [u64; 6],
 }
 
-impl Whereabouts {
+impl TaskState {
     pub fn read(file: &File) -> Option<Self> {
         reread::<256, _>(file, Self::parse)
     }

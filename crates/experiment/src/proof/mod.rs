@@ -16,7 +16,7 @@ use iocause_core::units::{MIB, show_bytes, show_count, show_share};
 use iocause_core::{Estimate, Event, EventSink, Evidence, stats};
 use iocause_diagnose::Finding;
 use iocause_diagnose::diagnosis::Diagnosis;
-use iocause_diagnose::finding::{Arm, Outcome, Proof};
+use iocause_diagnose::finding::{Arm, Proof, ProofOutcome};
 use iocause_diagnose::profile::TimeUse;
 use iocause_runner::trial;
 use iocause_runner::trial::{TrialError, TrialOptions};
@@ -133,7 +133,7 @@ impl Prover<'_> {
         let outcome = self.experiment(finding);
         interrupt::check()?;
         Ok(outcome.unwrap_or_else(|obstacle| Proof {
-            outcome: Outcome::Inconclusive,
+            outcome: ProofOutcome::Inconclusive,
             arms: Vec::new(),
             remarks: vec![format!("Nothing was replayed: {obstacle}.")],
         }))
@@ -211,7 +211,7 @@ impl Prover<'_> {
         &self,
         variants: &mut [Variant],
         dir: &Path,
-        judge: impl Fn(&[Variant]) -> Outcome,
+        judge: impl Fn(&[Variant]) -> ProofOutcome,
     ) -> Result<(), Obstacle> {
         let least_rounds =
             if self.budget.is_zero() { LEAST_ROUNDS } else { LEAST_UNDECIDED_ROUNDS };
@@ -227,7 +227,7 @@ impl Prover<'_> {
             let is_due = rounds.method().rounds == round
                 && round >= LEAST_ROUNDS
                 && start.elapsed() >= self.budget;
-            if is_due && judge(variants) != Outcome::Inconclusive {
+            if is_due && judge(variants) != ProofOutcome::Inconclusive {
                 break;
             }
         }

@@ -7,7 +7,7 @@ use super::{Rest, Variant};
 use iocause_core::units::{KIB, show_bytes, three_digits};
 use iocause_core::{Counts, Estimate};
 use iocause_diagnose::diagnosis::Diagnosis;
-use iocause_diagnose::finding::Outcome;
+use iocause_diagnose::finding::ProofOutcome;
 use iocause_diagnose::profile::TimeUse;
 use iocause_diagnose::{Cause, Finding};
 use iocause_workload::trial::Trial;
@@ -98,10 +98,10 @@ impl Claim {
     }
 
     /// The outcome, and a sentence that gives its reason.
-    pub fn judge(&self, variants: &[Variant]) -> (Outcome, String) {
+    pub fn judge(&self, variants: &[Variant]) -> (ProofOutcome, String) {
         let (baseline, symptom) = (&variants[0], Symptom::of(self.cause));
         let Some(before) = baseline.cleanest_trial() else {
-            return (Outcome::Inconclusive, "No trial was finished.".to_owned());
+            return (ProofOutcome::Inconclusive, "No trial was finished.".to_owned());
         };
         let tests = variants.iter().filter_map(|variant| {
             let name = variant.change.filter(|change| change.is_test)?.name;
@@ -111,7 +111,7 @@ impl Claim {
         self.weigh(before, &tests.collect::<Vec<_>>())
     }
 
-    fn weigh(&self, before: &Trial, tests: &[Test]) -> (Outcome, String) {
+    fn weigh(&self, before: &Trial, tests: &[Test]) -> (ProofOutcome, String) {
         let symptom = Symptom::of(self.cause);
         let relevant = || tests.iter().filter(|test| test.is_lessened != Some(false));
         let gains = relevant().filter(|test| test.speedup.is_above(1.0 + self.telling_gain));
@@ -122,29 +122,32 @@ impl Claim {
                 .map_or(String::new(), |_| format!(", and lessened {}", symptom.words()));
             let times = three_digits(speedup.mean);
             return (
-                Outcome::Confirmed,
+                ProofOutcome::Confirmed,
                 format!("'{name}' made the file I/O {times} times faster{also}."),
             );
         }
         if let Some(flaw) = self.flaw_in(before) {
-            return (Outcome::Inconclusive, flaw);
+            return (ProofOutcome::Inconclusive, flaw);
         }
         let (outcome, reason) = if tests.is_empty() {
-            (Outcome::Refuted, "The calls hold nothing that the cure would change.".to_owned())
+            (ProofOutcome::Refuted, "The calls hold nothing that the cure would change.".to_owned())
         } else if relevant().next().is_none() {
-            (Outcome::Refuted, format!("No cure lessened {}.", symptom.words()))
+            (ProofOutcome::Refuted, format!("No cure lessened {}.", symptom.words()))
         } else if !relevant().all(|test| test.speedup.is_below(1.0 + 2.0 * self.telling_gain)) {
             (
-                Outcome::Inconclusive,
+                ProofOutcome::Inconclusive,
                 "The times vary too much to tell whether the cure gains; try a quieter machine."
                     .to_owned(),
             )
         } else if self.cause == Cause::DirectIoMisaligned {
             let reason = "The calls were refused as reported, but true direct I/O is no faster here: \
                           what it buys is a cache left alone, which a replay does not weigh.";
-            (Outcome::Inconclusive, reason.to_owned())
+            (ProofOutcome::Inconclusive, reason.to_owned())
         } else {
-            (Outcome::Refuted, "The cure made the replay no faster on this storage.".to_owned())
+            (
+                ProofOutcome::Refuted,
+                "The cure made the replay no faster on this storage.".to_owned(),
+            )
         };
         (outcome, reason)
     }
@@ -170,7 +173,11 @@ impl Claim {
 mod tests {
     use super::*;
 
-    fn outcome(cause: Cause, replayed_bytes: u64, tests: &[(f64, f64, Option<bool>)]) -> Outcome {
+    fn outcome(
+        cause: Cause,
+        replayed_bytes: u64,
+        tests: &[(f64, f64, Option<bool>)],
+    ) -> ProofOutcome {
         let claim = Claim { cause, telling_gain: TELLING_GAIN, recorded_bytes: Some(1000) };
         let counts = Counts { device_read_bytes: Some(replayed_bytes), ..Counts::default() };
         let tests = tests.iter().map(|&(low, high, is_lessened)| {
@@ -184,22 +191,22 @@ mod tests {
     fn a_gain_confirms_only_if_the_symptom_goes_with_it() {
         assert_eq!(
             outcome(Cause::ReadBeforeWrite, 1000, &[(2.0, 3.0, Some(true))]),
-            Outcome::Confirmed
+            ProofOutcome::Confirmed
         );
         assert_eq!(
             outcome(Cause::ReadBeforeWrite, 1000, &[(2.0, 3.0, Some(false))]),
-            Outcome::Refuted
+            ProofOutcome::Refuted
         );
-        assert_eq!(outcome(Cause::SyncStorm, 0, &[(2.0, 3.0, None)]), Outcome::Confirmed);
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(2.0, 3.0, None)]), ProofOutcome::Confirmed);
     }
 
     #[test]
     fn noise_or_an_unfaithful_replay_refutes_nothing() {
-        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.98, 1.03, None)]), Outcome::Refuted);
-        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.7, 1.6, None)]), Outcome::Inconclusive);
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.98, 1.03, None)]), ProofOutcome::Refuted);
+        assert_eq!(outcome(Cause::SyncStorm, 0, &[(0.7, 1.6, None)]), ProofOutcome::Inconclusive);
         assert_eq!(
             outcome(Cause::ReadBeforeWrite, 10, &[(0.98, 1.03, Some(false))]),
-            Outcome::Inconclusive
+            ProofOutcome::Inconclusive
         );
     }
 }

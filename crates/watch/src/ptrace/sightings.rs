@@ -4,7 +4,7 @@ use super::meter::{Meter, Stretch};
 use crate::inspect::descriptors::Handles;
 use crate::inspect::waits::{Tally, is_throttle, waiting_for};
 use iocause_core::event::Activity;
-use iocause_sys::procfs::{Scheduling, Whereabouts};
+use iocause_sys::procfs::{Scheduling, TaskState};
 
 #[derive(Debug, Default)]
 pub struct Sightings {
@@ -30,11 +30,11 @@ impl Sightings {
         let Some(scheduling) = meter.scheduling() else { return };
         let activity = match self.last {
             Some((then, activity)) if then == scheduling => activity,
-            _ => match whereabouts(task) {
-                Some(Whereabouts::Running) => return,
+            _ => match task_state(task) {
+                Some(TaskState::Running) => return,
                 Some(_) if task.directory.wait_channel() == STOPPED => return,
-                Some(Whereabouts::InFault) => Activity::OtherDisk,
-                Some(Whereabouts::InCall(call)) if is_native => {
+                Some(TaskState::InFault) => Activity::OtherDisk,
+                Some(TaskState::InCall(call)) if is_native => {
                     waiting_for(&task.directory, task.memory, &call)
                 }
                 _ => Activity::Unseen,
@@ -66,6 +66,6 @@ impl Sightings {
 /// The wait channel of a task that has come to its next stop.
 const STOPPED: &str = "ptrace_stop";
 
-pub fn whereabouts(task: &Handles) -> Option<Whereabouts> {
-    Whereabouts::read(&task.directory.open("syscall").ok()?)
+pub fn task_state(task: &Handles) -> Option<TaskState> {
+    TaskState::read(&task.directory.open("syscall").ok()?)
 }

@@ -4,7 +4,7 @@ use super::calls::{Outcome, Pending};
 use super::clock::{Clock, TaskClock};
 use super::meter::{Meter, Stretch};
 use super::shortcut::Shortcut;
-use super::sightings::{Sightings, whereabouts};
+use super::sightings::{Sightings, task_state};
 use super::tracee::{CallInfo, Stop, Tracee};
 use crate::inspect::descriptors::{Handles, Process, Scene};
 use crate::inspect::faults::Faults;
@@ -13,7 +13,7 @@ use crate::inspect::report_device_read;
 use crate::inspect::requests::Request;
 use iocause_core::event::{Activity, Call, Direction, TaskId, Timing};
 use iocause_core::{Event, EventSink, FileId};
-use iocause_sys::procfs::{ProcDir, Whereabouts};
+use iocause_sys::procfs::{ProcDir, TaskState};
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
@@ -270,7 +270,7 @@ impl Task {
         let is_exit = |number| number == libc::SYS_exit || number == libc::SYS_exit_group;
         // The main thread stands for the process, even when it is killed.
         self.tracee.0 == self.pid
-            || matches!(whereabouts(&self.handles), Some(Whereabouts::InCall(call)) if is_exit(call.number))
+            || matches!(task_state(&self.handles), Some(TaskState::InCall(call)) if is_exit(call.number))
     }
 
     pub fn sample_wait(&mut self) {

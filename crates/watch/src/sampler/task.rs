@@ -13,7 +13,7 @@ use crate::inspect::waits::Tally;
 use iocause_core::event::{Activity, Direction, TaskId};
 use iocause_core::op::SyncKind;
 use iocause_core::{EventSink, Op};
-use iocause_sys::procfs::{IoCounters, ProcDir, Scheduling, Stat, SystemCall, Whereabouts};
+use iocause_sys::procfs::{IoCounters, ProcDir, Scheduling, Stat, SystemCall, TaskState};
 use std::fs::File;
 use std::io;
 
@@ -83,10 +83,7 @@ impl SampledTask {
         };
         Ok(Self {
             id: TaskId(tid),
-            syscall: directory
-                .open("syscall")
-                .ok()
-                .filter(|file| Whereabouts::read(file).is_some()),
+            syscall: directory.open("syscall").ok().filter(|file| TaskState::read(file).is_some()),
             handles: Handles::new(directory, tid),
             schedstat,
             io,
@@ -156,9 +153,9 @@ impl SampledTask {
     }
 
     fn find_sleep(&mut self, around: &mut Surroundings<'_>) -> Option<Sleep> {
-        match self.syscall.as_ref().filter(|_| around.is_native).and_then(Whereabouts::read) {
-            Some(Whereabouts::Running) => None,
-            Some(Whereabouts::InCall(call)) => {
+        match self.syscall.as_ref().filter(|_| around.is_native).and_then(TaskState::read) {
+            Some(TaskState::Running) => None,
+            Some(TaskState::InCall(call)) => {
                 Some(self.sleep_in_file_call(&call, around).unwrap_or_else(|| {
                     Sleep::Wait(waits::waiting_for(
                         &self.handles.directory,
@@ -167,7 +164,7 @@ impl SampledTask {
                     ))
                 }))
             }
-            Some(Whereabouts::InFault) => match Stat::read(&self.stat)?.state {
+            Some(TaskState::InFault) => match Stat::read(&self.stat)?.state {
                 b'D' | b'R' => Some(Sleep::Fault),
                 _ => Some(Sleep::Wait(Activity::Other)),
             },

@@ -7,7 +7,7 @@ mod reads;
 mod tests;
 mod writes;
 
-use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_core::op::{FileId, Op};
 use iocause_core::units::KIB;
 use iocause_diagnose::Cause;
 use iocause_diagnose::causes::MAX_LISTED_FILES;

@@ -1,6 +1,6 @@
 use super::*;
 use iocause_core::event::{Call, Event, EventSink, FileInfo, TaskId};
-use iocause_core::op::{AccessHint, SyncKind};
+use iocause_core::op::{AccessHint, OpenFlags, SyncKind};
 use iocause_diagnose::finding::Basis;
 use iocause_traces::iolog;
 use iocause_workload::Step;

@@ -8,7 +8,7 @@ use crate::{estimate, proof};
 use iocause_core::Estimate;
 use iocause_core::units::show_bytes;
 use iocause_diagnose::Cause;
-use iocause_diagnose::finding::{Arm, Basis, Finding, Outcome, Proof};
+use iocause_diagnose::finding::{Arm, Basis, Finding, Proof, ProofOutcome};
 use iocause_experiment::proof::arms::UNCHANGED;
 use maud::{Markup, html};
 
@@ -56,9 +56,9 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
 
 fn proven(proof: &Proof) -> Markup {
     let tone = match proof.outcome {
-        Outcome::Confirmed => Tone::Fine,
-        Outcome::Refuted => Tone::Problem,
-        Outcome::Inconclusive => Tone::Doubt,
+        ProofOutcome::Confirmed => Tone::Fine,
+        ProofOutcome::Refuted => Tone::Problem,
+        ProofOutcome::Inconclusive => Tone::Doubt,
     };
     let arms = &proof.arms[..proof.arms.len().min(MAX_ITEMS)];
     let is_whole = arms.iter().any(|arm| arm.io_speedup != Some(arm.speedup));

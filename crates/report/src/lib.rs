@@ -18,6 +18,7 @@ mod table;
 pub mod trial;
 
 pub use result::{Report, SavedResult};
+pub use table::{cut_end, cut_start};
 
 /// Whether `head` is the start of a page, a grid or a trace that this crate wrote.
 pub fn wrote(head: &[u8]) -> bool {

@@ -1,7 +1,10 @@
 //! Columns of text, aligned, and paragraphs that fit a terminal.
+//!
+//! Every width is in a terminal's columns: a Chinese letter takes two, and an accent none.
 
 use anstyle::Style;
 use iocause_core::text::printable;
+use unicode_width::UnicodeWidthStr;
 
 pub(crate) const HEADING: Style = Style::new().bold();
 const LINE_WIDTH: usize = 100;
@@ -30,15 +33,15 @@ impl Table {
     /// Leaves out each column that has nothing under its heading.
     pub fn text(&self) -> String {
         let width = |column: usize| {
-            let widths = self.rows.iter().map(|row| row[column].chars().count());
+            let widths = self.rows.iter().map(|row| row[column].width());
             let is_used = self.rows[1..].iter().any(|row| !row[column].is_empty());
             Some((column, widths.max().filter(|_| is_used)?))
         };
         let columns: Vec<(usize, usize)> = (0..self.rows[0].len()).filter_map(width).collect();
         let line = |(index, row): (usize, &Vec<String>)| {
             let entries = columns.iter().map(|&(column, width)| match &row[column] {
-                name if column < self.name_columns => format!("  {name:<width$}"),
-                figure => format!("  {figure:>width$}"),
+                name if column < self.name_columns => format!("  {}", pad_end(name, width)),
+                figure => format!("  {}{figure}", " ".repeat(width - figure.width())),
             });
             let style = if index == 0 { HEADING } else { Style::new() };
             format!("{style}{}{style:#}\n", entries.collect::<String>().trim_end())
@@ -53,10 +56,10 @@ pub(crate) fn heading(text: &str) -> String {
 
 /// `text`, made printable and broken at spaces. Its first line follows `lead`, and the rest line up.
 pub(crate) fn paragraph(lead: &str, text: &str) -> String {
-    let indent = lead.chars().count();
+    let indent = lead.width();
     let (mut lines, mut width) = (lead.to_owned(), indent);
     for (index, word) in printable(text).split(' ').enumerate() {
-        let len = word.chars().count();
+        let len = word.width();
         if index > 0 && width + 1 + len > LINE_WIDTH {
             lines += &format!("\n{:indent$}", "");
             width = indent;
@@ -68,4 +71,54 @@ pub(crate) fn paragraph(lead: &str, text: &str) -> String {
         width += len;
     }
     lines + "\n"
+}
+
+/// `text`, and then spaces up to `columns`.
+pub(crate) fn pad_end(text: &str, columns: usize) -> String {
+    format!("{text}{}", " ".repeat(columns.saturating_sub(text.width())))
+}
+
+/// The end of `text`, in at most `columns` with the `…` that marks a cut.
+pub fn cut_start(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let tails = text.char_indices().rev().map(|(at, _)| &text[at..]);
+    format!("…{}", tails.take_while(|tail| tail.width() < columns).last().unwrap_or(""))
+}
+
+/// The start of `text`, in at most `columns` with the `…` that marks a cut.
+pub fn cut_end(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let heads = text.char_indices().map(|(at, _)| &text[..at]);
+    format!("{}…", heads.take_while(|head| head.width() < columns).last().unwrap_or(""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_letters_and_accents_keep_columns_in_line() {
+        let mut table = Table::new(1, ["file", "size"]);
+        table.add(["数据库", "1"]);
+        table.add(["cafe\u{301}", "二"]);
+        let text = anstream::adapter::strip_str(&table.text()).to_string();
+        assert_eq!(text, "  file    size\n  数据库     1\n  cafe\u{301}      二\n");
+    }
+
+    #[test]
+    fn a_paragraph_of_wide_letters_fits() {
+        let text = paragraph("名 ", &["数据"; 21].join(" "));
+        assert_eq!(text.lines().map(str::width).collect::<Vec<_>>(), [97, 12]);
+    }
+
+    #[test]
+    fn a_cut_fits_its_columns() {
+        assert_eq!([cut_start("abcde", 5), cut_end("abcde", 5)], ["abcde"; 2]);
+        assert_eq!([cut_start("abcde", 4), cut_end("abcde", 4)], ["…cde", "abc…"]);
+        assert_eq!([cut_start("数据库", 4), cut_end("数据库", 5)], ["…库", "数据…"]);
+    }
 }

@@ -1,5 +1,6 @@
 //! One trial in detail: its speed, its latencies, and what the CPU and the device did.
 
+use crate::table::pad_end;
 use iocause_core::Counts;
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
@@ -8,6 +9,7 @@ use iocause_core::units::{
 };
 use iocause_workload::trial::{Bound, Cpu, DeviceSource, PhaseResult, Timeline, Trial};
 use std::fmt::Write;
+use unicode_width::UnicodeWidthStr;
 
 const TIMELINE_COLUMNS: usize = 64;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -178,9 +180,10 @@ fn phases(phases: &[PhaseResult]) -> Vec<String> {
         return Vec::new();
     }
     let shown = &phases[..phases.len().min(MAX_PHASE_ROWS)];
-    let width = shown.iter().map(|phase| printable(&phase.name).chars().count()).max().unwrap_or(0);
+    let width = shown.iter().map(|phase| printable(&phase.name).width()).max().unwrap_or(0);
     let line = |[name, time, rate, read, written, bound]: [String; 6]| {
-        format!("{name:<width$}  {time:>8}  {rate:>15}  {read:>11}  {written:>12}  {bound}")
+        let name = pad_end(&name, width);
+        format!("{name}  {time:>8}  {rate:>15}  {read:>11}  {written:>12}  {bound}")
     };
     let heading = ["", "time", "speed", "device read", "device wrote", "bound"].map(str::to_owned);
     let more =

@@ -7,10 +7,22 @@
 
 #![forbid(unsafe_code)]
 
-pub mod causes;
+mod account;
+mod causes;
 pub mod diagnosis;
+mod durability;
 pub mod explanation;
+mod figures;
 pub mod finding;
+mod process;
 pub mod profile;
+mod programs;
+pub mod proof;
+mod remedy;
+mod rule;
+mod ruling;
 
-pub use finding::{Cause, Finding};
+pub use causes::{Cause, UnknownCause};
+pub use finding::Finding;
+pub use rule::Scope;
+pub use ruling::MAX_LISTED_FILES;

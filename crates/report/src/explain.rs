@@ -1,13 +1,13 @@
 //! The report of `explain`, for a terminal.
 
-use crate::table::{HEADING, Table, paragraph};
+use crate::table::{HEADING, Table, cut_end, cut_start, paragraph};
 use anstyle::{AnsiColor, Style};
 use iocause_core::Counts;
 use iocause_core::event::FileKind;
 use iocause_core::evidence::Tracer;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, show_share};
-use iocause_diagnose::Cause;
+use iocause_diagnose::Scope;
 use iocause_diagnose::diagnosis::{Diagnosis, FileRow, Verdict};
 use iocause_diagnose::explanation::Explanation;
 use iocause_diagnose::finding::{Advice, Basis, Finding};
@@ -22,8 +22,8 @@ const DIM: Style = Style::new().dimmed();
 
 const LISTED_FILES: usize = 5;
 const TELLING_SHARE: f64 = 0.02;
-const NAME_LETTERS: usize = 36;
-const SUBJECT_LETTERS: usize = 90;
+const NAME_COLUMNS: usize = 36;
+const SUBJECT_COLUMNS: usize = 90;
 const SHOWN_FRAMES: usize = 4;
 const SHOWN_SHARE: f64 = 0.01;
 
@@ -130,7 +130,7 @@ fn head(explanation: &Explanation) -> String {
     let mut text = format!("{style}{}{style:#}: {meaning}\n", diagnosis.verdict.name());
     text += &format!(
         "  {}  {DIM}({}){DIM:#}\n",
-        cut_end(&printable(&explanation.subject)),
+        cut_end(&printable(&explanation.subject), SUBJECT_COLUMNS),
         circumstances(explanation)
     );
     let shares: Vec<String> = (diagnosis.time.iter().filter(|time| time.share >= SHOWN_SHARE))
@@ -179,7 +179,7 @@ pub(crate) fn culprits(finding: &Finding, names: &Names) -> String {
         [] => String::new(),
         [only] => names.of(only).to_owned(),
         [first, second] => format!("{} and {}", names.of(first), names.of(second)),
-        [first, ..] if finding.cause != Cause::SmallFiles => {
+        [first, ..] if finding.cause.definition().scope == Scope::Files => {
             format!("{} and others", names.of(first))
         }
         all => format!("files under {}", names.of(&usual_directory(all))),
@@ -230,7 +230,7 @@ fn finding(finding: &Finding, earlier: &[Finding], seconds: Option<f64>, names: 
 fn cure(lead: &str, advice: &Advice) -> String {
     let durability = format!("durability: {}", advice.durability);
     // A command stays on one line, so that it can be pasted.
-    let words = match advice.text.contains("iocause fix ") {
+    let words = match advice.command.is_some() {
         true => format!("{lead}{}\n", printable(&advice.text)),
         false => paragraph(lead, &advice.text),
     };
@@ -275,7 +275,9 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> String {
                 >= moved_bytes(totals) * TELLING_SHARE
     };
     let mut rows: Vec<(String, Counts)> = (used.iter().filter(is_telling).take(LISTED_FILES))
-        .map(|file| (cut_start(names.of(&file.path)), file.estimated.unwrap_or(file.counts)))
+        .map(|file| {
+            (cut_start(names.of(&file.path), NAME_COLUMNS), file.estimated.unwrap_or(file.counts))
+        })
         .collect();
     let listed_bytes: f64 = rows.iter().map(|(_, counts)| moved_bytes(*counts)).sum();
     if used.len() > rows.len() && listed_bytes < moved_bytes(totals) * (1.0 - TELLING_SHARE) {
@@ -348,10 +350,9 @@ fn foot(explanation: &Explanation) -> String {
     }
     if !diagnosis.ruled_out.is_empty() {
         // A reason is worth its space only where some of the pattern was seen.
-        let is_absent = |reason: &str| reason.starts_with("no ") || reason.starts_with("0 ");
         let causes: Vec<String> = (diagnosis.ruled_out.iter())
             .map(|out| {
-                if is_absent(&out.reason) {
+                if out.is_absent {
                     out.cause.to_string()
                 } else {
                     format!("{} ({})", out.cause, out.reason)
@@ -378,20 +379,5 @@ fn foot(explanation: &Explanation) -> String {
         [] if diagnosis.tracer != Tracer::Bpf => text,
         [] => text + &format!("{DIM}Not visible: nothing.{DIM:#}\n"),
         hidden => text + &paragraph("Not visible: ", &format!("{}.", hidden.join("; "))),
-    }
-}
-
-/// A path says most at its end.
-fn cut_start(path: &str) -> String {
-    match path.chars().count().checked_sub(NAME_LETTERS) {
-        None | Some(0) => path.to_owned(),
-        Some(excess) => format!("…{}", path.chars().skip(excess + 1).collect::<String>()),
-    }
-}
-
-fn cut_end(line: &str) -> String {
-    match line.char_indices().nth(SUBJECT_LETTERS) {
-        None => line.to_owned(),
-        Some((end, _)) => format!("{}…", &line[..end]),
     }
 }

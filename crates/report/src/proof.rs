@@ -3,24 +3,15 @@
 use crate::estimate;
 use crate::table::{HEADING, Table, paragraph};
 use iocause_core::units::show_bytes;
-use iocause_diagnose::finding::{Arm, Proof, ProofOutcome};
-use iocause_experiment::proof::arms::UNCHANGED;
+use iocause_diagnose::finding::{Arm, Durability, Proof};
 
 const INDENT: &str = "        ";
 
-pub(crate) fn outcome(proof: &Proof) -> &'static str {
-    match proof.outcome {
-        ProofOutcome::Confirmed => "confirmed",
-        ProofOutcome::Refuted => "refuted",
-        ProofOutcome::Inconclusive => "inconclusive",
-    }
-}
-
 pub(crate) fn text(proof: &Proof) -> String {
-    let outcome = outcome(proof);
+    let outcome = proof.outcome.to_string();
     let reason = proof.remarks.first().map_or("", String::as_str);
     let mut text = paragraph("  Proof ", &format!("{outcome}. {reason}")).replacen(
-        outcome,
+        &outcome,
         &format!("{HEADING}{outcome}{HEADING:#}"),
         1,
     );
@@ -46,7 +37,8 @@ pub(crate) fn text(proof: &Proof) -> String {
 
 /// Each effect on durability once, after the arms that have it.
 fn risks(arms: &[Arm]) -> Vec<String> {
-    let mut risky: Vec<&Arm> = arms.iter().filter(|arm| arm.durability != UNCHANGED).collect();
+    let mut risky: Vec<&Arm> =
+        arms.iter().filter(|arm| arm.durability != Durability::Unchanged).collect();
     risky.sort_by_key(|arm| arms.iter().position(|first| first.durability == arm.durability));
     let sentence = |alike: &[&Arm]| {
         let names: Vec<_> = alike.iter().map(|arm| format!("'{}'", arm.name)).collect();

@@ -1,45 +1,69 @@
 //! Direct I/O is refused, or goes through the cache after all.
 
-use super::inquiry::{Charge, Inquiry, Judgement, UNCHANGED, advice};
-use crate::Cause;
-use crate::profile::{FileProfile, Work};
-use iocause_core::evidence::Facts;
-use iocause_core::units::{KIB, show_bytes, show_plural};
+use super::prelude::*;
 
 const MIN_FALLBACK_BYTES: u64 = 64 * KIB;
 
-pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    if !inquiry.has(Facts::EVERY_CALL) {
-        return Judgement::Unknown("the results of calls");
+#[derive(Serialize)]
+pub struct DirectIoMisaligned {
+    refused_calls: Count,
+    fallback_calls: Count,
+    fallback_bytes: Bytes,
+    block_bytes: Bytes,
+}
+
+impl Rule for DirectIoMisaligned {
+    const DEFINITION: Definition = Definition {
+        name: "direct-io-misaligned",
+        scope: Scope::Files,
+        needs: Needs::measured(Facts::EVERY_CALL, "the results of calls"),
+        proof: ProofPlan {
+            excuse_for_no_gain: Some(
+                "The calls were refused as reported, but true direct I/O is no faster here: what \
+                 it buys is a cache left alone, which a replay does not weigh.",
+            ),
+            ..ProofPlan::new(Symptom::Calls, &[Change::AlignedDirect])
+        },
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::DD_LARGE_BLOCKS,
+        Remedy::worded(Unchanged, |it| {
+            format!(
+                "Make the buffer's address (posix_memalign), the offset and the length multiples \
+                 of {}. If the open itself is refused, the filesystem has no direct I/O",
+                it.block_bytes
+            )
+        }),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(&[Work::Refused, Work::Fallback], is_misaligned);
+        let Some(worst) = cost.files.first() else {
+            return Judgement::too_few(account.total(Work::Direct).count, "direct call");
+        };
+        let fallback = cost.work(Work::Fallback);
+        let figures = Self {
+            refused_calls: Count(cost.work(Work::Refused).count),
+            fallback_calls: Count(fallback.count),
+            fallback_bytes: Bytes(fallback.bytes),
+            block_bytes: Bytes(worst.block_bytes()),
+        };
+        Judgement::found(figures, cost, account.basis_in_traffic())
     }
-    let suspects = inquiry.suspects(&[Work::Refused, Work::Fallback], is_misaligned);
-    if suspects.files.is_empty() {
-        let direct_calls = inquiry.total(Work::Direct).count;
-        return Judgement::RuledOut(show_plural(direct_calls, "direct call"));
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let mut lines = vec![format!("{} asked for direct I/O on {}.", subject.who, subject.what)];
+        if self.refused_calls.0 > 0 {
+            lines
+                .push(format!("The kernel refused {} with EINVAL.", self.refused_calls.of("call")));
+        }
+        if self.fallback_bytes.0 > 0 {
+            let (bytes, calls) = (self.fallback_bytes, self.fallback_calls.of("call"));
+            lines.push(format!("{bytes}, in {calls}, went through the page cache instead."));
+        }
+        lines
     }
-    let (refused, fallback) = (suspects.work(Work::Refused), suspects.work(Work::Fallback));
-    let mut evidence =
-        vec![format!("{} asked for direct I/O on {}.", suspects.who(), suspects.what())];
-    if refused.count > 0 {
-        let calls = show_plural(refused.count, "call");
-        evidence.push(format!("The kernel refused {calls} with EINVAL."));
-    }
-    if fallback.bytes > 0 {
-        let (bytes, calls) = (show_bytes(fallback.bytes), show_plural(fallback.count, "call"));
-        evidence.push(format!("{bytes}, in {calls}, went through the page cache instead."));
-    }
-    let block = show_bytes(suspects.files[0].block_bytes());
-    let cure = format!(
-        "Make the buffer's address (posix_memalign), the offset and the length multiples of {block}. \
-         If the open itself is refused, the filesystem has no direct I/O"
-    );
-    let charge = Charge::new(
-        Cause::DirectIoMisaligned,
-        inquiry.basis_in_traffic(),
-        evidence,
-        vec![advice(cure, UNCHANGED)],
-    );
-    inquiry.convict(&suspects, charge)
 }
 
 /// Some programs probe for the alignment with a few refused calls, or write a file's tail through

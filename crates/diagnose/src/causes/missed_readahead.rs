@@ -1,72 +1,98 @@
 //! A scan that could be foreseen waits for the device at every read.
 
-use super::inquiry::{Charge, Inquiry, Judgement, NOTICEABLE_SHARE, UNCHANGED, advice};
-use crate::Cause;
-use crate::finding::Basis;
-use crate::profile::{Scan, Work};
-use iocause_core::evidence::Facts;
-use iocause_core::units::{show_bytes, show_nanos, show_plural};
+use super::prelude::*;
+use crate::profile::Scan;
 
 const MIN_WAITS: u64 = 64;
 const MIN_WAITS_OF_A_FILE: u64 = 16;
-const GLARING_WAITS: u64 = 500;
+const MIN_PREDICTED_WAITS: u64 = 500;
 
-pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    if !inquiry.has_traffic(Facts::DEVICE_READ_BYTES) || !inquiry.has(Facts::EVERY_CALL) {
-        return Judgement::Unknown("the device reads of each call");
-    }
-    let suspects = inquiry.suspects(&[Work::MissedRead], |file| {
-        let waits = file.work(Work::MissedRead).count;
-        waits >= MIN_WAITS_OF_A_FILE && waits >= file.work(Work::ColdRead).count / 4
-    });
-    let waits = suspects.work(Work::MissedRead);
-    let basis = inquiry.basis_in_traffic();
-    let has_cost = match basis {
-        Basis::Measured => inquiry.takes(suspects.ns, NOTICEABLE_SHARE),
-        Basis::Predicted => waits.count >= GLARING_WAITS,
+#[derive(Serialize)]
+pub struct MissedReadahead {
+    order: Order,
+    is_mapped: bool,
+    waits: Count,
+    mean_read_bytes: Bytes,
+    mean_wait_seconds: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Order {
+    Forward,
+    Backward,
+    Strided,
+}
+
+impl Rule for MissedReadahead {
+    const DEFINITION: Definition = Definition {
+        name: "missed-readahead",
+        scope: Scope::Files,
+        needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "the device reads of each call")
+            .and(Facts::EVERY_CALL),
+        proof: ProofPlan::new(Symptom::Calls, &[Change::WarmCache, Change::ReadAhead, Change::Fix]),
     };
-    if waits.count < MIN_WAITS || !has_cost {
-        return Judgement::RuledOut(show_plural(
-            inquiry.total(Work::MissedRead).count,
-            "foreseeable wait",
-        ));
-    }
-    let worst = suspects.files[0];
-    let scan = worst.missed_scan.leader().copied().unwrap_or(Scan::Strided);
-    let manner = match scan {
-        Scan::Forward => "from start to end",
-        Scan::Backward => "backward",
-        Scan::Strided => "at a fixed stride",
-    };
-    let outcome = match basis {
-        Basis::Measured => format!("waited for the device, {} each", show_nanos(waits.mean_ns())),
-        Basis::Predicted => "would wait for the device from a cold start".to_owned(),
-    };
-    let evidence = vec![
-        format!(
-            "{} read {} {manner}, {} at a time.",
-            suspects.who(),
-            suspects.what(),
-            show_bytes(waits.mean_bytes())
-        ),
-        format!(
-            "The kernel did not read ahead, so {} {outcome}.",
-            show_plural(waits.count, "read")
-        ),
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::DD_LARGE_BLOCKS,
+        Remedy::<Self>::new(
+            Unchanged,
+            "Read-ahead is off: drop POSIX_FADV_RANDOM or MADV_RANDOM, or raise the device's \
+             read_ahead_kb",
+        )
+        .when(|it| it.order == Order::Forward),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Announce the next megabyte of reads with posix_fadvise(POSIX_FADV_WILLNEED), or read \
+             larger pieces",
+        )
+        .when(|it| it.order != Order::Forward),
+        Remedy::<Self>::FIX.when(|it| !it.is_mapped && it.order != Order::Forward),
     ];
-    let cure = match scan {
-        Scan::Forward => {
-            "Read-ahead is off: drop POSIX_FADV_RANDOM or MADV_RANDOM, or raise the device's read_ahead_kb"
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(&[Work::MissedRead], |file| {
+            let waits = file.work(Work::MissedRead).count;
+            waits >= MIN_WAITS_OF_A_FILE && waits >= file.work(Work::ColdRead).count / 4
+        });
+        let waits = cost.work(Work::MissedRead);
+        let basis = account.basis_in_traffic();
+        let has_cost = match basis {
+            Basis::Measured => account.takes(cost.ns, NOTICEABLE_SHARE),
+            Basis::Predicted => waits.count >= MIN_PREDICTED_WAITS,
+        };
+        if waits.count < MIN_WAITS || !has_cost {
+            return Judgement::too_few(account.total(Work::MissedRead).count, "foreseeable wait");
         }
-        Scan::Backward | Scan::Strided => {
-            "Announce the next megabyte of reads with posix_fadvise(POSIX_FADV_WILLNEED), or read larger pieces"
-        }
-    };
-    let is_by_calls = worst.reads.count > worst.read_faults;
-    let charge = Charge {
-        fix: inquiry.fix_advice().filter(|_| is_by_calls && scan != Scan::Forward),
-        stack: worst.missed_stack.leader().copied(),
-        ..Charge::new(Cause::MissedReadahead, basis, evidence, vec![advice(cure, UNCHANGED)])
-    };
-    inquiry.convict(&suspects, charge)
+        let worst = cost.files[0];
+        let figures = Self {
+            order: match worst.missed_scan.leader() {
+                Some(Scan::Forward) => Order::Forward,
+                Some(Scan::Backward) => Order::Backward,
+                Some(Scan::Strided) | None => Order::Strided,
+            },
+            is_mapped: worst.reads.count <= worst.read_faults,
+            waits: Count(waits.count),
+            mean_read_bytes: Bytes(waits.mean_bytes()),
+            mean_wait_seconds: account.seconds(waits.mean_ns()),
+        };
+        Judgement::found(figures, cost, basis).with_stack(worst.missed_stack.leader())
+    }
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let Subject { who, what, .. } = subject;
+        let order = match self.order {
+            Order::Forward => "from start to end",
+            Order::Backward => "backward",
+            Order::Strided => "at a fixed stride",
+        };
+        let waited = match self.mean_wait_seconds {
+            Some(each) => format!("waited for the device, {each} each"),
+            None => "would wait for the device from a cold start".to_owned(),
+        };
+        vec![
+            format!("{who} read {what} {order}, {} at a time.", self.mean_read_bytes),
+            format!("The kernel did not read ahead, so {} {waited}.", self.waits.of("read")),
+        ]
+    }
 }

@@ -1,12 +1,7 @@
-//! The rules that turn a profile into findings, one file for each cause.
-//!
-//! A rule looks for its pattern, and then must show a cost: a share of the time, or wasted device
-//! traffic. It claims the time that it counts, so the rules after it cannot count that again.
+//! The causes, one file each. A file declares all there is to its cause, as a [`Rule`].
 
 mod direct_io_misaligned;
 mod dirty_throttling;
-mod inquiry;
-mod known_programs;
 mod missed_readahead;
 mod read_before_write;
 mod read_write_interference;
@@ -17,24 +12,101 @@ mod sync_storm;
 mod tiny_io;
 mod wasted_readahead;
 
-pub use inquiry::MAX_LISTED_FILES;
-pub(crate) use inquiry::{Inquiry, Judgement};
+use crate::account::Account;
+use crate::rule::{Definition, Rule};
+use crate::ruling::{self, Ruling};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::fmt;
+use std::str::FromStr;
 
-use crate::Cause;
+/// What the file of a cause imports.
+mod prelude {
+    pub(super) use crate::account::{Account, Basis, Cost, NOTICEABLE_SHARE};
+    pub(super) use crate::durability::Durability::*;
+    pub(super) use crate::figures::*;
+    pub(super) use crate::profile::{FileProfile, Tally, Work};
+    pub(super) use crate::programs::{FileRole, Program};
+    pub(super) use crate::proof::{Change, ProofPlan, Symptom};
+    pub(super) use crate::remedy::Remedy;
+    pub(super) use crate::rule::{Definition, Judgement, Needs, Rule, Scope, Subject, in_requests};
+    pub(super) use iocause_core::evidence::Facts;
+    pub(super) use iocause_core::units::{KIB, MIB};
+    pub(super) use serde::Serialize;
+}
 
-type Rule = fn(&mut Inquiry<'_>) -> Judgement;
+macro_rules! causes {
+    ($($file:ident::$rule:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Cause { $($rule,)* }
 
-/// In the order in which they may claim time: the more specific mechanism first.
-pub(crate) const RULES: [(Cause, Rule); Cause::ALL.len()] = [
-    (Cause::ReadBeforeWrite, read_before_write::judge),
-    (Cause::DirtyThrottling, dirty_throttling::judge),
-    (Cause::DirectIoMisaligned, direct_io_misaligned::judge),
-    (Cause::SyncStorm, sync_storm::judge),
-    (Cause::RepeatedWriteback, repeated_writeback::judge),
-    (Cause::MissedReadahead, missed_readahead::judge),
-    (Cause::WastedReadahead, wasted_readahead::judge),
-    (Cause::ReadWriteInterference, read_write_interference::judge),
-    (Cause::ReopenChurn, reopen_churn::judge),
-    (Cause::TinyIo, tiny_io::judge),
-    (Cause::SmallFiles, small_files::judge),
-];
+        impl Cause {
+            pub const ALL: [Self; [$(Self::$rule,)*].len()] = [$(Self::$rule,)*];
+
+            pub fn definition(self) -> Definition {
+                match self { $(Self::$rule => $file::$rule::DEFINITION,)* }
+            }
+
+            pub(crate) fn apply(self, account: &mut Account<'_>, fix_arguments: Option<&str>) -> Ruling {
+                match self { $(Self::$rule => ruling::apply::<$file::$rule>(account, fix_arguments),)* }
+            }
+        }
+    };
+}
+
+// In the order in which they may claim time: the more specific mechanism first.
+causes! {
+    read_before_write::ReadBeforeWrite,
+    dirty_throttling::DirtyThrottling,
+    direct_io_misaligned::DirectIoMisaligned,
+    sync_storm::SyncStorm,
+    repeated_writeback::RepeatedWriteback,
+    missed_readahead::MissedReadahead,
+    wasted_readahead::WastedReadahead,
+    read_write_interference::ReadWriteInterference,
+    reopen_churn::ReopenChurn,
+    tiny_io::TinyIo,
+    small_files::SmallFiles,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        self.definition().name
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no cause is named '{}'; the causes are {}",
+    iocause_core::text::printable(.0),
+    Cause::ALL.map(Cause::name).join(", ")
+)]
+pub struct UnknownCause(String);
+
+impl FromStr for Cause {
+    type Err = UnknownCause;
+
+    fn from_str(text: &str) -> Result<Self, UnknownCause> {
+        Cause::ALL
+            .into_iter()
+            .find(|cause| cause.name().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| UnknownCause(text.to_owned()))
+    }
+}
+
+impl Serialize for Cause {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Cause {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,46 +1,78 @@
 //! One file is opened and closed over and over.
 
-use super::inquiry::{Charge, Inquiry, Judgement, NOTICEABLE_SHARE, UNCHANGED, advice};
-use crate::Cause;
-use crate::profile::{FileProfile, Work};
+use super::prelude::*;
 use iocause_core::event::FileKind;
-use iocause_core::evidence::Facts;
-use iocause_core::units::{show_bytes, show_nanos, show_plural};
 
 const MIN_OPENS_OF_A_FILE: u64 = 50;
 const MIN_OPENS: u64 = 200;
-const GLARING_OPENS: u64 = 2000;
+const MIN_PREDICTED_OPENS: u64 = 2000;
 
-pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    if !inquiry.has(Facts::EVERY_CALL) {
-        return Judgement::Unknown("opens");
-    }
-    let suspects = inquiry.suspects(&[Work::Open, Work::Housekeeping], |file| {
-        opens_a_life(file) >= MIN_OPENS_OF_A_FILE
-    });
-    let opens = suspects.total(|file| file.opens);
-    let basis = inquiry.basis_in_time(suspects.ns, NOTICEABLE_SHARE, opens >= GLARING_OPENS);
-    let Some(basis) = basis.filter(|_| opens >= MIN_OPENS) else {
-        let most_opens = inquiry.data_files().map(opens_a_life).max().unwrap_or(0);
-        return inquiry
-            .acquit(format!("at most {} a file", show_plural(most_opens, "open")), &suspects);
+#[derive(Serialize)]
+pub struct ReopenChurn {
+    opens: Count,
+    moved_bytes: Bytes,
+    is_written: bool,
+    /// Opening and closing.
+    open_seconds: Option<Seconds>,
+    /// Reading and writing.
+    transfer_seconds: Option<Seconds>,
+}
+
+const IN_PYTHON: &str = "For Python: move the 'with open(...)' out of the loop";
+
+impl Rule for ReopenChurn {
+    const DEFINITION: Definition = Definition {
+        name: "reopen-churn",
+        scope: Scope::Files,
+        needs: Needs::measured(Facts::EVERY_CALL, "opens"),
+        proof: ProofPlan::new(Symptom::Calls, &[Change::KeptOpen]),
     };
-    let moved = suspects.sum(|file| file.reads + file.writes);
-    let mut evidence = vec![format!(
-        "{} opened {} {}, to move {} each time.",
-        suspects.who(),
-        suspects.what(),
-        show_plural(opens, "time"),
-        show_bytes(moved.bytes / opens),
-    )];
-    if inquiry.trusts_times() {
-        let (reopening, moving) = (show_nanos(suspects.ns), show_nanos(moved.ns));
-        evidence.push(format!(
-            "Opening and closing took {reopening}; reading and writing took {moving}."
-        ));
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(LosesBuffer, IN_PYTHON)
+            .for_program(Program::Python)
+            .when(|it| it.is_written),
+        Remedy::<Self>::new(Unchanged, IN_PYTHON)
+            .for_program(Program::Python)
+            .when(|it| !it.is_written),
+        Remedy::new(Unchanged, "Open the file once and keep it open"),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(&[Work::Open, Work::Housekeeping], |file| {
+            opens_a_life(file) >= MIN_OPENS_OF_A_FILE
+        });
+        let opens = cost.total(|file| file.opens);
+        let basis = account.basis_in_time(cost.ns, NOTICEABLE_SHARE, opens >= MIN_PREDICTED_OPENS);
+        let Some(basis) = basis.filter(|_| opens >= MIN_OPENS) else {
+            let most = Count(account.data_files().map(opens_a_life).max().unwrap_or(0));
+            return Judgement::ruled_out(most.0, format!("at most {} a file", most.of("open")))
+                .costing(account, &cost);
+        };
+        let moved = cost.sum(|file| file.reads + file.writes);
+        let figures = Self {
+            opens: Count(opens),
+            moved_bytes: Bytes(moved.bytes),
+            is_written: cost.files[0].is_written(),
+            open_seconds: account.seconds(cost.ns),
+            transfer_seconds: account.seconds(moved.ns),
+        };
+        Judgement::found(figures, cost, basis)
     }
-    let cures = vec![advice("Open the file once and keep it open", UNCHANGED)];
-    inquiry.convict(&suspects, Charge::new(Cause::ReopenChurn, basis, evidence, cures))
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let mut lines = vec![format!(
+            "{} opened {} {}, to move {} each time.",
+            subject.who,
+            subject.what,
+            self.opens.of("time"),
+            self.moved_bytes.per(self.opens),
+        )];
+        lines.extend(self.open_seconds.zip(self.transfer_seconds).map(|(opening, moving)| {
+            format!("Opening and closing took {opening}; reading and writing took {moving}.")
+        }));
+        lines
+    }
 }
 
 /// A file that is deleted and made again is a new file each time.

@@ -1,61 +1,112 @@
 //! The work of creating, opening, listing and deleting files outweighs their data.
 
-use super::inquiry::{Charge, Inquiry, Judgement, UNCHANGED, advice};
-use crate::Cause;
-use crate::profile::{FileProfile, Work};
+use super::prelude::*;
 use iocause_core::event::FileKind;
-use iocause_core::evidence::Facts;
-use iocause_core::units::{KIB, show_bytes, show_count, show_nanos, show_plural};
 
 const MAX_BYTES_A_FILE: u64 = 64 * KIB;
 const MIN_FILES: u64 = 500;
-const GLARING_FILES: u64 = 2000;
+const MIN_PREDICTED_FILES: u64 = 2000;
 const MIN_SHARE: f64 = 0.25;
 
-pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    if !inquiry.has(Facts::EVERY_CALL) {
-        return Judgement::Unknown("opens");
-    }
-    // The first read or write of a file sets up its blocks and pages, so it too is a cost for each file.
-    let works = &[
-        Work::Open,
-        Work::Housekeeping,
-        Work::Layout,
-        Work::ColdRead,
-        Work::TinyRead,
-        Work::TinyWrite,
-        Work::Copy,
+/// The first read or write of a file sets up its blocks and pages, so it too is a cost for each file.
+const WORKS: &[Work] = &[
+    Work::Open,
+    Work::Housekeeping,
+    Work::Layout,
+    Work::ColdRead,
+    Work::TinyRead,
+    Work::TinyWrite,
+    Work::Copy,
+];
+
+#[derive(Serialize)]
+pub struct SmallFiles {
+    files: Count,
+    directories: Count,
+    calls: Count,
+    write_calls: Count,
+    moved_bytes: Bytes,
+    /// Most of the files are a git repository's loose objects.
+    is_reading_git_objects: bool,
+    /// Creating, opening, listing, closing and deleting.
+    metadata_seconds: Option<Seconds>,
+    transfer_seconds: Option<Seconds>,
+}
+
+impl Rule for SmallFiles {
+    const DEFINITION: Definition = Definition {
+        name: "small-files",
+        scope: Scope::Tree,
+        needs: Needs::measured(Facts::EVERY_CALL, "opens"),
+        proof: ProofPlan::new(Symptom::Calls, &[Change::WarmCache, Change::OneFile]),
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::SQLITE_TRANSACTION,
+        Remedy::SQLITE_WAL,
+        Remedy::<Self>::new(Unchanged, "For git: pack the loose objects with git gc")
+            .for_program(Program::Git)
+            .when(|it| it.is_reading_git_objects),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For tar: extract only what is needed (tar xf ARCHIVE MEMBER...), or read the members \
+             without making files (tar xf ARCHIVE --to-stdout)",
+        )
+        .for_program(Program::Tar)
+        .when(|it| it.write_calls.0 > 0),
+        Remedy::new(
+            Unchanged,
+            "Keep the data in fewer, larger files (an archive or a database), or touch only the \
+             files that are needed",
+        ),
     ];
-    let suspects = inquiry.suspects(works, is_small);
-    let files =
-        suspects.total(|file| if file.info.kind == FileKind::Directory { 0 } else { file.lives });
-    let directories = suspects.total(|file| file.lives) - files;
-    let basis = inquiry.basis_in_time(suspects.ns, MIN_SHARE, files >= GLARING_FILES);
-    let Some(basis) = basis.filter(|_| files + directories >= MIN_FILES) else {
-        return inquiry.acquit(show_plural(files, "small file"), &suspects);
-    };
-    let moved = suspects.sum(|file| file.reads + file.writes);
-    let calls = works.iter().map(|work| suspects.work(*work).count).fold(0, u64::saturating_add);
-    let what = match directories {
-        0 | 1 => show_plural(files, "file"),
-        _ => format!("{} and {} directories", show_plural(files, "file"), show_count(directories)),
-    };
-    let mut evidence = vec![format!(
-        "{} made {} on {what}, and moved {} a file.",
-        suspects.who(),
-        show_plural(calls, "call"),
-        show_bytes(moved.bytes / files.max(1)),
-    )];
-    if inquiry.trusts_times() {
-        let handling = suspects.work(Work::Open) + suspects.work(Work::Housekeeping);
-        let (handling, moving) = (show_nanos(handling.ns), show_nanos(moved.ns));
-        evidence.push(format!("Creating, opening, listing, closing and deleting took {handling}; the data took {moving}."));
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(WORKS, is_small);
+        let files =
+            cost.total(|file| if file.info.kind == FileKind::Directory { 0 } else { file.lives });
+        let directories = cost.total(|file| file.lives) - files;
+        let basis = account.basis_in_time(cost.ns, MIN_SHARE, files >= MIN_PREDICTED_FILES);
+        let Some(basis) = basis.filter(|_| files + directories >= MIN_FILES) else {
+            return Judgement::too_few(files, "small file").costing(account, &cost);
+        };
+        let moved = cost.sum(|file| file.reads + file.writes);
+        let git_objects = cost.total(|file| {
+            (!file.is_written() && file.info.path.iter().any(|part| part == "objects")).into()
+        });
+        let figures = Self {
+            files: Count(files),
+            directories: Count(directories),
+            calls: Count(WORKS.iter().map(|work| cost.work(*work)).sum::<Tally>().count),
+            write_calls: Count(cost.sum(|file| file.writes).count),
+            moved_bytes: Bytes(moved.bytes),
+            is_reading_git_objects: 2 * git_objects > cost.files.len() as u64,
+            metadata_seconds: account
+                .seconds((cost.work(Work::Open) + cost.work(Work::Housekeeping)).ns),
+            transfer_seconds: account.seconds(moved.ns),
+        };
+        Judgement::found(figures, cost, basis)
     }
-    let cures = vec![advice(
-        "Keep the data in fewer, larger files (an archive or a database), or touch only the files that are needed",
-        UNCHANGED,
-    )];
-    inquiry.convict(&suspects, Charge::new(Cause::SmallFiles, basis, evidence, cures))
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let what = match self.directories.0 {
+            0 | 1 => self.files.of("file"),
+            _ => format!("{} and {} directories", self.files.of("file"), self.directories),
+        };
+        let mut lines = vec![format!(
+            "{} made {} on {what}, and moved {} a file.",
+            subject.who,
+            self.calls.of("call"),
+            self.moved_bytes.per(self.files),
+        )];
+        lines.extend(self.metadata_seconds.zip(self.transfer_seconds).map(|(handling, moving)| {
+            format!(
+                "Creating, opening, listing, closing and deleting took {handling}; the data took \
+                 {moving}."
+            )
+        }));
+        lines
+    }
 }
 
 fn is_small(file: &FileProfile) -> bool {

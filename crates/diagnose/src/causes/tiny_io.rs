@@ -1,14 +1,11 @@
 //! Reads or writes so small that the call costs more than its data.
 
-use super::inquiry::{Charge, Inquiry, Judgement, NOTICEABLE_SHARE, UNCHANGED, advice};
-use crate::Cause;
-use crate::profile::{FileProfile, Tally, Work};
-use iocause_core::units::{show_bytes, show_nanos, show_plural};
+use super::prelude::*;
 
 /// A small file is rightly read in one small call.
 const MIN_CALLS_AN_OPEN: u64 = 32;
 const MIN_CALLS: u64 = 2000;
-const GLARING_CALLS: u64 = 20_000;
+const MIN_PREDICTED_CALLS: u64 = 20_000;
 /// Entering and leaving the kernel is outside the measured time, and costs about as much as a tiny
 /// cached read itself. So a smaller measured share than usual is enough.
 const MIN_SHARE: f64 = NOTICEABLE_SHARE * 0.6;
@@ -16,46 +13,95 @@ const MIN_SHARE: f64 = NOTICEABLE_SHARE * 0.6;
 const SMALLEST_BYTES: u64 = 128;
 const MIN_SHARE_OF_LARGER_CALLS: f64 = 0.25;
 
-pub const BUFFERED: &str = "buffered bytes are lost if the process is killed";
+#[derive(Serialize)]
+pub struct TinyIo {
+    tiny_reads: Count,
+    tiny_read_bytes: Bytes,
+    tiny_writes: Count,
+    tiny_write_bytes: Bytes,
+    /// The writes cost more than the reads.
+    is_writing: bool,
+    kernel_seconds: Option<Seconds>,
+}
 
-pub fn judge(inquiry: &mut Inquiry<'_>) -> Judgement {
-    let suspects = inquiry.suspects(&[Work::TinyRead, Work::TinyWrite], |file| {
-        // Where each write is flushed, the flushes are the cause and the cure is theirs.
-        tiny(file).count
-            >= MIN_CALLS_AN_OPEN * file.opens.max(1).saturating_add(file.sync_calls / 4)
-    });
-    let calls = suspects.sum(tiny);
-    // Small headers between whole records, as in a journal, are judged with those records.
-    let mean_bytes = suspects.sum(calls_beside_tiny).mean_bytes();
-    let min_share =
-        if mean_bytes <= SMALLEST_BYTES { MIN_SHARE } else { MIN_SHARE_OF_LARGER_CALLS };
-    let basis = inquiry.basis_in_time(suspects.ns, min_share, calls.count >= GLARING_CALLS);
-    let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
-        let count = inquiry.data_files().map(tiny).sum::<Tally>().count;
-        return inquiry.acquit(show_plural(count, "tiny call"), &suspects);
+impl Rule for TinyIo {
+    const DEFINITION: Definition = Definition {
+        name: "tiny-io",
+        scope: Scope::Files,
+        needs: Needs::NOTHING,
+        proof: ProofPlan::new(Symptom::Calls, &[Change::LargerReads, Change::LargerWrites]),
     };
-    let (reads, writes) = (suspects.work(Work::TinyRead), suspects.work(Work::TinyWrite));
-    let made: Vec<String> = [(reads, "read"), (writes, "write")]
-        .into_iter()
-        .filter(|(tally, _)| tally.count > calls.count / 100)
-        .map(|(tally, noun)| {
-            format!("{} of {}", show_plural(tally.count, noun), show_bytes(tally.mean_bytes()))
-        })
-        .collect();
-    let mut evidence = vec![format!("{} made {} on average.", suspects.who(), made.join(" and "))];
-    if inquiry.trusts_times() {
-        evidence.push(format!(
-            "They took {} inside the kernel to move {}, nearly all of it the cost of the calls.",
-            show_nanos(calls.ns),
-            show_bytes(calls.bytes),
-        ));
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::DD_LARGE_BLOCKS,
+        Remedy::new(Unchanged, "For tar: use --blocking-factor=128").for_program(Program::Tar),
+        Remedy::<Self>::new(
+            LosesBuffer,
+            "For Python: write through open(path, 'wb') with its default buffering, not os.write, \
+             buffering=0, flush() or python -u",
+        )
+        .for_program(Program::Python)
+        .when(|it| it.is_writing),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For Python: read through open(path, 'rb') with its default buffering, not os.read or \
+             buffering=0",
+        )
+        .for_program(Program::Python)
+        .when(|it| !it.is_writing),
+        Remedy::<Self>::new(LosesBuffer, "Gather the writes in a buffer of 64 KiB or more")
+            .when(|it| it.is_writing),
+        Remedy::<Self>::new(Unchanged, "Read through a buffer of 64 KiB or more")
+            .when(|it| !it.is_writing),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(&[Work::TinyRead, Work::TinyWrite], |file| {
+            // Where each write is flushed, the flushes are the cause and the cure is theirs.
+            tiny(file).count
+                >= MIN_CALLS_AN_OPEN * file.opens.max(1).saturating_add(file.sync_calls / 4)
+        });
+        let calls = cost.sum(tiny);
+        // Small headers between whole records, as in a journal, are judged with those records.
+        let mean_bytes = cost.sum(calls_beside_tiny).mean_bytes();
+        let min_share =
+            if mean_bytes <= SMALLEST_BYTES { MIN_SHARE } else { MIN_SHARE_OF_LARGER_CALLS };
+        let basis = account.basis_in_time(cost.ns, min_share, calls.count >= MIN_PREDICTED_CALLS);
+        let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
+            let count = account.data_files().map(tiny).sum::<Tally>().count;
+            return Judgement::too_few(count, "tiny call").costing(account, &cost);
+        };
+        let (reads, writes) = (cost.work(Work::TinyRead), cost.work(Work::TinyWrite));
+        let figures = Self {
+            tiny_reads: Count(reads.count),
+            tiny_read_bytes: Bytes(reads.bytes),
+            tiny_writes: Count(writes.count),
+            tiny_write_bytes: Bytes(writes.bytes),
+            is_writing: (writes.ns, writes.count) >= (reads.ns, reads.count),
+            kernel_seconds: account.seconds(calls.ns),
+        };
+        Judgement::found(figures, cost, basis)
     }
-    let cure = if writes.ns >= reads.ns && writes.count > 0 {
-        advice("Gather the writes in a buffer of 64 KiB or more", BUFFERED)
-    } else {
-        advice("Read through a buffer of 64 KiB or more", UNCHANGED)
-    };
-    inquiry.convict(&suspects, Charge::new(Cause::TinyIo, basis, evidence, vec![cure]))
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let calls = self.tiny_reads.0.saturating_add(self.tiny_writes.0);
+        let kinds = [
+            (self.tiny_reads, self.tiny_read_bytes, "read"),
+            (self.tiny_writes, self.tiny_write_bytes, "write"),
+        ];
+        let made: Vec<String> = (kinds.into_iter().filter(|(count, ..)| count.0 > calls / 100))
+            .map(|(count, bytes, noun)| format!("{} of {}", count.of(noun), bytes.per(count)))
+            .collect();
+        let mut lines = vec![format!("{} made {} on average.", subject.who, made.join(" and "))];
+        lines.extend(self.kernel_seconds.map(|seconds| {
+            format!(
+                "They took {seconds} inside the kernel to move {}, nearly all of it the cost of \
+                 the calls.",
+                Bytes(self.tiny_read_bytes.0.saturating_add(self.tiny_write_bytes.0)),
+            )
+        }));
+        lines
+    }
 }
 
 /// All calls in the direction that has more tiny ones.

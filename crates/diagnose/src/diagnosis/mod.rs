@@ -6,13 +6,16 @@ mod tests;
 
 pub use notes::{Note, NoteKind};
 
-use crate::causes::{Inquiry, Judgement, RULES};
+use crate::account::Account;
 use crate::profile::{
     CallLatencies, DevicePoint, FileProfile, OffsetMap, Profile, TimeShare, TimeUse, WallTime,
 };
+use crate::rule::Absence;
+use crate::ruling::Ruling;
 use crate::{Cause, Finding};
 use iocause_core::event::{Direction, FileKind};
 use iocause_core::evidence::{Evidence, Facts, Tracer};
+use iocause_core::units::show_share;
 use iocause_core::{Counts, text};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -27,8 +30,9 @@ const UNEXPLAINED_BYTES: u64 = 16 << 20;
 const LEAST_SAMPLED_NS: f64 = 50e6;
 const TIMELINE_POINTS: usize = 128;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     IoProblem,
     Healthy,
@@ -38,12 +42,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn name(self) -> &'static str {
-        match self {
-            Verdict::IoProblem => "io-problem",
-            Verdict::Healthy => "healthy",
-            Verdict::NotFileIo => "not-file-io",
-            Verdict::Inconclusive => "inconclusive",
-        }
+        self.into()
     }
 }
 
@@ -86,6 +85,19 @@ pub struct Diagnosis {
 pub struct RuledOut {
     pub cause: Cause,
     pub reason: String,
+    /// None of the cause's pattern was seen at all.
+    #[serde(default)]
+    pub is_absent: bool,
+}
+
+impl RuledOut {
+    fn new(cause: Cause, Absence { words, was_seen, time_share }: Absence) -> Self {
+        let reason = match time_share.filter(|share| *share >= 0.005) {
+            Some(share) => format!("{words}, {} of the time", show_share(share)),
+            None => words,
+        };
+        Self { cause, reason, is_absent: !was_seen }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,25 +129,14 @@ pub struct FileRow {
 pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
     let evidence = profile.evidence();
     let wall = profile.timeline().wall_time(profile.elapsed_ns());
-    let mut inquiry = Inquiry::new(profile, &wall, fix_arguments);
+    let mut account = Account::new(profile, &wall);
+    let blind_spot = blind_spot(profile, &wall);
     let (mut findings, mut ruled_out, mut not_checked) = (Vec::new(), Vec::new(), Vec::new());
-    for (cause, rule) in RULES {
-        match rule(&mut inquiry) {
-            Judgement::Found(finding) => findings.push(*finding),
-            Judgement::RuledOut(_) if is_largely_unseen(profile, &wall) => {
-                not_checked.push(NotChecked {
-                    cause,
-                    missing: "the calls that took much of the time".to_owned(),
-                })
-            }
-            Judgement::RuledOut(_) if is_partial_log(profile) => not_checked
-                .push(NotChecked { cause, missing: "what the log does not show".to_owned() }),
-            Judgement::RuledOut(reason) if can_rule_out(profile) => {
-                ruled_out.push(RuledOut { cause, reason })
-            }
-            Judgement::RuledOut(_) => not_checked
-                .push(NotChecked { cause, missing: "the events that were lost".to_owned() }),
-            Judgement::Unknown(missing) => {
+    for cause in Cause::ALL {
+        match (cause.apply(&mut account, fix_arguments), blind_spot) {
+            (Ruling::Found(details), _) => findings.push(Finding::new(cause, *details)),
+            (Ruling::RuledOut(absence), None) => ruled_out.push(RuledOut::new(cause, absence)),
+            (Ruling::RuledOut(_), Some(missing)) | (Ruling::NotChecked(missing), _) => {
                 not_checked.push(NotChecked { cause, missing: missing.to_owned() })
             }
         }
@@ -181,6 +182,17 @@ fn without_estimates(counts: Counts, evidence: Evidence) -> Counts {
         return counts;
     }
     Counts { device_read_bytes: counts.device_read_bytes, ..Counts::default() }
+}
+
+/// What keeps any cause from being ruled out.
+fn blind_spot(profile: &Profile, wall: &WallTime) -> Option<&'static str> {
+    if is_largely_unseen(profile, wall) {
+        Some("the calls that took much of the time")
+    } else if is_partial_log(profile) {
+        Some("what the log does not show")
+    } else {
+        (!can_rule_out(profile)).then_some("the events that were lost")
+    }
 }
 
 /// Whether so much time went to calls that the tracer cannot name that any cause could hide there.

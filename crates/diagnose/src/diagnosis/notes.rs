@@ -11,8 +11,9 @@ const LARGE_READ_BYTES: u64 = 8 * MIB;
 const LARGE_WRITE_BYTES: u64 = MIB;
 const MAX_LISTED_FILES: usize = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum NoteKind {
     ServedFromCache,
     NeverReachedDevice,
@@ -20,10 +21,7 @@ pub enum NoteKind {
 
 impl NoteKind {
     pub fn name(self) -> &'static str {
-        match self {
-            NoteKind::ServedFromCache => "served-from-cache",
-            NoteKind::NeverReachedDevice => "never-reached-device",
-        }
+        self.into()
     }
 }
 

@@ -6,10 +6,11 @@
 use super::{Rest, Variant};
 use iocause_core::units::{KIB, show_bytes, three_digits};
 use iocause_core::{Counts, Estimate};
+use iocause_diagnose::Finding;
 use iocause_diagnose::diagnosis::Diagnosis;
 use iocause_diagnose::finding::ProofOutcome;
 use iocause_diagnose::profile::TimeUse;
-use iocause_diagnose::{Cause, Finding};
+use iocause_diagnose::proof::{ProofPlan, Symptom};
 use iocause_workload::trial::Trial;
 
 /// A gain surely above this confirms, and gains surely below twice this refute.
@@ -20,56 +21,43 @@ const TELLING_BYTES: f64 = 32.0 * KIB as f64;
 /// A paused writer sleeps for at least this share of its time.
 const THROTTLED_SHARE: f64 = 0.1;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Symptom {
-    DeviceReads,
-    DeviceWrites,
-    Sleep,
-    TimeOnly,
+fn device_bytes(symptom: Symptom, counts: &Counts) -> Option<u64> {
+    match symptom {
+        Symptom::DeviceReads => counts.device_read_bytes,
+        Symptom::DeviceWrites => counts.device_write_bytes,
+        Symptom::Sleep | Symptom::Calls => None,
+    }
 }
 
-impl Symptom {
-    fn of(cause: Cause) -> Self {
-        match cause {
-            Cause::ReadBeforeWrite | Cause::WastedReadahead => Self::DeviceReads,
-            Cause::RepeatedWriteback => Self::DeviceWrites,
-            Cause::DirtyThrottling => Self::Sleep,
-            _ => Self::TimeOnly,
+/// `None` where it was not measured.
+fn is_lessened(symptom: Symptom, before: &Trial, after: &Trial) -> Option<bool> {
+    match symptom {
+        Symptom::DeviceReads | Symptom::DeviceWrites => {
+            let before = device_bytes(symptom, &before.counts)? as f64;
+            let after = device_bytes(symptom, &after.counts)? as f64;
+            Some(before - after >= TELLING_BYTES.max(before * TELLING_RELIEF))
         }
-    }
-
-    fn bytes(self, counts: &Counts) -> Option<u64> {
-        match self {
-            Self::DeviceReads => counts.device_read_bytes,
-            Self::DeviceWrites => counts.device_write_bytes,
-            Self::Sleep | Self::TimeOnly => None,
-        }
-    }
-
-    /// `None` where it was not measured.
-    fn is_lessened(self, before: &Trial, after: &Trial) -> Option<bool> {
-        if self == Self::Sleep {
+        Symptom::Sleep => {
             let (before, after) = (before.cpu?, after.cpu?);
             let saved_seconds = before.io_wait_seconds() - after.io_wait_seconds();
-            return Some(saved_seconds >= before.worker_seconds * THROTTLED_SHARE);
+            Some(saved_seconds >= before.worker_seconds * THROTTLED_SHARE)
         }
-        let (before, after) =
-            (self.bytes(&before.counts)? as f64, self.bytes(&after.counts)? as f64);
-        Some(before - after >= TELLING_BYTES.max(before * TELLING_RELIEF))
+        Symptom::Calls => None,
     }
+}
 
-    fn words(self) -> &'static str {
-        match self {
-            Self::DeviceReads => "what the device read",
-            Self::DeviceWrites => "what the device wrote",
-            Self::Sleep | Self::TimeOnly => "the time asleep",
-        }
+fn words(symptom: Symptom) -> &'static str {
+    match symptom {
+        Symptom::DeviceReads => "what the device read",
+        Symptom::DeviceWrites => "what the device wrote",
+        Symptom::Sleep => "the time asleep",
+        Symptom::Calls => "the calls",
     }
 }
 
 /// What a finding leads one to expect of a replay.
 pub(super) struct Claim {
-    cause: Cause,
+    plan: ProofPlan,
     telling_gain: f64,
     /// The symptom's size in the real run, scaled to the part that is replayed.
     recorded_bytes: Option<u64>,
@@ -89,37 +77,38 @@ impl Claim {
         let share =
             finding.time_share.zip(io).map(|(own, io)| own / io.share).filter(|share| *share > 0.0);
         let telling_gain = share.map_or(TELLING_GAIN, |share| TELLING_GAIN.min(share / 4.0));
+        let plan = finding.cause.definition().proof;
         let files = diagnosis.files.iter().filter(|file| finding.files.contains(&file.path));
         let bytes = files
-            .filter_map(|file| Symptom::of(finding.cause).bytes(&file.counts))
+            .filter_map(|file| device_bytes(plan.symptom, &file.counts))
             .reduce(u64::saturating_add);
         let recorded_bytes = bytes.map(|bytes| (bytes as f64 * part_share.unwrap_or(1.0)) as u64);
-        Self { cause: finding.cause, telling_gain, recorded_bytes }
+        Self { plan, telling_gain, recorded_bytes }
     }
 
     /// The outcome, and a sentence that gives its reason.
     pub fn judge(&self, variants: &[Variant]) -> (ProofOutcome, String) {
-        let (baseline, symptom) = (&variants[0], Symptom::of(self.cause));
+        let (baseline, symptom) = (&variants[0], self.plan.symptom);
         let Some(before) = baseline.cleanest_trial() else {
             return (ProofOutcome::Inconclusive, "No trial was finished.".to_owned());
         };
         let tests = variants.iter().filter_map(|variant| {
             let name = variant.change.filter(|change| change.is_test)?.name;
-            let is_lessened = symptom.is_lessened(before, variant.cleanest_trial()?);
+            let is_lessened = is_lessened(symptom, before, variant.cleanest_trial()?);
             Some(Test { name, speedup: variant.speedup(baseline, Rest::default())?, is_lessened })
         });
         self.weigh(before, &tests.collect::<Vec<_>>())
     }
 
     fn weigh(&self, before: &Trial, tests: &[Test]) -> (ProofOutcome, String) {
-        let symptom = Symptom::of(self.cause);
+        let symptom = self.plan.symptom;
         let relevant = || tests.iter().filter(|test| test.is_lessened != Some(false));
         let gains = relevant().filter(|test| test.speedup.is_above(1.0 + self.telling_gain));
         if let Some(Test { name, speedup, is_lessened }) =
             gains.max_by(|a, b| a.speedup.mean.total_cmp(&b.speedup.mean))
         {
-            let also = is_lessened
-                .map_or(String::new(), |_| format!(", and lessened {}", symptom.words()));
+            let also =
+                is_lessened.map_or(String::new(), |_| format!(", and lessened {}", words(symptom)));
             let times = three_digits(speedup.mean);
             return (
                 ProofOutcome::Confirmed,
@@ -132,17 +121,15 @@ impl Claim {
         let (outcome, reason) = if tests.is_empty() {
             (ProofOutcome::Refuted, "The calls hold nothing that the cure would change.".to_owned())
         } else if relevant().next().is_none() {
-            (ProofOutcome::Refuted, format!("No cure lessened {}.", symptom.words()))
+            (ProofOutcome::Refuted, format!("No cure lessened {}.", words(symptom)))
         } else if !relevant().all(|test| test.speedup.is_below(1.0 + 2.0 * self.telling_gain)) {
             (
                 ProofOutcome::Inconclusive,
                 "The times vary too much to tell whether the cure gains; try a quieter machine."
                     .to_owned(),
             )
-        } else if self.cause == Cause::DirectIoMisaligned {
-            let reason = "The calls were refused as reported, but true direct I/O is no faster here: \
-                          what it buys is a cache left alone, which a replay does not weigh.";
-            (ProofOutcome::Inconclusive, reason.to_owned())
+        } else if let Some(excuse) = self.plan.excuse_for_no_gain {
+            (ProofOutcome::Inconclusive, excuse.to_owned())
         } else {
             (
                 ProofOutcome::Refuted,
@@ -161,7 +148,7 @@ impl Claim {
             );
         }
         let (recorded, replayed) =
-            (self.recorded_bytes?, Symptom::of(self.cause).bytes(&before.counts)?);
+            (self.recorded_bytes?, device_bytes(self.plan.symptom, &before.counts)?);
         (replayed < recorded / 2).then(|| {
             let (recorded, replayed) = (show_bytes(recorded), show_bytes(replayed));
             format!("The replay did not reproduce the run: the device moved {replayed}, and not {recorded}.")
@@ -172,13 +159,18 @@ impl Claim {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use iocause_diagnose::Cause;
 
     fn outcome(
         cause: Cause,
         replayed_bytes: u64,
         tests: &[(f64, f64, Option<bool>)],
     ) -> ProofOutcome {
-        let claim = Claim { cause, telling_gain: TELLING_GAIN, recorded_bytes: Some(1000) };
+        let claim = Claim {
+            plan: cause.definition().proof,
+            telling_gain: TELLING_GAIN,
+            recorded_bytes: Some(1000),
+        };
         let counts = Counts { device_read_bytes: Some(replayed_bytes), ..Counts::default() };
         let tests = tests.iter().map(|&(low, high, is_lessened)| {
             let speedup = Estimate { mean: (low + high) / 2.0, low: Some(low), high: Some(high) };

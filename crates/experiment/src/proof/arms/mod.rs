@@ -9,9 +9,9 @@ mod writes;
 
 use iocause_core::op::{FileId, Op};
 use iocause_core::units::KIB;
-use iocause_diagnose::Cause;
-use iocause_diagnose::causes::MAX_LISTED_FILES;
-use iocause_diagnose::finding::Finding;
+use iocause_diagnose::finding::Durability;
+use iocause_diagnose::proof::Change as ChangeKind;
+use iocause_diagnose::{Cause, Finding, MAX_LISTED_FILES, Scope};
 use iocause_workload::Start;
 use iocause_workload::replay::{Entry, Script};
 use rustc_hash::FxHashMap;
@@ -19,16 +19,14 @@ use rustc_hash::FxHashMap;
 const BUFFER_BYTES: u64 = 64 * KIB;
 
 pub const AS_RECORDED: &str = "as recorded";
-pub const UNCHANGED: &str = "unchanged";
-const BATCHED: &str = "a crash can lose what was written since the last flush";
-const BUFFERED: &str = "buffered bytes are lost if the process is killed";
+pub const UNCHANGED: &Durability = &Durability::Unchanged;
 
 /// One change to a script.
 #[derive(Clone, Copy)]
 pub struct Change {
     pub name: &'static str,
     /// What making the same change in the program would do to the data that survives a crash.
-    pub durability: &'static str,
+    pub durability: &'static Durability,
     /// A gain from it confirms the cause. A warm cache is no such test: it cures much else too.
     pub is_test: bool,
     /// It is made under the program, which goes on making every call that it made.
@@ -36,58 +34,56 @@ pub struct Change {
     edit: fn(&Case) -> Script,
 }
 
-const fn test(name: &'static str, durability: &'static str, edit: fn(&Case) -> Script) -> Change {
+const fn test(
+    name: &'static str,
+    durability: &'static Durability,
+    edit: fn(&Case) -> Script,
+) -> Change {
     Change { name, durability, is_test: true, is_underneath: false, edit }
 }
 
-const WARM_CACHE: Change = Change { is_test: false, ..test("warm cache", UNCHANGED, files::warm) };
-const TRUNCATED: Change = test(
-    "truncated file",
-    "the old contents are gone before the new ones are safe",
-    files::truncated,
-);
-const ALIGNED_WRITES: Change = test("aligned writes", UNCHANGED, writes::aligned);
-const LARGE_ALIGNED_WRITES: Change =
-    test("larger aligned writes (1 MiB)", BUFFERED, writes::large_aligned);
-const UNMAPPED: Change = test("pwrite in place of the mapping", UNCHANGED, writes::unmapped);
-const FIX: Change = test("iocause fix (read-ahead)", UNCHANGED, reads::advised);
-const COALESCED: Change =
-    Change { is_underneath: true, ..test("iocause fix --coalesce", BUFFERED, writes::coalesced) };
-const BATCHED_FLUSHES: Change = test("batched flushes (1 in 100)", BATCHED, flushes::batched);
-const CACHED: Change = test("no direct I/O", BATCHED, writes::cached);
-const WIDE_FLUSH_BEHIND: Change =
-    test("flush-behind of 4 MiB", "unchanged for flushed data", flushes::widened);
-const READ_AHEAD: Change = test("read-ahead of 4 MiB", UNCHANGED, reads::read_ahead);
-const NO_READ_AHEAD: Change = test("no read-ahead", UNCHANGED, reads::no_read_ahead);
-const LARGER_READS: Change = test("larger reads (64 KiB)", UNCHANGED, reads::buffered);
-const LARGER_WRITES: Change = test("larger writes (64 KiB)", BUFFERED, writes::buffered);
-const KEPT_OPEN: Change = test("file kept open", UNCHANGED, files::kept_open);
-const ONE_FILE: Change = test("one large file", UNCHANGED, files::archived);
-const ALIGNED_DIRECT: Change = test("aligned direct I/O", UNCHANGED, writes::aligned_direct);
-const LITTLE_DIRTY: Change = test(
-    "same writes, under the dirty limit",
-    "not a cure: it only shows the cost",
-    writes::folded,
-);
+impl From<ChangeKind> for Change {
+    fn from(kind: ChangeKind) -> Self {
+        use ChangeKind::*;
+        use Durability::*;
+        match kind {
+            WarmCache => Self { is_test: false, ..test("warm cache", &Unchanged, files::warm) },
+            Truncated => test("truncated file", &LosesOldContents, files::truncated),
+            AlignedWrites => test("aligned writes", &Unchanged, writes::aligned),
+            LargeAlignedWrites => {
+                test("larger aligned writes (1 MiB)", &LosesBuffer, writes::large_aligned)
+            }
+            Unmapped => test("pwrite in place of the mapping", &Unchanged, writes::unmapped),
+            Fix => test("iocause fix (read-ahead)", &Unchanged, reads::advised),
+            Coalesced => Self {
+                is_underneath: true,
+                ..test("iocause fix --coalesce", &LosesBuffer, writes::coalesced)
+            },
+            BatchedFlushes => test("batched flushes (1 in 100)", &LosesBatch, flushes::batched),
+            Cached => test("no direct I/O", &LosesBatch, writes::cached),
+            WideFlushBehind => {
+                test("flush-behind of 4 MiB", &UnchangedOnceFlushed, flushes::widened)
+            }
+            ReadAhead => test("read-ahead of 4 MiB", &Unchanged, reads::read_ahead),
+            NoReadAhead => test("no read-ahead", &Unchanged, reads::no_read_ahead),
+            LargerReads => test("larger reads (64 KiB)", &Unchanged, reads::buffered),
+            LargerWrites => test("larger writes (64 KiB)", &LosesBuffer, writes::buffered),
+            KeptOpen => test("file kept open", &Unchanged, files::kept_open),
+            OneFile => test("one large file", &Unchanged, files::archived),
+            AlignedDirect => test("aligned direct I/O", &Unchanged, writes::aligned_direct),
+            LittleDirty => test("same writes, under the dirty limit", &NotACure, writes::folded),
+        }
+    }
+}
 
 pub fn changes(cause: Cause) -> &'static [Change] {
-    match cause {
-        Cause::ReadBeforeWrite => {
-            &[WARM_CACHE, TRUNCATED, ALIGNED_WRITES, LARGE_ALIGNED_WRITES, UNMAPPED, FIX, COALESCED]
-        }
-        Cause::RepeatedWriteback => &[BATCHED_FLUSHES, CACHED, WIDE_FLUSH_BEHIND],
-        Cause::SyncStorm => &[BATCHED_FLUSHES],
-        Cause::ReadWriteInterference => {
-            &[WARM_CACHE, WIDE_FLUSH_BEHIND, READ_AHEAD, BATCHED_FLUSHES]
-        }
-        Cause::TinyIo => &[LARGER_READS, LARGER_WRITES],
-        Cause::ReopenChurn => &[KEPT_OPEN],
-        Cause::SmallFiles => &[WARM_CACHE, ONE_FILE],
-        Cause::WastedReadahead => &[WARM_CACHE, NO_READ_AHEAD],
-        Cause::MissedReadahead => &[WARM_CACHE, READ_AHEAD, FIX],
-        Cause::DirectIoMisaligned => &[ALIGNED_DIRECT],
-        Cause::DirtyThrottling => &[LITTLE_DIRTY],
-    }
+    static ALL: std::sync::LazyLock<[Vec<Change>; Cause::ALL.len()]> =
+        std::sync::LazyLock::new(|| {
+            Cause::ALL.map(|cause| {
+                cause.definition().proof.changes.iter().map(|it| (*it).into()).collect()
+            })
+        });
+    &ALL[cause as usize]
 }
 
 /// A script, and the files in it that a finding blames.
@@ -104,7 +100,7 @@ impl<'a> Case<'a> {
         let is_listed = |path: &String| finding.files.contains(path);
         // A finding lists only so many files, and sums the rest up under a name that is no file's.
         let is_complete = finding.files.len() < MAX_LISTED_FILES
-            && finding.cause != Cause::SmallFiles
+            && finding.cause.definition().scope == Scope::Files
             && script.files.iter().any(|file| is_listed(&file.path));
         let mut is_suspect: Vec<bool> =
             script.files.iter().map(|file| !is_complete || is_listed(&file.path)).collect();

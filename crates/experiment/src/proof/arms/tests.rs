@@ -23,6 +23,7 @@ fn finding(cause: Cause) -> Finding {
         processes,
         time_share: None,
         basis,
+        figures: Default::default(),
         evidence,
         kernel_stack,
         call_site,

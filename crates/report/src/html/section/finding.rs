@@ -1,15 +1,14 @@
 //! A finding: its evidence, its cure and its proof.
 
+use crate::estimate;
 use crate::explain::{Names, Tone, cost, culprits};
 use crate::html::chart::intervals::{self, Row};
 use crate::html::page::tone_class;
 use crate::html::words::{NOT_MEASURED, list, name, prose};
-use crate::{estimate, proof};
 use iocause_core::Estimate;
 use iocause_core::units::show_bytes;
 use iocause_diagnose::Cause;
-use iocause_diagnose::finding::{Arm, Basis, Finding, Proof, ProofOutcome};
-use iocause_experiment::proof::arms::UNCHANGED;
+use iocause_diagnose::finding::{Arm, Basis, Durability, Finding, Proof, ProofOutcome};
 use maud::{Markup, html};
 
 const MAX_ITEMS: usize = 8;
@@ -42,7 +41,7 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
                 dt { "Fix" }
                 dd {
                     (prose(&advice.text))
-                    span.aside { " Durability: " (prose(&advice.durability)) "." }
+                    span.aside { " Durability: " (prose(&advice.durability.to_string())) "." }
                 }
             }
             @for (title, frames) in stacks { @if !frames.is_empty() {
@@ -74,7 +73,7 @@ fn proven(proof: &Proof) -> Markup {
     };
     html! { div.proof.(tone_class(Some(tone))) {
         p {
-            strong { "Proof " } span.verdict { (proof::outcome(proof)) } " "
+            strong { "Proof " } span.verdict { (proof.outcome) } " "
             (prose(proof.remarks.first().map_or("", String::as_str)))
         }
         @if !arms.is_empty() {
@@ -100,8 +99,8 @@ fn table(arms: &[Arm]) -> Markup {
         @for arm in arms { tr {
             th {
                 (name(&arm.name))
-                @if arm.durability != UNCHANGED {
-                    span.aside { " Durability: " (prose(&arm.durability)) "." }
+                @if arm.durability != Durability::Unchanged {
+                    span.aside { " Durability: " (prose(&arm.durability.to_string())) "." }
                 }
             }
             td { (arm.seconds.map_or(NOT_MEASURED.to_owned(), estimate::seconds)) }

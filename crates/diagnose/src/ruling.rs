@@ -1,0 +1,75 @@
+//! Applies one cause's rule to the account, and puts the result into words.
+
+use crate::account::{Account, Basis};
+use crate::process::Process;
+use crate::programs;
+use crate::remedy::{self, Advice};
+use crate::rule::{Absence, Found, Judgement, Rule, Subject};
+use iocause_core::evidence::Facts;
+use iocause_core::text;
+use serde_json::{Map, Value};
+
+pub const MAX_LISTED_FILES: usize = 100;
+const MAX_LISTED_PROCESSES: usize = 8;
+
+pub(crate) enum Ruling {
+    Found(Box<Details>),
+    RuledOut(Absence),
+    /// With the evidence that is missing.
+    NotChecked(&'static str),
+}
+
+/// All of a finding but its cause and its proof.
+pub(crate) struct Details {
+    pub files: Vec<String>,
+    pub processes: Vec<Process>,
+    pub time_share: Option<f64>,
+    pub basis: Basis,
+    pub figures: Map<String, Value>,
+    pub evidence: Vec<String>,
+    pub kernel_stack: Vec<String>,
+    pub call_site: Vec<String>,
+    pub advice: Vec<Advice>,
+}
+
+/// A cause that is found claims its time. `fix_arguments` would follow `iocause fix`.
+pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&str>) -> Ruling {
+    let (profile, needs) = (account.profile, R::DEFINITION.needs);
+    if !needs.are_met_by(profile.evidence()) {
+        return Ruling::NotChecked(needs.words);
+    }
+    let Found { figures, cost, basis, stack } = match R::judge(account) {
+        Judgement::Found(found) => found,
+        Judgement::RuledOut(absence) => return Ruling::RuledOut(absence),
+    };
+    account.claim(&cost);
+    let is_timed = account.has(Facts::CALL_TIMES) && basis == Basis::Measured;
+    let stack = stack.and_then(|id| profile.stack(id));
+    let mut processes: Vec<Process> = Vec::new();
+    for process in cost.files.iter().filter_map(|file| file.process.leader()) {
+        if processes.len() < MAX_LISTED_PROCESSES && !processes.contains(process) {
+            processes.push(Process::clone(process));
+        }
+    }
+    let owner = cost.files.first().and_then(|file| programs::owner(profile, file));
+    let listed = cost.files.iter().take(MAX_LISTED_FILES);
+    let Ok(Value::Object(numbers)) = serde_json::to_value(&figures) else {
+        unreachable!("a cause's figures are a struct")
+    };
+    Ruling::Found(Box::new(Details {
+        files: listed.map(|file| text::from_os(&file.info.path)).collect(),
+        processes,
+        time_share: is_timed.then(|| account.share_of(&cost)),
+        basis,
+        figures: numbers,
+        evidence: figures.describe(&Subject::new(&cost, basis)),
+        kernel_stack: stack.map(|stack| stack.kernel_frames.clone()).unwrap_or_default(),
+        call_site: stack.map(|stack| stack.program_frames.clone()).unwrap_or_default(),
+        advice: remedy::advice(
+            R::SHARED_REMEDIES.iter().chain(R::REMEDIES),
+            &figures,
+            owner,
+            fix_arguments,
+        ),
+    }))
+}

@@ -1,9 +1,15 @@
 //! What reading a job file needs to know of the machine that it will run on.
 
-use crate::script::MAX_SCRIPT_BYTES;
 use iocause_workload::plan::Found;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
+use std::time::Duration;
+
+/// The most that a job file or a configuration may hold, with all that it includes.
+pub const MAX_SCRIPT_BYTES: usize = 16 << 20;
 
 /// Answers questions, and changes nothing.
 pub trait Host {
@@ -32,6 +38,67 @@ pub struct Machine {
     pub page_bytes: u64,
     pub memory_bytes: u64,
     pub cpus: u64,
+}
+
+/// The machine that iocause runs on.
+pub struct ThisHost;
+
+impl Host for ThisHost {
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(File::open(path)?))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+
+    fn machine(&self) -> Machine {
+        let system = rustix::system::sysinfo();
+        // SAFETY: `sysconf` takes no pointer.
+        let online_cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+        Machine {
+            page_bytes: rustix::param::page_size() as u64,
+            memory_bytes: (system.totalram as u64).saturating_mul(system.mem_unit.into()),
+            cpus: online_cpus.max(1) as u64,
+        }
+    }
+
+    fn find(&self, path: &Path) -> Option<Found> {
+        let Ok(found) = fs::metadata(path) else {
+            return path.is_symlink().then_some(Found::Other);
+        };
+        Some(match found.file_type() {
+            kind if kind.is_file() => Found::File { size_bytes: found.len() },
+            kind if kind.is_dir() => Found::Directory,
+            kind if kind.is_block_device() => {
+                Found::BlockDevice { size_bytes: device_bytes(found.rdev()).unwrap_or(0) }
+            }
+            _ => Found::Other,
+        })
+    }
+
+    fn entropy(&self) -> u64 {
+        RandomState::new().hash_one(())
+    }
+}
+
+/// From sysfs, which needs no permission and leaves the device unopened.
+fn device_bytes(device: u64) -> Option<u64> {
+    let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
+    let sectors = fs::read_to_string(format!("/sys/dev/block/{major}:{minor}/size")).ok()?;
+    sectors.trim().parse::<u64>().ok()?.checked_mul(512)
+}
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A moment in local time, as in `Thu Jan  1 00:00:00 1970`.
+pub fn local_time(since_1970: Duration) -> String {
+    let (seconds, mut text) = (since_1970.as_secs() as _, [0u8; 64]);
+    // SAFETY: `ctime_r` writes 26 bytes at most.
+    unsafe { libc::ctime_r(&seconds, text.as_mut_ptr().cast()) };
+    String::from_utf8_lossy(&text).trim_end_matches(['\0', '\n']).to_owned()
 }
 
 /// A machine made of a list of files and their text. Variable `N` is 2.

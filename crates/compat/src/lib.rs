@@ -9,4 +9,3 @@ pub mod fio;
 pub mod host;
 pub mod postmark;
 pub mod script;
-pub mod this_host;

@@ -1,14 +1,12 @@
 //! The lines of a small file that a person wrote, whatever editor saved it.
 
-use crate::host::Host;
-use iocause_core::text::{from_bytes, printable};
+use crate::host::{Host, MAX_SCRIPT_BYTES};
+use iocause_core::text::printable;
 use iocause_core::units::show_bytes;
 use iocause_workload::plan::LoadError;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-/// The most that a job file or a configuration may hold, with all that it includes.
-pub const MAX_SCRIPT_BYTES: usize = 16 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 
 const SHOWN_LETTERS: usize = 200;
@@ -93,7 +91,7 @@ pub fn read_named(
 pub struct Line {
     /// Counts from 1.
     pub number: usize,
-    /// Trimmed, with bytes that are not UTF-8 written as `\xNN`.
+    /// Trimmed, with bytes that are not UTF-8 replaced by U+FFFD.
     pub text: String,
     pub is_utf8: bool,
 }
@@ -109,27 +107,17 @@ impl Line {
 
 /// Reads UTF-8 or marked UTF-16, with LF, CRLF or CR after each line.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = Line> + use<> {
-    let bytes = match bytes {
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => bytes.to_vec(),
-    };
-    let ending = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.into_owned();
+    let ending = if text.contains('\n') { '\n' } else { '\r' };
     let (mut start, mut number) = (0, 0);
     std::iter::from_fn(move || {
-        let rest = bytes.get(start..).filter(|rest| !rest.is_empty())?;
-        let line = &rest[..memchr::memchr(ending, rest).unwrap_or(rest.len())];
+        let line = text.get(start..)?.split_terminator(ending).next()?;
         start += line.len() + 1;
         number += 1;
-        let text = from_bytes(line).trim().to_owned();
-        Some(Line { number, text, is_utf8: std::str::from_utf8(line).is_ok() })
+        let is_utf8 = !(has_errors && line.contains(char::REPLACEMENT_CHARACTER));
+        Some(Line { number, text: line.trim().to_owned(), is_utf8 })
     })
-}
-
-fn from_utf16(bytes: &[u8], unit_of: fn([u8; 2]) -> u16) -> Vec<u8> {
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit_of).collect();
-    String::from_utf16_lossy(&units).into_bytes()
 }
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 //! Finds what the argument of `iocause run` names: a built-in, or a file by its contents.
 
-use iocause_compat::fio::input as fio;
+use crate::builtins;
 use iocause_compat::fio::input::Section;
 use iocause_compat::fio::workload::{Context, Placement};
-use iocause_compat::host::Host;
-use iocause_compat::postmark::input as postmark;
+use iocause_compat::host::{Host, ThisHost};
 use iocause_compat::script::Origin;
-use iocause_compat::this_host::ThisHost;
+use iocause_compat::{fio, postmark};
 use iocause_core::text::from_os;
 use iocause_workload::builtin::Builtin;
 use iocause_workload::plan::{LoadError, Loaded};
@@ -31,7 +30,7 @@ enum Kind<'a> {
 impl<'a> Source<'a> {
     /// A built-in's name wins over a file of that name. Scratch files will go under `dir`.
     pub fn open(path: &'a Path, dir: &'a Path) -> Result<Self, LoadError> {
-        let kind = match crate::builtins::find(&from_os(path)) {
+        let kind = match builtins::find(&from_os(path)) {
             Some(builtin) => Kind::Builtin(builtin),
             None => Kind::of_file(path)?,
         };
@@ -53,11 +52,9 @@ impl<'a> Source<'a> {
             Kind::Fio(sections) => {
                 let placement = Placement::Scratch { dir: self.dir };
                 let context = Context { host: &ThisHost, placement };
-                iocause_compat::fio::workload::load(&from_os(self.path), sections, params, context)
+                fio::workload::load(&from_os(self.path), sections, params, context)
             }
-            Kind::Postmark(bytes) => {
-                iocause_compat::postmark::workload::load(self.path, bytes, params, &ThisHost)
-            }
+            Kind::Postmark(bytes) => postmark::workload::load(self.path, bytes, params, &ThisHost),
             Kind::Replay(trace) => trace.load(params),
         }
     }
@@ -72,8 +69,7 @@ impl<'a> Kind<'a> {
         let error = |problem: String| LoadError::from(Origin::argument(&name).error(problem));
         let bytes = ThisHost.read(path).map_err(|cause| match cause.kind() {
             ErrorKind::NotFound => {
-                let names: Vec<&str> =
-                    crate::builtins::ALL.iter().map(|builtin| builtin.name).collect();
+                let names: Vec<&str> = builtins::ALL.iter().map(|builtin| builtin.name).collect();
                 let (hint, all) = (did_you_mean(&name, names.clone()), names.join(", "));
                 error(format!("no such file or built-in workload{hint}; the built-ins are {all}"))
             }
@@ -82,11 +78,13 @@ impl<'a> Kind<'a> {
         if bytes.is_empty() {
             return Err(error("it is empty".to_owned()));
         }
-        if postmark::looks_like_config(&bytes) {
+        if postmark::input::looks_like_config(&bytes) {
             return Ok(Self::Postmark(bytes));
         }
-        if fio::looks_like_job(&bytes) || path.extension().is_some_and(|ending| ending == "fio") {
-            return Ok(Self::Fio(fio::parse(path, &bytes, &ThisHost)?));
+        if fio::input::looks_like_job(&bytes)
+            || path.extension().is_some_and(|ending| ending == "fio")
+        {
+            return Ok(Self::Fio(fio::input::parse(path, &bytes, &ThisHost)?));
         }
         Err(error(
             "it is not a fio job file, a PostMark config, a recording, an strace log or an iolog"

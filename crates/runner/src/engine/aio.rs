@@ -1,8 +1,9 @@
 //! `libaio`: Linux's native asynchronous I/O, through the calls that the library wraps.
 
-use super::{Completion, Engine, Location, Queued, Request, calls};
+use super::{Buffers, Completion, Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_workload::Worker;
 use libc::{c_long, c_ulong, syscall};
 use rustix::io::{Errno, Result};
 use std::ops::Range;
@@ -29,7 +30,7 @@ struct ControlBlock {
 /// The kernel's `struct io_event`.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default)]
-struct Outcome {
+struct IoEvent {
     data: u64,
     control_block: u64,
     result: i64,
@@ -45,32 +46,33 @@ pub struct Aio {
     pointers: Vec<*const ControlBlock>,
     /// Requests that the kernel refused outright.
     refused: Vec<Completion>,
-    outcomes: Vec<Outcome>,
+    events: Vec<IoEvent>,
     /// One call fetches all that has finished, and later reaps are served from here.
     unclaimed: Range<usize>,
 }
 
-impl Aio {
-    pub fn new(depth: usize) -> Result<Self> {
-        let mut context: c_ulong = 0;
-        // SAFETY: the kernel writes one `aio_context_t` through the pointer.
-        checked(unsafe { syscall(libc::SYS_io_setup, depth as c_long, &raw mut context) })?;
-        Ok(Self {
-            context,
-            held: Vec::with_capacity(depth),
-            pointers: Vec::with_capacity(depth),
-            refused: Vec::with_capacity(depth),
-            outcomes: vec![Outcome::default(); depth],
-            unclaimed: 0..0,
-        })
-    }
+pub fn start(_: &Worker, buffers: &Buffers) -> Result<Aio> {
+    let depth = buffers.slots();
+    let mut context: c_ulong = 0;
+    // SAFETY: the kernel writes one `aio_context_t` through the pointer.
+    checked(unsafe { syscall(libc::SYS_io_setup, depth as c_long, &raw mut context) })?;
+    Ok(Aio {
+        context,
+        held: Vec::with_capacity(depth),
+        pointers: Vec::with_capacity(depth),
+        refused: Vec::with_capacity(depth),
+        events: vec![IoEvent::default(); depth],
+        unclaimed: 0..0,
+    })
+}
 
+impl Aio {
     fn fetch(&mut self, min: usize) -> Result<usize> {
-        let (min, room) = (min as c_long, self.outcomes.len() as c_long);
-        let (outcomes, forever) = (self.outcomes.as_mut_ptr(), std::ptr::null::<libc::timespec>());
+        let (min, room) = (min as c_long, self.events.len() as c_long);
+        let (events, forever) = (self.events.as_mut_ptr(), std::ptr::null::<libc::timespec>());
         // SAFETY: the kernel writes at most `room` events, which is the vector's length.
         let count =
-            unsafe { syscall(libc::SYS_io_getevents, self.context, min, room, outcomes, forever) };
+            unsafe { syscall(libc::SYS_io_getevents, self.context, min, room, events, forever) };
         checked(count).or_else(|errno| if errno == Errno::INTR { Ok(0) } else { Err(errno) })
     }
 }
@@ -81,6 +83,8 @@ fn checked(returned: c_long) -> Result<usize> {
 
 impl Engine for Aio {
     const QUEUES: bool = true;
+    const START_REMEDY: Option<(Errno, &str)> =
+        Some((Errno::AGAIN, "lower the depth, or raise fs.aio-max-nr"));
 
     type File = OwnedFd;
 
@@ -138,8 +142,8 @@ impl Engine for Aio {
         if self.unclaimed.is_empty() {
             self.unclaimed = 0..self.fetch(min)?;
         }
-        let outcomes = self.unclaimed.by_ref().take(max).map(|index| self.outcomes[index]);
-        done.extend(outcomes.map(|outcome| Completion::of_raw(outcome.data, outcome.result)));
+        let events = self.unclaimed.by_ref().take(max).map(|index| self.events[index]);
+        done.extend(events.map(|event| Completion::of_raw(event.data, event.result)));
         Ok(())
     }
 }

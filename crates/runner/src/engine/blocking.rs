@@ -1,8 +1,9 @@
 //! `sync`, `psync` and `pvsync`: one blocking call for each request.
 
-use super::{Engine, Location, Queued, Request, calls};
+use super::{Buffers, Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_workload::Worker;
 use rustix::io::{self, IoSlice, IoSliceMut, Result, retry_on_intr};
 use std::io::{Read, Seek, SeekFrom, Write};
 
@@ -11,6 +12,18 @@ pub enum Blocking {
     Cursor,
     Positional,
     PositionalVectored,
+}
+
+pub fn cursor(_: &Worker, _: &Buffers) -> Result<Blocking> {
+    Ok(Blocking::Cursor)
+}
+
+pub fn positional(_: &Worker, _: &Buffers) -> Result<Blocking> {
+    Ok(Blocking::Positional)
+}
+
+pub fn vectored(_: &Worker, _: &Buffers) -> Result<Blocking> {
+    Ok(Blocking::PositionalVectored)
 }
 
 pub struct File {

@@ -90,8 +90,10 @@ pub fn last_errno() -> Errno {
     errno_of(std::io::Error::last_os_error())
 }
 
+/// The cache library's own errors have only a kind.
 pub fn errno_of(error: std::io::Error) -> Errno {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+    let is_unsupported = error.kind() == std::io::ErrorKind::Unsupported;
+    Errno::from_io_error(&error).unwrap_or(if is_unsupported { Errno::NOTSUP } else { Errno::IO })
 }
 
 fn write_back_flags(wait: bool) -> libc::c_uint {

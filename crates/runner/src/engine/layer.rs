@@ -1,6 +1,7 @@
 //! `layer=cached` and `layer=cached-direct`: every read and write goes through the library.
 
-use super::{Engine, Location, Queued, Request, calls};
+use super::calls::{self, errno_of};
+use super::{Engine, Location, Queued, Request};
 use iocause_cache::{CachedFile, Options};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags, SyncKind};
@@ -45,11 +46,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn errno(error: std::io::Error) -> Errno {
-    let is_unsupported = error.kind() == std::io::ErrorKind::Unsupported;
-    Errno::from_io_error(&error).unwrap_or(if is_unsupported { Errno::NOTSUP } else { Errno::IO })
-}
-
 impl Layered<'_> {
     /// `None` for anything but a regular file.
     #[inline]
@@ -70,7 +66,7 @@ impl Layered<'_> {
             Entry::Occupied(entry) => Ok(Arc::clone(entry.get())),
             Entry::Vacant(entry) => {
                 let cached =
-                    Options::new().direct(self.is_direct).wrap(fd.into()).map_err(errno)?;
+                    Options::new().direct(self.is_direct).wrap(fd.into()).map_err(errno_of)?;
                 let shared = SharedFile { identity, cached, appending: Mutex::new(()) };
                 Ok(Arc::clone(entry.insert(Arc::new(shared))))
             }
@@ -103,7 +99,7 @@ impl Engine for Layered<'_> {
             && let Some(shared) = self.attach(&mut file)?
             && !shared.cached.is_empty()
         {
-            shared.cached.set_len(0).map_err(errno)?;
+            shared.cached.set_len(0).map_err(errno_of)?;
         }
         Ok(file)
     }
@@ -118,7 +114,7 @@ impl Engine for Layered<'_> {
             files.remove(&shared.identity);
         }
         let closed = Arc::into_inner(shared).map_or(Ok(()), |shared| shared.cached.close());
-        flushed.and(closed).map_err(errno)
+        flushed.and(closed).map_err(errno_of)
     }
 
     fn control(&mut self, file: &mut File, op: Op) -> Result<()> {
@@ -126,9 +122,9 @@ impl Engine for Layered<'_> {
             return calls::control(file.unused.as_ref().ok_or(Errno::BADF)?, op);
         };
         match op {
-            Op::Sync { kind: SyncKind::All, .. } => cached.sync().map_err(errno),
-            Op::Sync { kind: SyncKind::Data, .. } => cached.sync_data().map_err(errno),
-            Op::Truncate { len, .. } => cached.set_len(len).map_err(errno),
+            Op::Sync { kind: SyncKind::All, .. } => cached.sync().map_err(errno_of),
+            Op::Sync { kind: SyncKind::Data, .. } => cached.sync_data().map_err(errno_of),
+            Op::Truncate { len, .. } => cached.set_len(len).map_err(errno_of),
             Op::Allocate { offset, len, mode, .. } => {
                 allocate(cached, op, offset.saturating_add(len), mode)
             }
@@ -136,7 +132,7 @@ impl Engine for Layered<'_> {
             Op::Advise { .. } | Op::Writeback { wait: false, .. } => {
                 calls::control(cached.as_fd(), op)
             }
-            _ => cached.flush().map_err(errno).and_then(|()| calls::control(cached.as_fd(), op)),
+            _ => cached.flush().map_err(errno_of).and_then(|()| calls::control(cached.as_fd(), op)),
         }
     }
 
@@ -148,9 +144,9 @@ impl Engine for Layered<'_> {
         Queued::Done(self.attach(file).and_then(|shared| {
             let shared = shared.ok_or(Errno::NOTSUP)?;
             match request.direction {
-                Direction::Read => shared.cached.read_at(bytes, request.offset).map_err(errno),
+                Direction::Read => shared.cached.read_at(bytes, request.offset).map_err(errno_of),
                 Direction::Write if !flags.contains(OpenFlags::WRITE) => Err(Errno::BADF),
-                Direction::Write => write(shared, bytes, request.offset, flags).map_err(errno),
+                Direction::Write => write(shared, bytes, request.offset, flags).map_err(errno_of),
             }
         }))
     }
@@ -178,7 +174,7 @@ fn allocate(cached: &CachedFile, op: Op, end: u64, mode: u8) -> Result<()> {
     }
     calls::control(cached.as_fd(), op)?;
     if mode.is_empty() && end > cached.len() {
-        cached.set_len(end).map_err(errno)?;
+        cached.set_len(end).map_err(errno_of)?;
     }
     Ok(())
 }

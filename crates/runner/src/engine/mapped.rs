@@ -1,9 +1,10 @@
 //! `mmap`: copies to and from a shared mapping of the whole file.
 
-use super::{Engine, Location, Queued, Request, calls};
+use super::{Buffers, Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{AccessHint, FileId, Op, OpenFlags};
 use iocause_sys::page_cache;
+use iocause_workload::Worker;
 use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, MsyncFlags, ProtFlags};
 use std::cell::Cell;
@@ -32,11 +33,9 @@ impl Drop for Mapping {
     }
 }
 
-impl Mapped {
-    pub fn catching_faults() -> Self {
-        catch_bus_errors();
-        Self(())
-    }
+pub fn start(_: &Worker, _: &Buffers) -> Result<Mapped> {
+    catch_bus_errors();
+    Ok(Mapped(()))
 }
 
 impl File {

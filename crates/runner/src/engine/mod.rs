@@ -2,6 +2,8 @@
 //!
 //! A read or a write is a [`Request`]. [`Engine::queue`] either finishes it or holds it;
 //! [`Engine::commit`] hands what is held to the kernel; [`Engine::reap`] collects what has finished.
+//!
+//! Each engine is a file here, and a row of [`iocause_workload::engine_table`].
 
 mod aio;
 mod blocking;
@@ -13,19 +15,53 @@ mod null;
 mod uring;
 mod vectored;
 
-pub use aio::Aio;
-pub use blocking::Blocking;
 pub use buffers::Buffers;
 pub use calls::{Location, open};
 pub use layer::{Layered, SharedFiles};
-pub use mapped::Mapped;
-pub use null::Null;
-pub use uring::Uring;
-pub use vectored::Vectored;
 
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
-use rustix::io::Result;
+use iocause_workload::{EngineKind, Worker};
+use rustix::io::{Errno, Result};
+
+/// Work that is compiled once for each engine, so that no request goes through a pointer.
+pub trait WithEngine {
+    type Output;
+
+    fn run<E: Engine>(self, engine: E, buffers: Buffers) -> Self::Output;
+}
+
+/// Starts the worker's engine, and gives it to `work`. The error says why it could not start.
+pub fn start<W: WithEngine>(
+    worker: &Worker,
+    buffers: Buffers,
+    work: W,
+) -> std::result::Result<W::Output, String> {
+    macro_rules! dispatch {
+        ($($(#[$doc:meta])* $kind:ident, $name:literal, $start:path, $properties:tt;)*) => {
+            match worker.engine {
+                $(EngineKind::$kind => {
+                    work.run(started(worker.engine, $start(worker, &buffers))?, buffers)
+                })*
+            }
+        };
+    }
+    Ok(iocause_workload::engine_table!(dispatch))
+}
+
+fn started<E: Engine>(kind: EngineKind, engine: Result<E>) -> std::result::Result<E, String> {
+    debug_assert_eq!(E::QUEUES, kind.queues(), "the table is wrong about {}", kind.name());
+    engine.map_err(|errno| {
+        let remedy = match (errno, E::START_REMEDY) {
+            (_, Some((known, remedy))) if known == errno => format!("; {remedy}"),
+            (Errno::PERM | Errno::NOSYS, _) => {
+                "; this system turns it off, so choose another engine".to_owned()
+            }
+            _ => String::new(),
+        };
+        format!("cannot start the {} engine: {errno}{remedy}", kind.name())
+    })
+}
 
 /// One read or write.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +93,8 @@ pub struct Completion {
 pub trait Engine {
     /// Whether `queue` may hold requests.
     const QUEUES: bool = false;
+    /// An error at its start that the user can do something about, and what to do.
+    const START_REMEDY: Option<(Errno, &str)> = None;
 
     type File;
 
@@ -103,7 +141,7 @@ impl Request {
 impl Completion {
     /// From the kernel's convention: a count, or a negated errno.
     fn of_raw(slot: u64, raw: i64) -> Self {
-        let errno = |_| rustix::io::Errno::from_raw_os_error(-raw as i32);
+        let errno = |_| Errno::from_raw_os_error(-raw as i32);
         Self { slot: slot as u32, result: usize::try_from(raw).map_err(errno) }
     }
 }

@@ -1,10 +1,15 @@
 //! `null`: every op succeeds at once, which leaves only iocause's own cost.
 
-use super::{Engine, Location, Queued, Request};
+use super::{Buffers, Engine, Location, Queued, Request};
 use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_workload::Worker;
 use rustix::io::Result;
 
 pub struct Null;
+
+pub fn start(_: &Worker, _: &Buffers) -> Result<Null> {
+    Ok(Null)
+}
 
 impl Engine for Null {
     type File = ();

@@ -4,7 +4,7 @@ use super::{Buffers, Completion, Engine, Location, Queued, Request, calls};
 use io_uring::{EnterFlags, IoUring, opcode, squeue, types};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
-use iocause_workload::Ring;
+use iocause_workload::Worker;
 use rustix::io::{Errno, Result};
 use std::os::fd::{AsRawFd, OwnedFd};
 
@@ -24,40 +24,41 @@ pub struct File {
     index: Option<u32>,
 }
 
-impl Uring {
-    /// `buffers` must outlive every request.
-    pub fn new(options: Ring, buffers: &Buffers) -> Result<Self> {
-        let depth = buffers.slots() as u32;
-        let mut builder = IoUring::builder();
-        if options.polls_device {
-            builder.setup_iopoll();
-        }
-        if options.kernel_submits {
-            builder.setup_sqpoll(POLLER_IDLE_MS);
-        }
-        // Since Linux 6.1 completions can wait until we ask, which saves interrupting this thread.
-        let deferring = builder.clone().setup_single_issuer().setup_defer_taskrun().build(depth);
-        let ring = deferring.or_else(|_| builder.build(depth)).map_err(calls::errno_of)?;
-
-        if options.fixed_buffers {
-            let vector = |slot| libc::iovec {
-                iov_base: buffers.address(slot).cast(),
-                iov_len: buffers.slot_bytes(),
-            };
-            let vectors: Vec<_> = (0..depth).map(vector).collect();
-            // SAFETY: the kernel pins these pages, and touches them only on behalf of a request.
-            unsafe { ring.submitter().register_buffers(&vectors) }.map_err(calls::errno_of)?;
-        }
-        let mut free_indices = Vec::new();
-        if options.registered_files {
-            ring.submitter()
-                .register_files(&[-1; REGISTERED_FILES as usize])
-                .map_err(calls::errno_of)?;
-            free_indices.extend((0..REGISTERED_FILES).rev());
-        }
-        Ok(Self { ring, has_fixed_buffers: options.fixed_buffers, free_indices })
+/// `buffers` must outlive every request.
+pub fn start(worker: &Worker, buffers: &Buffers) -> Result<Uring> {
+    let options = worker.ring;
+    let depth = buffers.slots() as u32;
+    let mut builder = IoUring::builder();
+    if options.polls_device {
+        builder.setup_iopoll();
     }
+    if options.kernel_submits {
+        builder.setup_sqpoll(POLLER_IDLE_MS);
+    }
+    // Since Linux 6.1 completions can wait until we ask, which saves interrupting this thread.
+    let deferring = builder.clone().setup_single_issuer().setup_defer_taskrun().build(depth);
+    let ring = deferring.or_else(|_| builder.build(depth)).map_err(calls::errno_of)?;
 
+    if options.fixed_buffers {
+        let vector = |slot| libc::iovec {
+            iov_base: buffers.address(slot).cast(),
+            iov_len: buffers.slot_bytes(),
+        };
+        let vectors: Vec<_> = (0..depth).map(vector).collect();
+        // SAFETY: the kernel pins these pages, and touches them only on behalf of a request.
+        unsafe { ring.submitter().register_buffers(&vectors) }.map_err(calls::errno_of)?;
+    }
+    let mut free_indices = Vec::new();
+    if options.registered_files {
+        ring.submitter()
+            .register_files(&[-1; REGISTERED_FILES as usize])
+            .map_err(calls::errno_of)?;
+        free_indices.extend((0..REGISTERED_FILES).rev());
+    }
+    Ok(Uring { ring, has_fixed_buffers: options.fixed_buffers, free_indices })
+}
+
+impl Uring {
     #[inline]
     fn entry(&self, file: &File, request: Request) -> squeue::Entry {
         let Request { slot, direction, offset, buffer, len } = request;
@@ -90,6 +91,8 @@ fn unless_transient(result: std::io::Result<usize>) -> Result<()> {
 
 impl Engine for Uring {
     const QUEUES: bool = true;
+    const START_REMEDY: Option<(Errno, &str)> =
+        Some((Errno::NOMEM, "lower the depth, or raise `ulimit -l`"));
 
     type File = File;
 

@@ -1,8 +1,9 @@
 //! `vsync`: joins adjacent requests into one `readv` or `writev`.
 
-use super::{Completion, Engine, Location, Queued, Request, calls};
+use super::{Buffers, Completion, Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_workload::Worker;
 use rustix::fs::{SeekFrom, seek};
 use rustix::io::{Result, retry_on_intr};
 use std::collections::VecDeque;
@@ -28,16 +29,17 @@ struct Run {
     end: u64,
 }
 
-impl Vectored {
-    pub fn new(depth: usize) -> Self {
-        Self {
-            run: None,
-            vectors: Vec::with_capacity(depth),
-            slots: Vec::with_capacity(depth),
-            finished: VecDeque::with_capacity(depth),
-        }
-    }
+pub fn start(_: &Worker, buffers: &Buffers) -> Result<Vectored> {
+    let depth = buffers.slots();
+    Ok(Vectored {
+        run: None,
+        vectors: Vec::with_capacity(depth),
+        slots: Vec::with_capacity(depth),
+        finished: VecDeque::with_capacity(depth),
+    })
+}
 
+impl Vectored {
     fn transfer(&self, run: Run) -> Result<usize> {
         // SAFETY: a file is never closed while it has requests outstanding.
         seek(unsafe { BorrowedFd::borrow_raw(run.fd) }, SeekFrom::Start(run.start))?;

@@ -3,7 +3,7 @@
 //! The server is a process of its own. As a thread of the disk's user, a SIGKILL would end it while
 //! other threads still waited for it, and they would wait for ever.
 
-use super::wait_until;
+use super::poll::wait_until;
 use fuser::{
     Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo, LockOwner, OpenFlags, ReplyAttr,
     ReplyData, ReplyEmpty, ReplyOpen, ReplyWrite, Request, Session, SessionACL, WriteFlags,

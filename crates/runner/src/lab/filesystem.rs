@@ -1,7 +1,7 @@
 //! Makes the lab's filesystem, and mounts it where no other process can see it.
 
-use super::{LabError, failed_to};
-use crate::lab::spec::{Filesystem, LabSpec};
+use super::error::{LabError, failed_to};
+use super::spec::{Filesystem, LabSpec};
 use iocause_core::text::{from_bytes, from_os};
 use iocause_core::units::show_bytes;
 use rustix::fs::CWD;

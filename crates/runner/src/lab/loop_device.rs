@@ -1,7 +1,7 @@
 //! A loop device that detaches itself at its last close, and its settings in `/sys`.
 
-use super::{LabError, failed_to};
-use crate::lab::spec::LabSpec;
+use super::error::{LabError, failed_to};
+use super::spec::LabSpec;
 use iocause_core::units::KIB;
 use linux_raw_sys::loop_device::{
     LO_FLAGS_AUTOCLEAR, LO_FLAGS_DIRECT_IO, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, loop_config,

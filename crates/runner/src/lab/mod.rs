@@ -2,48 +2,29 @@
 //!
 //! The kernel itself undoes nearly all of it when its users are gone: the image has no name, the
 //! loop device detaches at its last close, the mount is in a private namespace, and the emulated
-//! disk's server ends with its file. A keeper process undoes the rest, even after SIGKILL.
+//! disk's server ends with its file. A cleanup process undoes the rest, even after SIGKILL.
 
+mod cleanup;
 mod emulated_disk;
+mod error;
 mod filesystem;
-mod keeper;
 mod loop_device;
+mod poll;
 pub mod spec;
 
-use crate::lab::spec::LabSpec;
+pub use error::LabError;
+
+use cleanup::CleanupProcess;
 use emulated_disk::DiskServer;
+use error::failed_to;
 use filesystem::Mount;
 use iocause_core::environment::Storage;
-use iocause_core::text::printable;
 use iocause_sys::environment;
-use iocause_sys::scratch::{Scratch, ScratchError};
-use keeper::Keeper;
+use iocause_sys::scratch::Scratch;
 use loop_device::LoopDevice;
+use spec::LabSpec;
 use std::fs::File;
-use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
-
-#[derive(Debug, thiserror::Error)]
-pub enum LabError {
-    #[error("the lab needs root, to attach a loop device and mount it; run it with sudo")]
-    NeedsRoot,
-    #[error("the lab needs {program}, which is in the package {package}")]
-    MissingProgram { program: String, package: &'static str },
-    #[error("{program} refused: {}", printable(.said))]
-    Mkfs { program: String, said: String },
-    #[error("{filesystem} does not take the mount option '{}'", printable(.option))]
-    MountOption { filesystem: &'static str, option: String },
-    #[error("the lab cannot {action}: {error}")]
-    System { action: String, error: io::Error },
-    #[error(transparent)]
-    Scratch(#[from] ScratchError),
-}
-
-/// Says what was being done when a system call failed.
-fn failed_to<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> LabError {
-    move |error| LabError::System { action: action.into(), error: error.into() }
-}
 
 /// A mounted lab. Only the thread that made it, and threads and processes that it starts later,
 /// can see the mount.
@@ -52,7 +33,7 @@ pub struct Lab {
     // Fields drop in order, from the top of the stack down.
     _mount: Mount,
     mount_point: Scratch,
-    keeper: Keeper,
+    cleanup: CleanupProcess,
     device: LoopDevice,
     server: Option<DiskServer>,
 }
@@ -80,10 +61,11 @@ impl Lab {
             (server, backing) = (Some(running), disk);
         }
         let device = LoopDevice::attach(backing).map_err(failed_to("attach a loop device"))?;
-        let keeper = Keeper::start(&device, mount_point.path()).map_err(failed_to("fork"))?;
+        let cleanup =
+            CleanupProcess::start(&device, mount_point.path()).map_err(failed_to("fork"))?;
         filesystem::make(spec, device.path())?;
         let mount = Mount::new(spec, device.path(), mount_point.path())?;
-        let lab = Self { spec: spec.clone(), _mount: mount, mount_point, keeper, device, server };
+        let lab = Self { spec: spec.clone(), _mount: mount, mount_point, cleanup, device, server };
         lab.device.tune(spec)?;
         lab.server.iter().for_each(DiskServer::start_charging);
         Ok(lab)
@@ -102,7 +84,7 @@ impl Lab {
     /// Makes the end of the lab also end the processes that are started from now on, and theirs,
     /// since any of them could keep the filesystem alive. No other lab may be made after this.
     pub fn own_later_processes(&self) -> Result<(), LabError> {
-        self.keeper.adopt_namespace().map_err(failed_to("reach its keeper"))
+        self.cleanup.adopt_namespace().map_err(failed_to("reach its keeper"))
     }
 }
 
@@ -116,16 +98,4 @@ impl Drop for Lab {
 fn image(directory: &Path, size_bytes: u64) -> Result<File, LabError> {
     let sized = |image: File| image.set_len(size_bytes).map(|()| image);
     tempfile::tempfile_in(directory).and_then(sized).map_err(failed_to("make its image"))
-}
-
-/// Polls until `is_done`, for at most `limit`. Returns whether it was.
-fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !is_done() {
-        if start.elapsed() > limit {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    true
 }

@@ -23,7 +23,8 @@ pub struct LabSpec {
     pub size_bytes: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Filesystem {
     Ext4,
     Xfs,
@@ -32,11 +33,7 @@ pub enum Filesystem {
 
 impl Filesystem {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Ext4 => "ext4",
-            Self::Xfs => "xfs",
-            Self::Btrfs => "btrfs",
-        }
+        self.into()
     }
 
     fn smallest_bytes(self) -> u64 {
@@ -73,7 +70,7 @@ impl LabSpec {
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
-            "fs" => self.filesystem = filesystem(value)?,
+            "fs" => self.filesystem = value.parse().map_err(|_| "give ext4, xfs or btrfs")?,
             "block" => self.block_bytes = block_size(value)?,
             "mount" => self.mount_options = mount_options(value)?,
             "disk" if value.eq_ignore_ascii_case("native") => self.emulated_disk = None,
@@ -141,13 +138,6 @@ impl FromStr for LabSpec {
         }
         Ok(spec)
     }
-}
-
-fn filesystem(name: &str) -> Result<Filesystem, &'static str> {
-    [Filesystem::Ext4, Filesystem::Xfs, Filesystem::Btrfs]
-        .into_iter()
-        .find(|filesystem| filesystem.name().eq_ignore_ascii_case(name))
-        .ok_or("give ext4, xfs or btrfs")
 }
 
 fn block_size(value: &str) -> Result<u64, String> {

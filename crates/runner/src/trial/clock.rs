@@ -1,4 +1,17 @@
 //! The clock that times each op. Reading it is the largest cost of measuring.
+//!
+//! `clock_gettime` orders the CPU's instructions and retries around the kernel's updates, which is
+//! much of the cost of a cached read. So where the kernel itself keeps time by the CPU's cycle
+//! counter, the counter is read directly, and turned into time by a line through two points:
+//!
+//! 1. A point is a reading of the kernel's clock between two of the counter, and is placed at their
+//!    midpoint. Of eight tries, the one whose counter readings are closest is kept.
+//! 2. The first point is taken once in the process, and the second at the start of each phase, at
+//!    least a millisecond later. So the slope is the more accurate the longer the process has run.
+//! 3. A time is the second point's, plus the ticks since then times the slope. The slope is in fixed
+//!    point, so that takes one multiplication and one shift.
+//!
+//! All the workers of a phase share one line, so their times can be compared.
 
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::LazyLock;

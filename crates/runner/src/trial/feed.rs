@@ -1,5 +1,6 @@
 //! Real senders for workers that receive: a TCP connection on loopback, or a pipe.
 
+use super::worker_state::POLL_INTERVAL;
 use iocause_workload::builtin::Payload;
 use iocause_workload::{Feed, FeedKind};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -20,7 +21,7 @@ const MAX_BURST_SEGMENTS: u64 = 44;
 const PIPE_WRITE_BYTES: u64 = 64 << 10;
 
 /// The receiving end. Dropping it ends its sender, whose next write fails.
-pub struct Inlet {
+pub struct FeedReader {
     source: OwnedFd,
     /// The sender waits for this to be dropped, so that it gets no head start on the clock.
     starter: Option<mpsc::Sender<()>>,
@@ -28,7 +29,7 @@ pub struct Inlet {
     may_stall: bool,
 }
 
-impl Inlet {
+impl FeedReader {
     pub fn open(feed: Feed) -> io::Result<Self> {
         let (starter, started) = mpsc::channel::<()>();
         let spawn = |send: Box<dyn FnOnce() -> io::Result<()> + Send>| {
@@ -55,7 +56,7 @@ impl Inlet {
     /// One `read`. `None` if nothing came for a while.
     pub fn read(&mut self, buffer: &mut [u8]) -> rustix::io::Result<Option<usize>> {
         self.starter = None;
-        let patience = Timespec { tv_sec: 0, tv_nsec: super::lane::NAP.subsec_nanos().into() };
+        let patience = Timespec { tv_sec: 0, tv_nsec: POLL_INTERVAL.subsec_nanos().into() };
         let mut waiting = [PollFd::new(&self.source, PollFlags::IN)];
         if self.may_stall && poll(&mut waiting, Some(&patience)).unwrap_or(0) == 0 {
             return Ok(None);

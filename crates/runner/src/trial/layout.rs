@@ -1,12 +1,13 @@
 //! Gives each file its starting size and contents.
 
-use super::site::Site;
-use super::{Progress, TrialError};
+use super::error::TrialError;
+use super::options::{Progress, TrialOptions};
+use super::workspace::Workspace;
 use crate::engine::{Location, open};
 use iocause_core::op::{FileId, OpenFlags};
 use iocause_core::units::MIB;
 use iocause_sys::interrupt;
-use iocause_workload::{CacheState, Contents, Start};
+use iocause_workload::{CacheState, Contents, Start, Workload};
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rustix::fs::{AtFlags, FallocateFlags, FileType, fallocate, statat};
@@ -20,8 +21,30 @@ use std::time::{Duration, Instant};
 const CHUNK_BYTES: u64 = MIB;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-pub fn lay_out(site: &Site, progress: Option<&dyn Fn(&Progress)>) -> Result<(), TrialError> {
-    let files = &site.workload.files;
+/// Checks the run, and puts each file in its starting state, all but the cache.
+pub fn prepare<'a>(
+    workload: &'a Workload,
+    options: &TrialOptions,
+) -> Result<Workspace<'a>, TrialError> {
+    let workspace = Workspace::create(workload, options)?;
+    if workload.touches_files() {
+        lay_out(&workspace, options.progress)?;
+    }
+    Ok(workspace)
+}
+
+/// The files in their starting state again. Where it can, it spares laying them out twice.
+pub fn renew<'a>(
+    workspace: Workspace<'a>,
+    options: &TrialOptions,
+) -> Result<Workspace<'a>, TrialError> {
+    let workspace = workspace.reset(options)?;
+    lay_out(&workspace, options.progress)?;
+    Ok(workspace)
+}
+
+fn lay_out(workspace: &Workspace, progress: Option<&dyn Fn(&Progress)>) -> Result<(), TrialError> {
+    let files = &workspace.workload.files;
     let mut writer = Writer {
         noise: Vec::new(),
         progress,
@@ -32,10 +55,10 @@ pub fn lay_out(site: &Site, progress: Option<&dyn Fn(&Progress)>) -> Result<(), 
     };
     for (index, file) in (0..).zip(files) {
         if let Start::File { size_bytes, contents } = &file.start {
-            let path = site.path(file);
+            let path = workspace.path(file);
             // Making a file cold or warm flushes it. Any other must not be dirty on the clock either.
-            let flushes = *site.workload.cache_state(file) == CacheState::Untouched;
-            let location = site.locate_declared(FileId(index), file).map_err(io::Error::from);
+            let flushes = *workspace.workload.cache_state(file) == CacheState::Untouched;
+            let location = workspace.locate_declared(FileId(index), file).map_err(io::Error::from);
             let outcome = location
                 .and_then(|at| writer.lay_out(at, *size_bytes, contents))
                 .and_then(|changed| changed.filter(|_| flushes).map_or(Ok(()), |it| it.sync_all()));

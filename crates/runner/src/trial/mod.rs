@@ -3,115 +3,43 @@
 //! [`run`] checks that the run is safe, lays the files out, sets their cache state, and then runs
 //! each phase with one thread for each worker while the calling thread watches the device.
 
-mod causes;
+mod bpf_counters;
+mod call_log;
 mod clock;
-mod counters;
+mod device_totals;
 mod driver;
-mod exact;
+mod error;
 mod feed;
-mod lane;
+mod kernel_counters;
 mod layout;
-mod ledger;
 mod meter;
+mod observer;
+mod options;
 mod phase;
+mod running_phase;
 mod safety;
-mod site;
+mod setup;
 mod starting_cache;
-mod steadiness;
-mod tap;
+mod steady_state;
+mod traced_pass;
 mod usage;
+mod worker_state;
+mod workspace;
 
+pub use error::TrialError;
 pub use feed::send;
+pub use options::{Observe, Overwrite, Progress, TrialOptions};
 
-use causes::Inquest;
-use exact::Pass;
+use bpf_counters::{BpfCounters, Pass};
 use iocause_core::Counts;
-use iocause_core::text::{printable, show_name};
-use iocause_sys::interrupt::Interrupted;
-use iocause_sys::scratch::ScratchError;
-use iocause_workload::trial::{CacheCheck, DeviceSource, Trial, WorkerResult};
+use iocause_workload::trial::{DeviceSource, Trial, WorkerResult};
 use iocause_workload::{Worker, Workload};
-use phase::{Observer, Supervision};
-use site::Site;
-use std::io;
-use std::path::{Path, PathBuf};
+use kernel_counters::KernelCounters;
+use observer::{Observer, with_device_counts};
+use phase::PhaseOptions;
 use std::time::Duration;
-
-#[derive(Clone, Copy)]
-pub struct TrialOptions<'a> {
-    /// Where the scratch directory is made.
-    pub dir: &'a Path,
-    pub overwrite: Overwrite,
-    pub observe: Observe,
-    /// Called about ten times a second, on the calling thread.
-    pub progress: Option<&'a dyn Fn(&Progress)>,
-}
-
-impl<'a> TrialOptions<'a> {
-    /// Overwrites nothing, and counts device traffic.
-    pub fn new(dir: &'a Path) -> Self {
-        Self { dir, overwrite: Overwrite::Never, observe: Observe::Device, progress: None }
-    }
-}
-
-/// Which of the user's existing files a run may write to. A device in use is never written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Overwrite {
-    Never,
-    RegularFiles,
-    /// Devices too.
-    Allowed,
-}
-
-/// What is measured besides the workers' own calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Observe {
-    /// Starts fastest: no tracer is loaded, and earlier write-back is not waited for.
-    Nothing,
-    Device,
-    /// The device, and then findings, from a second, traced pass of bounded length.
-    Causes,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Progress<'a> {
-    /// A phase's name, or what is being prepared.
-    pub activity: &'a str,
-    pub elapsed: Duration,
-    pub bytes: u64,
-    /// Of this activity, where its end can be foreseen.
-    pub share_done: Option<f64>,
-}
-
-/// Why a trial could not start. One that starts and then fails is a [`Trial`] that is `stopped`.
-#[derive(Debug, thiserror::Error)]
-pub enum TrialError {
-    /// The run would be unsafe, or the workload is beyond a limit.
-    #[error("{0}")]
-    Refused(String),
-    #[error(transparent)]
-    Scratch(#[from] ScratchError),
-    #[error("cannot prepare {}: {error}", show_name(.path))]
-    Prepare { path: PathBuf, error: io::Error },
-    /// The files could not be put in the state that the `cache` key asks for.
-    #[error("{0}")]
-    CacheState(String),
-    #[error("{}: {problem}", printable(.name))]
-    Worker { name: String, problem: String },
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-}
-
-impl TrialError {
-    /// Whether the user asked for something that cannot be done, and nothing was tried.
-    pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Refused(_))
-    }
-
-    fn preparing(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |error| Self::Prepare { path: path.to_owned(), error }
-    }
-}
+use traced_pass::TracedPass;
+use workspace::Workspace;
 
 /// Says whether [`run`] would refuse, for safety or for lack of space. It changes nothing.
 pub fn check(workload: &Workload, options: &TrialOptions) -> Result<(), TrialError> {
@@ -120,40 +48,45 @@ pub fn check(workload: &Workload, options: &TrialOptions) -> Result<(), TrialErr
 
 /// Call [`iocause_sys::interrupt::install`] first, so that Ctrl-C gives a partial result.
 pub fn run(workload: &Workload, options: &TrialOptions) -> Result<Trial, TrialError> {
-    let mut site = Site::prepare(workload, options)?;
+    let mut workspace = layout::prepare(workload, options)?;
     if options.observe != Observe::Causes || !workload.touches_files() {
-        return measure_and_count(site, options).map(|(trial, _)| trial);
+        return measure_and_count(workspace, options).map(|(trial, _)| trial);
     }
     // What stays in the user's files must be the work of the whole run, so there that comes last.
-    let early_inquest = site.leaves_data().then(|| Inquest::hold(&site, options)).transpose()?;
-    if early_inquest.is_some() {
-        site = site.renew(options)?;
+    let early_pass =
+        workspace.leaves_data().then(|| TracedPass::run(&workspace, options)).transpose()?;
+    if early_pass.is_some() {
+        workspace = layout::renew(workspace, options)?;
     }
-    let (mut trial, site) = measure_and_count(site, options)?;
-    if let Some(site) = site.filter(|_| trial.stopped.is_none()) {
-        let late_inquest = || Inquest::hold(&site.renew(options)?, options);
-        match early_inquest.map_or_else(late_inquest, Ok) {
-            Ok(inquest) => inquest.conclude(&mut trial),
+    let (mut trial, workspace) = measure_and_count(workspace, options)?;
+    if let Some(workspace) = workspace.filter(|_| trial.stopped.is_none()) {
+        let late_pass = || TracedPass::run(&layout::renew(workspace, options)?, options);
+        match early_pass.map_or_else(late_pass, Ok) {
+            Ok(pass) => pass.conclude(&mut trial),
             Err(error) => trial.remarks.push(format!("Causes were not looked for: {error}.")),
         }
     }
     Ok(trial)
 }
 
-/// The timed pass, and then an untimed one if exact counts gave way in it. The site is lost if it
-/// could not be renewed.
+/// The timed pass, and then an untimed one if exact counts gave way in it. The workspace is lost
+/// if it could not be renewed.
 fn measure_and_count<'a>(
-    site: Site<'a>,
+    workspace: Workspace<'a>,
     options: &TrialOptions,
-) -> Result<(Trial, Option<Site<'a>>), TrialError> {
-    let (mut trial, gave_way) = measure(&site, options, Pass::Timed)?;
+) -> Result<(Trial, Option<Workspace<'a>>), TrialError> {
+    let (mut trial, gave_way) = measure(&workspace, options, Pass::Timed)?;
     if !gave_way || trial.stopped.is_some() {
-        return Ok((trial, Some(site)));
+        return Ok((trial, Some(workspace)));
     }
-    let (mut counted, mut site) = (None, Some(site));
-    if let Some(used) = site.take_if(|site| !was_ended_by_the_clock(site.workload, &trial)) {
-        site = used.renew(options).ok();
-        counted = site.as_ref().and_then(|site| measure(site, options, Pass::Untimed).ok());
+    let (mut counted, mut workspace) = (None, Some(workspace));
+    if let Some(used) =
+        workspace.take_if(|workspace| !was_ended_by_the_clock(workspace.workload, &trial))
+    {
+        workspace = layout::renew(used, options).ok();
+        counted = workspace
+            .as_ref()
+            .and_then(|workspace| measure(workspace, options, Pass::Untimed).ok());
     }
     let did_the_same = |other: &Trial| {
         let calls = |trial: &Trial| with_device_counts(trial.counts, Counts::default());
@@ -170,7 +103,7 @@ fn measure_and_count<'a>(
         None => "are the kernel's own",
     };
     trial.remarks.push(format!("BPF would have slowed this run, so the device counts {source}."));
-    Ok((trial, site))
+    Ok((trial, workspace))
 }
 
 /// If so, another pass would not do the same work.
@@ -185,18 +118,22 @@ fn was_ended_by_the_clock(workload: &Workload, trial: &Trial) -> bool {
 }
 
 /// Also says whether exact counts gave way.
-fn measure(site: &Site, options: &TrialOptions, pass: Pass) -> Result<(Trial, bool), TrialError> {
+fn measure(
+    workspace: &Workspace,
+    options: &TrialOptions,
+    pass: Pass,
+) -> Result<(Trial, bool), TrialError> {
     let mut remarks = Vec::new();
-    let cache = reach_starting_state(site, options, &mut remarks)?;
-    let mut observer = device_observer(site, options.observe, pass);
+    let cache = setup::reach_starting_state(workspace, options, &mut remarks)?;
+    let mut observer = device_observer(workspace, options.observe, pass);
     let (mut phases, mut stopped) = (Vec::new(), None);
-    for phase in &site.workload.phases {
-        starting_cache::evict_before(phase, site, &mut remarks);
+    for phase in &workspace.workload.phases {
+        starting_cache::evict_before(phase, workspace, &mut remarks);
         let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
         let outcome = phase::run(
-            site,
+            workspace,
             phase,
-            Supervision { observer, ..Supervision::new(options.progress) },
+            PhaseOptions { observer, ..PhaseOptions::new(options.progress) },
         )?;
         phases.push(outcome.result);
         stopped = outcome.stop;
@@ -209,45 +146,17 @@ fn measure(site: &Site, options: &TrialOptions, pass: Pass) -> Result<(Trial, bo
     Ok((trial, observer.is_some_and(|observer| observer.gave_way())))
 }
 
-fn reach_starting_state(
-    site: &Site,
-    options: &TrialOptions,
-    remarks: &mut Vec<String>,
-) -> Result<Option<CacheCheck>, TrialError> {
-    for phase in &site.workload.setup {
-        if let Some(stop) = phase::run(site, phase, Supervision::new(options.progress))?.stop {
-            iocause_sys::interrupt::check()?;
-            return Err(TrialError::Worker { name: phase.name.clone(), problem: stop.message });
-        }
-    }
-    if options.observe != Observe::Nothing {
-        site.settle();
-    }
-    starting_cache::establish(site, remarks)
-}
-
 /// The best source of device counts that there is.
 fn device_observer<'a>(
-    site: &'a Site,
+    workspace: &'a Workspace,
     observe: Observe,
     pass: Pass,
 ) -> Option<Box<dyn Observer + 'a>> {
-    if observe == Observe::Nothing || !site.workload.touches_files() {
+    if observe == Observe::Nothing || !workspace.workload.touches_files() {
         return None;
     }
-    match exact::Exact::start(site, pass) {
-        Some(exact) => Some(Box::new(exact)),
-        None => Some(Box::new(counters::Counters::of(site)?)),
-    }
-}
-
-/// `calls` with the device's side taken from `device`.
-fn with_device_counts(calls: Counts, device: Counts) -> Counts {
-    Counts {
-        device_read_requests: device.device_read_requests,
-        device_read_bytes: device.device_read_bytes,
-        device_write_requests: device.device_write_requests,
-        device_write_bytes: device.device_write_bytes,
-        ..calls
+    match BpfCounters::start(workspace, pass) {
+        Some(bpf) => Some(Box::new(bpf)),
+        None => Some(Box::new(KernelCounters::of(workspace)?)),
     }
 }

@@ -1,6 +1,7 @@
 //! What a run is refused for, before it touches anything.
 
-use super::{Overwrite, TrialError, TrialOptions};
+use super::error::TrialError;
+use super::options::{Overwrite, TrialOptions};
 use iocause_core::text::show_name;
 use iocause_core::units::{show_bytes, show_count};
 use iocause_sys::links;

@@ -1,7 +1,7 @@
 //! Puts each file in its starting cache state, and checks that it is.
 
-use super::TrialError;
-use super::site::Site;
+use super::error::TrialError;
+use super::workspace::Workspace;
 use iocause_core::units::show_bytes;
 use iocause_sys::{interrupt, page_cache};
 use iocause_workload::trial::CacheCheck;
@@ -15,8 +15,11 @@ use std::path::Path;
 const TOLERANCE: f64 = 0.02;
 
 /// `None` if no file has data, or the kernel will not say what is cached.
-pub fn establish(site: &Site, remarks: &mut Vec<String>) -> Result<Option<CacheCheck>, TrialError> {
-    let workload = site.workload;
+pub fn establish(
+    workspace: &Workspace,
+    remarks: &mut Vec<String>,
+) -> Result<Option<CacheCheck>, TrialError> {
+    let workload = workspace.workload;
     let may_hold_data = |file: &&FileSpec| match (&file.place, &file.start) {
         (_, Start::File { .. }) | (Place::Named { .. }, Start::Absent) => workload.touches_files(),
         _ => false,
@@ -24,13 +27,13 @@ pub fn establish(site: &Site, remarks: &mut Vec<String>) -> Result<Option<CacheC
     let files = || workload.files.iter().filter(may_hold_data);
     for file in files() {
         interrupt::check()?;
-        let path = site.path(file);
+        let path = workspace.path(file);
         set_state(&path, workload.cache_state(file)).map_err(TrialError::preparing(&path))?;
     }
     // Only now, because warming a later file may have pushed an earlier one out.
     let mut tally = Tally::default();
     for file in files() {
-        let path = site.path(file);
+        let path = workspace.path(file);
         tally.add(&path, workload.cache_state(file)).map_err(TrialError::preparing(&path))?;
     }
     if tally.unseen_bytes > 0 {
@@ -51,13 +54,13 @@ pub fn establish(site: &Site, remarks: &mut Vec<String>) -> Result<Option<CacheC
     Ok((check.data_bytes > 0).then_some(check))
 }
 
-pub fn evict_before(phase: &Phase, site: &Site, remarks: &mut Vec<String>) {
-    let workload = site.workload;
+pub fn evict_before(phase: &Phase, workspace: &Workspace, remarks: &mut Vec<String>) {
+    let workload = workspace.workload;
     if workload.settings.cache == Some(CacheState::Warm) || !workload.touches_files() {
         return;
     }
     let files = phase.evicts.iter().filter_map(|id| workload.file(*id));
-    let stays = |file: &FileSpec| match open_data(&site.path(file)) {
+    let stays = |file: &FileSpec| match open_data(&workspace.path(file)) {
         Ok(Some(file)) => page_cache::evict(&file).map_or(true, |left| left.unwrap_or(0) > 0),
         _ => false,
     };

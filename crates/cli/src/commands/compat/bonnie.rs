@@ -4,11 +4,9 @@ use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
 use crate::output::{print_stderr, print_stdout};
 use anyhow::{Context, anyhow, ensure};
-use iocause_compat::bonnie::output as report;
-use iocause_compat::bonnie::output::{LARGE_PHASES, SMALL_PHASES, Setup};
-use iocause_compat::host::Host;
-use iocause_compat::this_host as host;
-use iocause_compat::this_host::ThisHost;
+use iocause_compat::bonnie::BONNIE;
+use iocause_compat::bonnie::output::{self, LARGE_PHASES, SMALL_PHASES, Setup};
+use iocause_compat::host::{self, Host, ThisHost};
 use iocause_core::text::show_name;
 use iocause_core::units::{MIB, parse_size};
 use iocause_runner::trial::Overwrite;
@@ -79,17 +77,17 @@ pub fn run(args: Args) -> CommandResult {
     }
     let runs = args.runs.unwrap_or(1);
     if runs > 1 {
-        print_stdout(report::CSV_HEADING)?;
+        print_stdout(output::CSV_HEADING)?;
     }
     for _ in 0..runs {
         let trial = run_once(&workload, &args.dir, Overwrite::Never, !args.is_quiet)?;
         check_finished(&trial)?;
         match (runs, args.is_quiet) {
-            (1, true) => print_stderr(&report::table(&setup, &trial)),
-            (1, false) => print_stdout(&report::table(&setup, &trial))?,
+            (1, true) => print_stderr(&output::table(&setup, &trial)),
+            (1, false) => print_stdout(&output::table(&setup, &trial))?,
             _ => {}
         }
-        print_stdout(&report::csv(&setup, &trial))?;
+        print_stdout(&output::csv(&setup, &trial))?;
     }
     Ok(SUCCESS)
 }
@@ -118,9 +116,9 @@ fn setup(args: &Args) -> anyhow::Result<Setup> {
     let memory_mib = memory_mib.unwrap_or_else(|| ThisHost.machine().memory_bytes / MIB);
     let size = args.size.clone().unwrap_or_else(|| memory_mib.saturating_mul(2).to_string());
     let head = |text: &str| text.split(':').next().unwrap_or_default().to_owned();
-    let [chunk_bytes, seeks, seekers] = tail("-s", &size, [report::DEFAULT_CHUNK_BYTES, 8192, 5])?;
+    let [chunk_bytes, seeks, seekers] = tail("-s", &size, [output::DEFAULT_CHUNK_BYTES, 8192, 5])?;
     let [file_max_bytes, file_min_bytes, directories, file_chunk_bytes] =
-        tail("-n", &args.files, [0, 0, 1, report::DEFAULT_CHUNK_BYTES])?;
+        tail("-n", &args.files, [0, 0, 1, output::DEFAULT_CHUNK_BYTES])?;
     Ok(Setup {
         machine: args.machine.clone().unwrap_or_else(host::name),
         seed: args.seed.unwrap_or_else(|| ThisHost.entropy() >> 33),
@@ -160,7 +158,5 @@ fn workload(args: &Args, setup: &Setup) -> anyhow::Result<Workload> {
     let sync = if args.syncs_each { "each" } else { "end" };
     let words = [("phases", phases.join("+")), ("sync", sync.to_owned())];
     let pairs = numbers.map(|(key, number)| (key, number.to_string())).into_iter().chain(words);
-    Ok(iocause_experiment::builtins::find("bonnie")
-        .expect("it is built in")
-        .build(Params::new(pairs))?)
+    Ok(BONNIE.build(Params::new(pairs))?)
 }

@@ -4,14 +4,11 @@ use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use crate::output::{Destination, check_apart, print_note, print_stdout};
 use anyhow::{Context as _, anyhow, ensure};
-use iocause_compat::fio::input::Reader;
 use iocause_compat::fio::input::arguments::{Arguments, OutputFormat, Query};
-use iocause_compat::fio::output::Run;
-use iocause_compat::fio::workload::{Context, Jobs, Placement};
-use iocause_compat::fio::{input as fio, output as report};
-use iocause_compat::host::Host;
-use iocause_compat::this_host as host;
-use iocause_compat::this_host::ThisHost;
+use iocause_compat::fio::input::{self, Reader};
+use iocause_compat::fio::output::{self, Run};
+use iocause_compat::fio::workload::{self, Context, Jobs, Placement};
+use iocause_compat::host::{self, Host, ThisHost};
 use iocause_core::text::show_name;
 use iocause_runner::trial::Overwrite;
 use iocause_workload::{EngineKind, Place, Settings, Workload};
@@ -50,7 +47,7 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
     }
     let output = Destination::checked(arguments.output.as_deref().unwrap_or(Path::new("-")));
     let output = output.or_exit(BAD_INPUT)?;
-    let logs: Vec<_> = report::log_names(&jobs.members).into_iter().map(PathBuf::from).collect();
+    let logs: Vec<_> = output::log_names(&jobs.members).into_iter().map(PathBuf::from).collect();
     for log in &logs {
         Destination::checked(log).or_exit(BAD_INPUT)?;
     }
@@ -85,8 +82,8 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
 fn answer(query: Query) -> String {
     let names: Vec<&str> = match query {
         Query::Help => return HELP.to_owned(),
-        Query::Version => vec![report::VERSION],
-        Query::Options => fio::option_names().collect(),
+        Query::Version => vec![output::VERSION],
+        Query::Options => input::option_names().collect(),
         Query::Engines => EngineKind::NAMES.iter().map(|(name, _)| *name).collect(),
     };
     names.join("\n") + "\n"
@@ -99,7 +96,7 @@ fn read_jobs(arguments: &Arguments) -> anyhow::Result<Reader> {
     for (index, path) in arguments.job_files.iter().enumerate() {
         let source = if path == "-" { Path::new("/dev/stdin") } else { path };
         let bytes = ThisHost.read(source).with_context(|| show_name(path))?;
-        let mut sections = fio::parse(path, &bytes, &ThisHost)?;
+        let mut sections = input::parse(path, &bytes, &ThisHost)?;
         sections.retain(|it| chosen.is_empty() || it.is_global() || chosen.contains(&it.name));
         sections.insert(0, arguments.sections[0].clone());
         let first = reader.jobs.len();
@@ -123,11 +120,7 @@ fn read_jobs(arguments: &Arguments) -> anyhow::Result<Reader> {
 
 fn resolve(reader: Reader, arguments: &Arguments) -> anyhow::Result<Jobs> {
     let context = Context { host: &ThisHost, placement: Placement::AsNamed };
-    let jobs = iocause_compat::fio::workload::build(
-        reader,
-        Workload::new("fio", Settings::default()),
-        context,
-    )?;
+    let jobs = workload::build(reader, Workload::new("fio", Settings::default()), context)?;
     let (workload, plan) = (jobs.loaded.runnable()?, &jobs.loaded.plan);
     plan.notes.iter().for_each(|note| print_note(note));
     ensure!(plan.notes.is_empty() || !arguments.warnings_fatal, "--warnings-fatal: stopping");
@@ -142,17 +135,13 @@ fn resolve(reader: Reader, arguments: &Arguments) -> anyhow::Result<Jobs> {
     Ok(jobs)
 }
 
-fn write_results(run: &Run, formats: &[OutputFormat], output: &Destination) -> Result<(), Failure> {
-    let has = |format| formats.contains(&format);
-    let (is_normal, has_bins) = (has(OutputFormat::Normal), has(OutputFormat::JsonPlus));
-    let parts = [
-        is_normal.then(|| report::preamble(run.members)),
-        has(OutputFormat::Terse).then(|| report::terse(run)),
-        (has(OutputFormat::Json) || has_bins).then(|| report::json(run, has_bins)),
-        is_normal.then(|| report::normal(run)),
-    ];
-    output.write(parts.into_iter().flatten().collect::<String>().as_bytes())?;
-    for (name, text) in report::logs(run) {
+fn write_results(
+    run: &Run,
+    formats: &[OutputFormat],
+    destination: &Destination,
+) -> Result<(), Failure> {
+    destination.write(output::report(run, formats).as_bytes())?;
+    for (name, text) in output::logs(run) {
         Destination::checked(Path::new(&name))?.write(text.as_bytes())?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Bonnie's passes over one large file.
 
-use super::Syncing;
+use super::syncing::Syncing;
 use iocause_core::op::{FileId, Op, OpenFlags, SyncKind};
 use iocause_workload::builtin::{MAX_FILE_BYTES, pieces};
 use iocause_workload::{

@@ -2,11 +2,12 @@
 
 mod large_file;
 mod small_files;
+mod syncing;
 
-use iocause_workload::choose;
-use iocause_workload::{ParamError, Params, Workload};
+use iocause_workload::{ParamError, Params, Workload, choose};
 use large_file::{LargeFile, Pass};
 use small_files::{Action, Order, SmallFiles};
+use syncing::Syncing;
 
 #[derive(Clone, Copy)]
 enum Part {
@@ -28,16 +29,6 @@ const PARTS: [(&str, Part); 12] = [
     ("random-stat", Part::Small(Order::Random, Action::Stat)),
     ("random-delete", Part::Small(Order::Random, Action::Delete)),
 ];
-
-/// When written data is flushed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Syncing {
-    None,
-    /// At the end of each phase on the large file, so that no phase pays for another's writes.
-    End,
-    /// Also after each rewritten seek, and each small file that is made or removed.
-    Each,
-}
 
 pub fn define(params: &mut Params, workload: &mut Workload) -> Result<(), ParamError> {
     let parts = params.value("phases", "all", parse_parts)?;

@@ -1,6 +1,6 @@
 //! bonnie++'s phases: many small files are made, examined and removed, in order and at random.
 
-use super::Syncing;
+use super::syncing::Syncing;
 use iocause_core::op::{FileId, Op, OpenFlags, SyncKind};
 use iocause_core::units::KIB;
 use iocause_workload::builtin::{MAX_FILE_BYTES, pieces};

@@ -21,12 +21,15 @@ const SWITCHES: &str = "allow-overwrite append-terse cmdhelp enghelp help minima
     sqthread_poll stonewall thread time_based verify_only wait_for_previous write_bw_log \
     write_iops_log write_lat_log zero_buffers";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum OutputFormat {
     Normal,
+    #[strum(serialize = "terse", serialize = "minimal")]
     Terse,
     Json,
     /// JSON with histograms.
+    #[strum(serialize = "json+")]
     JsonPlus,
 }
 
@@ -167,13 +170,7 @@ fn full_name(typed: &str) -> Result<&'static str, String> {
 }
 
 fn format(name: &str) -> Result<OutputFormat, String> {
-    match name.trim().to_lowercase().as_str() {
-        "normal" => Ok(OutputFormat::Normal),
-        "terse" | "minimal" => Ok(OutputFormat::Terse),
-        "json" => Ok(OutputFormat::Json),
-        "json+" => Ok(OutputFormat::JsonPlus),
-        _ => Err(format!("'{name}' is not normal, terse, json or json+")),
-    }
+    name.trim().parse().map_err(|_| format!("'{name}' is not normal, terse, json or json+"))
 }
 
 #[cfg(test)]

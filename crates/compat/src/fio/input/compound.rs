@@ -1,6 +1,8 @@
 //! Options whose values have a grammar of their own.
 
-use super::job::{Access, Distribution, Extent, Files, Pattern, Service, Skew, Steadiness, Zone};
+use super::job::{
+    Access, Distribution, Extent, FileServiceType, Files, Pattern, Skew, Steadiness, Zone,
+};
 use super::value::{Parsed, Rejection, Value};
 use iocause_workload::MAX_IO_BYTES;
 
@@ -125,9 +127,9 @@ fn zones_of(accesses: &[Value], sizes: Vec<Extent>) -> Parsed<Vec<Zone>> {
 pub fn file_service(files: &mut Files, value: Value) -> Parsed<()> {
     let (kind, run) = value.split_once(':');
     let kinds = [
-        ("roundrobin", Service::RoundRobin),
-        ("sequential", Service::Sequential),
-        ("random", Service::Random),
+        ("roundrobin", FileServiceType::RoundRobin),
+        ("sequential", FileServiceType::Sequential),
+        ("random", FileServiceType::Random),
     ];
     files.service = kind.choice(&kinds, "zipf pareto normal gauss")?;
     files.service_run = run.map_or(Ok(1), |run| run.within(1, u32::MAX.into()))?;

@@ -87,7 +87,7 @@ with_defaults! {
         count: Option<u32> = None,
         max_open: Option<u32> = None,
         size_range: Option<(u64, u64)> = None,
-        service: Service = Service::RoundRobin,
+        service: FileServiceType = FileServiceType::RoundRobin,
         /// The I/Os made on one file before the next is chosen.
         service_run: u64 = 1,
         fallocate: Fallocate = Fallocate::Native,
@@ -107,7 +107,7 @@ with_defaults! {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Service {
+pub enum FileServiceType {
     RoundRobin,
     Sequential,
     Random,

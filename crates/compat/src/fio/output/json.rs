@@ -1,7 +1,7 @@
 //! `--output-format=json` and `json+`.
 
+use super::run::{Run, VERSION};
 use super::summary::{self, BATCH_NAMES, CLASS_TOPS, DEPTH_NAMES, LATENCY_NAMES, Side, Summary};
-use super::{Run, VERSION};
 use crate::fio::input::job::{Report, Steadiness};
 use iocause_core::latency::Latency;
 use iocause_workload::SteadyStateResult;

@@ -1,6 +1,6 @@
 //! fio's latency, bandwidth and IOPS logs: a line for each I/O, or for each `log_avg_msec`.
 
-use super::Run;
+use super::run::Run;
 use crate::fio::workload::Member;
 use iocause_core::event::Direction;
 use iocause_workload::trial::{Sample, WorkerResult};

@@ -3,36 +3,27 @@
 mod json;
 mod logs;
 mod normal;
+mod run;
 mod summary;
 mod terse;
 
-pub use json::json;
 pub use logs::{log_names, logs};
-pub use normal::{normal, preamble};
-pub use terse::terse;
+pub use run::{Run, VERSION};
 
-use crate::fio::workload::Member;
-use iocause_workload::trial::{Trial, WorkerResult};
-use std::time::Duration;
+use crate::fio::input::arguments::OutputFormat::{self, Json, JsonPlus, Normal, Terse};
 
-/// The release whose formats these are. Tools that read them check for it.
-pub const VERSION: &str = "fio-3.33";
+type Render = fn(&Run, &[OutputFormat]) -> String;
 
-/// A finished run of jobs.
-pub struct Run<'a> {
-    pub members: &'a [Member],
-    pub trial: &'a Trial,
-    pub global_settings: &'a [(String, String)],
-    pub pid: u32,
-    /// Since 1970.
-    pub ended: Duration,
-    /// The same, as `ctime` writes it.
-    pub ended_text: String,
-}
+/// The parts of a report in fio's order, each with the formats that ask for it.
+const PARTS: [(&[OutputFormat], Render); 4] = [
+    (&[Normal], |run, _| normal::preamble(run.members)),
+    (&[Terse], |run, _| terse::terse(run)),
+    (&[Json, JsonPlus], |run, formats| json::json(run, formats.contains(&JsonPlus))),
+    (&[Normal], |run, _| normal::normal(run)),
+];
 
-impl Run<'_> {
-    /// `None` for a job whose turn never came.
-    fn result(&self, member: &Member) -> Option<&WorkerResult> {
-        self.trial.phases.get(member.phase)?.workers.get(member.worker)
-    }
+/// What fio prints for `--output-format`.
+pub fn report(run: &Run, formats: &[OutputFormat]) -> String {
+    let parts = PARTS.iter().filter(|(askers, _)| askers.iter().any(|it| formats.contains(it)));
+    parts.map(|(_, render)| render(run, formats)).collect()
 }

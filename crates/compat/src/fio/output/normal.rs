@@ -1,7 +1,7 @@
 //! fio's output for people.
 
+use super::run::{Run, VERSION};
 use super::summary::{self, BATCH_NAMES, CLASS_TOPS, DEPTH_NAMES, LATENCY_NAMES, Side, Summary};
-use super::{Run, VERSION};
 use crate::fio::input::job::{READ, WRITE};
 use crate::fio::workload::Member;
 use iocause_core::latency::Latency;

@@ -1,6 +1,6 @@
 //! The figures that all of fio's formats share: one summary for each job or reporting group.
 
-use super::Run;
+use super::run::Run;
 use crate::fio::input::Job;
 use crate::fio::input::job::{READ, WRITE};
 use crate::fio::workload::Member;

@@ -1,7 +1,7 @@
 //! `--minimal`: version 3 of fio's one line for each job, whose fields are known by position.
 
+use super::run::{Run, VERSION};
 use super::summary::{self, Side, Summary};
-use super::{Run, VERSION};
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
 

@@ -1,10 +1,12 @@
 //! Adds jobs to a workload, one at a time and in order, as fio sets them up.
 
 use super::catalog::{self, Catalog};
-use super::dice::{Choice, Seeds};
+use super::context::{Context, Placement};
+use super::random::{Choice, Seeds};
 use super::replay::Log;
 use super::sizing::{self, Region, Sizes};
-use super::{Context, Jobs, Member, Placement, Task, checks};
+use super::task::Task;
+use super::{Jobs, Member, checks};
 use crate::fio::input::job::{READ, WRITE};
 use crate::fio::input::{Job, Remarks};
 use crate::script::ScriptError;
@@ -13,8 +15,8 @@ use iocause_core::text::from_os;
 use iocause_core::units::{show_bytes, show_count};
 use iocause_workload::plan::{Loaded, Plan, PlannedFile, PlannedJob};
 use iocause_workload::{
-    CacheState, EngineKind, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, SteadyState, Step,
-    Tolerance, Worker, Workload,
+    CacheState, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, SteadyState, Step, Tolerance, Worker,
+    Workload,
 };
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -124,7 +126,13 @@ impl<'a> Builder<'a> {
                 let paths = catalog::paths(job, clone, &self.context);
                 let ids: Vec<_> =
                     paths.iter().map(|path| self.catalog.id(path, job, &self.context)).collect();
-                sizing::sizes(job, clone, &ids, &mut self.catalog, &mut seeds.die(Choice::FileSize))
+                sizing::sizes(
+                    job,
+                    clone,
+                    &ids,
+                    &mut self.catalog,
+                    &mut seeds.generator(Choice::FileSize),
+                )
             }
         };
         let access = &job.access;
@@ -161,7 +169,7 @@ impl<'a> Builder<'a> {
                 false => self.catalog.stand_in(&logged.path, job, &self.context),
             };
             let len = logged.read_end.max(logged.write_end);
-            if job.queue.engine != EngineKind::Null {
+            if job.queue.engine.touches_files() {
                 let entry = self.catalog.entry(file);
                 entry.provide(job, logged.read_end, true);
                 entry.provide(job, len.max(1), false);
@@ -177,9 +185,8 @@ impl<'a> Builder<'a> {
     fn provide_files(&mut self, task: &Task) {
         let job = &task.job;
         let mut problem = checks::size_problem(task);
-        let needs_data =
-            job.access.reads || job.files.overwrite || job.queue.engine == EngineKind::Mmap;
-        for region in task.regions.iter().filter(|_| job.queue.engine != EngineKind::Null) {
+        let needs_data = job.access.reads || job.files.overwrite || job.queue.engine.is_mapped();
+        for region in task.regions.iter().filter(|_| job.queue.engine.touches_files()) {
             let entry = self.catalog.entry(region.file);
             if entry.found.is_none()
                 && (!job.files.may_create || job.verify.only)
@@ -210,10 +217,7 @@ impl<'a> Builder<'a> {
         let phase_index = self.workload.phases.len() - 1;
         let phase = &mut self.workload.phases[phase_index];
         // fio drops only clean pages, so there a later job may read what an earlier one wrote.
-        if phase_index > 0
-            && task.invalidates
-            && !task.is_peer
-            && job.queue.engine != EngineKind::Null
+        if phase_index > 0 && task.invalidates && !task.is_peer && job.queue.engine.touches_files()
         {
             phase.evicts.extend(task.regions.iter().map(|region| region.file));
         }

@@ -1,6 +1,6 @@
 //! The files of all the jobs: what each is called, where it lives, and how it starts.
 
-use super::{Context, Placement};
+use super::context::{Context, Placement};
 use crate::fio::input::job::Fallocate;
 use crate::fio::input::{Job, Remarks};
 use iocause_core::op::FileId;

@@ -1,11 +1,13 @@
 //! Options that cannot go together, and those that will not do what they seem to.
 
+use super::context::Placement;
+use super::task::Task;
 use super::visits::BlockMap;
-use super::{Placement, Task, contents, header};
+use super::{contents, header};
 use crate::fio::input::job::{Distribution, Extent, Generator, Method, READ, WRITE};
 use crate::fio::input::{Job, Remarks};
 use iocause_core::units::show_bytes;
-use iocause_workload::{EngineKind, Ring};
+use iocause_workload::Ring;
 
 pub fn check_job(job: &Job, placement: Placement, remarks: &mut Remarks) {
     let mut refuse = |option, problem: &str| remarks.refuse(job.origin_of(option).error(problem));
@@ -41,10 +43,10 @@ pub fn check_job(job: &Job, placement: Placement, remarks: &mut Remarks) {
 fn note_surprises(job: &Job, placement: Placement, remarks: &mut Remarks) {
     let mut note = |option, text: &str| remarks.note(job.origin_of(option).error(text));
     let engine = job.queue.engine;
-    if job.queue.depth > 1 && !engine.queues() && engine != EngineKind::Null {
+    if job.queue.depth > 1 && !engine.queues() && engine.touches_files() {
         note("iodepth", &format!("{} makes one call at a time, so the depth is 1", engine.name()));
     }
-    if engine != EngineKind::IoUring && job.queue.ring != Ring::default() {
+    if !engine.is_ring() && job.queue.ring != Ring::default() {
         note(
             "ioengine",
             "fixedbufs, registerfiles, sqthread_poll and hipri apply only to io_uring",

@@ -1,7 +1,8 @@
 //! The bytes that a job writes, and the check of those that it reads.
 
-use super::dice::Choice;
-use super::{Task, header};
+use super::header;
+use super::random::Choice;
+use super::task::Task;
 use crate::fio::input::job::{Method, Pattern, WRITE};
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;

@@ -1,6 +1,6 @@
 //! Random offsets that favour some blocks over others.
 
-use super::dice::Die;
+use super::random::Tausworthe;
 use super::visits::Permutation;
 use crate::fio::input::job::{Extent, Skew, Zone};
 use rand::Rng;
@@ -23,8 +23,13 @@ pub fn skewed(shape: Skew, center: Option<f64>, blocks: u64, key: u64, rng: &mut
 }
 
 /// Draws a zone, and gives its first block and its length in blocks.
-pub fn zone(zones: &[Zone], blocks: u64, block_bytes: u64, die: &mut Die) -> (u64, u64) {
-    let mut roll = die.below(100);
+pub fn zone(
+    zones: &[Zone],
+    blocks: u64,
+    block_bytes: u64,
+    generator: &mut Tausworthe,
+) -> (u64, u64) {
+    let mut roll = generator.below(100);
     let mut before = 0;
     for zone in zones {
         let (Extent::Bytes(size) | Extent::Percent(size)) = zone.size;

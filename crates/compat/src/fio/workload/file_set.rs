@@ -1,9 +1,9 @@
 //! One job's files: which are open, and whose turn it is.
 
-use super::Task;
-use super::dice::{Choice, Die};
+use super::random::{Choice, Tausworthe};
 use super::requests::Cursor;
-use crate::fio::input::job::{Advice, Service};
+use super::task::Task;
+use crate::fio::input::job::{Advice, FileServiceType};
 use iocause_core::op::{AccessHint, Op, SyncKind};
 use iocause_workload::Step;
 use std::collections::VecDeque;
@@ -25,7 +25,7 @@ pub struct FileSet {
     states: Vec<State>,
     open_count: usize,
     done_count: usize,
-    die: Die,
+    generator: Tausworthe,
     current: usize,
     turns_left: u64,
     next_in_line: usize,
@@ -39,7 +39,7 @@ impl FileSet {
             states: vec![State::Closed; task.regions.len()],
             open_count: 0,
             done_count: 0,
-            die: task.seeds.die(Choice::File),
+            generator: task.seeds.generator(Choice::File),
             current: 0,
             turns_left: 0,
             next_in_line: 0,
@@ -60,7 +60,7 @@ impl FileSet {
     pub fn choose(&mut self) -> Option<usize> {
         let files = &self.task.job.files;
         if self.states[self.current] == State::Open {
-            if self.states.len() == 1 || files.service == Service::Sequential {
+            if self.states.len() == 1 || files.service == FileServiceType::Sequential {
                 return Some(self.current);
             }
             if self.turns_left > 0 {
@@ -81,7 +81,7 @@ impl FileSet {
         let may_open = files.max_open.is_none_or(|most| self.open_count < most as usize);
         self.current = loop {
             let index = match files.service {
-                Service::Random => self.die.below(count as u64) as usize,
+                FileServiceType::Random => self.generator.below(count as u64) as usize,
                 _ => self.next_in_line,
             };
             self.next_in_line = (self.next_in_line + 1) % count;
@@ -180,7 +180,7 @@ impl FileSet {
         self.states.fill(State::Closed);
         self.done_count = 0;
         if self.task.seeds.repeat {
-            self.die = self.task.seeds.die(Choice::File);
+            self.generator = self.task.seeds.generator(Choice::File);
         }
     }
 }

@@ -7,10 +7,11 @@ mod builder;
 mod catalog;
 mod checks;
 mod contents;
-mod dice;
+mod context;
 mod distribution;
 mod file_set;
 mod header;
+mod random;
 mod replay;
 mod requests;
 mod sizing;
@@ -19,31 +20,14 @@ mod task;
 mod visits;
 mod written;
 
-use crate::fio::input as fio;
+pub use context::{Context, Placement};
+
 use crate::fio::input::{Job, Reader, Section, Setting};
-use crate::host::Host;
 use crate::script::{Origin, ScriptError};
-use iocause_workload::plan::Loaded;
+use iocause_workload::plan::{LoadError, Loaded};
 use iocause_workload::{Params, Settings, Workload};
-use sizing::Region;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use task::Task;
-
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub host: &'a dyn Host,
-    pub placement: Placement<'a>,
-}
-
-/// Where files with relative names go.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Placement<'a> {
-    /// In scratch space under `dir`, unless they exist already. Nothing is left behind.
-    Scratch { dir: &'a Path },
-    /// Where the peer would put them.
-    AsNamed,
-}
 
 /// Jobs that are ready to run, with what a report on them needs.
 #[derive(Debug, Clone)]
@@ -80,7 +64,7 @@ pub fn load(
     sections: &[Section],
     mut params: Params,
     context: Context,
-) -> Result<Loaded, iocause_workload::plan::LoadError> {
+) -> Result<Loaded, LoadError> {
     let mut workload = Workload::new(name, Settings::take(&mut params)?);
     let mut overrides = Vec::new();
     for (key, value) in params.take_rest() {
@@ -88,7 +72,7 @@ pub fn load(
         overrides.push(Setting::parse(&text, Origin::argument(&text), context.host)?);
     }
     workload.params = params.finish(name)?;
-    let mut reader = fio::Reader::default();
+    let mut reader = Reader::default();
     reader.add(sections, &overrides)?;
     if reader.jobs.is_empty() {
         return Err(Origin::argument(name).error("it has no job; add a line such as [job]").into());

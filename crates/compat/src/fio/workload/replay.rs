@@ -1,7 +1,7 @@
 //! `read_iolog`: a job whose I/O comes from a log.
 
-use super::Task;
 use super::contents::Contents;
+use super::task::Task;
 use crate::fio::input::Job;
 use crate::host::Host;
 use iocause_core::event::Event;

@@ -1,8 +1,10 @@
 //! Chooses the direction, offset and length of each I/O.
 
-use super::dice::{Choice, Die};
+use super::distribution;
+use super::random::{Choice, Tausworthe};
+use super::sizing::Region;
+use super::task::Task;
 use super::visits::{BlockMap, Permutation};
-use super::{Region, Task, distribution};
 use crate::fio::input::job::{Distribution, Generator, READ, WRITE};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -68,26 +70,26 @@ impl Cursor {
     }
 }
 
-struct Dice {
-    direction: Die,
-    block: Die,
-    zone: Die,
-    size: [Die; 2],
-    is_random: [Die; 2],
+struct Generators {
+    direction: Tausworthe,
+    block: Tausworthe,
+    zone: Tausworthe,
+    size: [Tausworthe; 2],
+    is_random: [Tausworthe; 2],
     skew: Xoshiro256PlusPlus,
 }
 
-impl Dice {
+impl Generators {
     fn new(task: &Task) -> Self {
-        let die = |choice| task.seeds.die(choice);
+        let generator = |choice| task.seeds.generator(choice);
         // A later job that reads to verify must draw the sizes that the writer drew.
         let write_size = task.job.verify.method.map_or(Choice::WriteSize, |_| Choice::ReadSize);
         Self {
-            direction: die(Choice::Direction),
-            block: die(Choice::Block),
-            zone: die(Choice::Zone),
-            size: [Choice::ReadSize, write_size].map(die),
-            is_random: [Choice::IsRandom; 2].map(die),
+            direction: generator(Choice::Direction),
+            block: generator(Choice::Block),
+            zone: generator(Choice::Zone),
+            size: [Choice::ReadSize, write_size].map(generator),
+            is_random: [Choice::IsRandom; 2].map(generator),
             skew: Xoshiro256PlusPlus::seed_from_u64(task.seeds.seed(Choice::Block)),
         }
     }
@@ -95,7 +97,7 @@ impl Dice {
 
 pub struct Requests {
     task: Arc<Task>,
-    dice: Dice,
+    generators: Generators,
     bounds: [(u64, u64); 2],
     alignments: [u64; 2],
     /// The I/Os left until the next random offset is drawn.
@@ -111,7 +113,7 @@ impl Requests {
     pub fn new(task: Arc<Task>) -> Self {
         let access = &task.job.access;
         Self {
-            dice: Dice::new(&task),
+            generators: Generators::new(&task),
             bounds: [READ, WRITE].map(|direction| access.block_bounds(direction)),
             alignments: [READ, WRITE].map(|direction| access.alignment_bytes(direction)),
             run_left: 1,
@@ -125,7 +127,7 @@ impl Requests {
     pub fn begin_pass(&mut self) {
         self.hold_until = 0;
         if self.task.seeds.repeat {
-            self.dice = Dice::new(&self.task);
+            self.generators = Generators::new(&self.task);
         }
     }
 
@@ -142,7 +144,7 @@ impl Requests {
     pub fn direction(&mut self, issued: [u64; 2]) -> usize {
         let access = &self.task.job.access;
         if access.reads && access.writes && issued[self.direction] >= self.hold_until {
-            let reads = self.dice.direction.below(100) < access.read_percent;
+            let reads = self.generators.direction.below(100) < access.read_percent;
             let (drawn, percent) = if reads {
                 (READ, access.read_percent)
             } else {
@@ -190,9 +192,9 @@ impl Requests {
             return None;
         }
         let block = match &mut cursor.visits {
-            Visits::Unchecked => self.dice.block.below(blocks),
+            Visits::Unchecked => self.generators.block.below(blocks),
             Visits::Mapped(map) if map.blocks() == blocks && !map.is_full() => {
-                map.take_from(self.dice.block.below(blocks))?
+                map.take_from(self.generators.block.below(blocks))?
             }
             _ => return None,
         };
@@ -210,7 +212,7 @@ impl Requests {
         if self.run_left == 0 {
             self.run_left = access.run_length;
             let percent = access.random_percent[direction];
-            if percent == 100 || self.dice.is_random[direction].below(100) < percent {
+            if percent == 100 || self.generators.is_random[direction].below(100) < percent {
                 return Some((self.random(cursor, direction)?, true));
             }
         } else if access.repeats_offset {
@@ -263,19 +265,21 @@ impl Requests {
     #[inline]
     fn block(&mut self, cursor: &mut Cursor, direction: usize) -> Option<u64> {
         let blocks = Some(cursor.blocks[direction]).filter(|blocks| *blocks > 0)?;
-        let dice = &mut self.dice;
+        let generators = &mut self.generators;
         match (&self.task.job.access.distribution, &mut cursor.visits) {
-            (Distribution::Uniform, Visits::Unchecked) => Some(dice.block.below(blocks)),
-            (Distribution::Uniform, Visits::Mapped(map)) => map.free_from(dice.block.below(blocks)),
+            (Distribution::Uniform, Visits::Unchecked) => Some(generators.block.below(blocks)),
+            (Distribution::Uniform, Visits::Mapped(map)) => {
+                map.free_from(generators.block.below(blocks))
+            }
             (Distribution::Uniform, Visits::Permuted(order)) => order.next(),
             (&Distribution::Skewed { shape, center }, _) => {
                 let key = self.task.seeds.seed(Choice::Zone);
-                Some(distribution::skewed(shape, center, blocks, key, &mut dice.skew))
+                Some(distribution::skewed(shape, center, blocks, key, &mut generators.skew))
             }
             (Distribution::Zoned(zones), _) => {
                 let (zones, align) = (&zones[direction], self.alignments[direction]);
-                let (first, count) = distribution::zone(zones, blocks, align, &mut dice.zone);
-                Some(first + dice.block.below(count))
+                let (first, count) = distribution::zone(zones, blocks, align, &mut generators.zone);
+                Some(first + generators.block.below(count))
             }
         }
     }
@@ -298,7 +302,7 @@ impl Requests {
     fn draw_length(&mut self, direction: usize, room: u64) -> u64 {
         let access = &self.task.job.access;
         let (least, most) = self.bounds[direction];
-        let fraction = self.dice.size[direction].fraction();
+        let fraction = self.generators.size[direction].fraction();
         let mut len = least + (most as f64 * fraction) as u64;
         let mut total_percent = 0;
         for &(bytes, percent) in access.block_split[direction].iter().filter(|part| part.1 > 0) {

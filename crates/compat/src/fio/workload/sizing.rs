@@ -1,11 +1,10 @@
 //! How fio divides `size`, `filesize` and `offset` among a job's files.
 
 use super::catalog::Catalog;
-use super::dice::Die;
+use super::random::Tausworthe;
 use crate::fio::input::Job;
 use crate::fio::input::job::Extent;
 use iocause_core::op::FileId;
-use iocause_workload::EngineKind;
 
 /// No file can be longer, and sums of sizes below it cannot overflow.
 const MAX_END_BYTES: u64 = 1 << 62;
@@ -28,7 +27,13 @@ pub struct Sizes {
 }
 
 /// The sizes for one clone, given what earlier jobs have made of the files.
-pub fn sizes(job: &Job, clone: u32, ids: &[FileId], catalog: &mut Catalog, die: &mut Die) -> Sizes {
+pub fn sizes(
+    job: &Job,
+    clone: u32,
+    ids: &[FileId],
+    catalog: &mut Catalog,
+    generator: &mut Tausworthe,
+) -> Sizes {
     let block_bytes = job.access.overall_block_bounds().0;
     let asked_bytes = if let Extent::Bytes(bytes) = job.amount.size { bytes } else { 0 };
     let count = ids.len() as u64;
@@ -38,7 +43,7 @@ pub fn sizes(job: &Job, clone: u32, ids: &[FileId], catalog: &mut Catalog, die: 
     for &file in ids {
         let entry = catalog.entry(file);
         let present_bytes = match (entry.size_bytes, asked_bytes) {
-            _ if job.queue.engine == EngineKind::Null => asked_bytes / count,
+            _ if !job.queue.engine.touches_files() => asked_bytes / count,
             // With no size of its own, a job takes the size that an earlier writer will leave.
             (0, 0) => entry.spec.grows_to_bytes,
             (size_bytes, _) => size_bytes,
@@ -51,7 +56,7 @@ pub fn sizes(job: &Job, clone: u32, ids: &[FileId], catalog: &mut Catalog, die: 
                 asked_bytes / count + if takes_spare { block_bytes } else { 0 }
             }
             Some((low, high)) if !(low..=high).contains(&present_bytes) => {
-                let drawn = if low == high { low } else { low + die.below(high - low) };
+                let drawn = if low == high { low } else { low + generator.below(high - low) };
                 let spare_bytes = if low == high { 0 } else { drawn % block_bytes };
                 (drawn - spare_bytes).saturating_sub(start)
             }

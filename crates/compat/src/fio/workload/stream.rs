@@ -1,9 +1,9 @@
 //! The steps of one clone of a job: passes over its files, each perhaps read back to verify.
 
-use super::Task;
 use super::contents::Contents;
 use super::file_set::FileSet;
 use super::requests::Requests;
+use super::task::Task;
 use super::written::{Piece, Written};
 use crate::fio::input::job::{READ, WRITE};
 use iocause_core::event::Direction;

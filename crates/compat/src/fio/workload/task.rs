@@ -1,13 +1,13 @@
 //! One clone of one job, resolved, and the worker that runs it.
 
-use super::dice::{Choice, Seeds};
+use super::random::{Choice, Seeds};
 use super::replay::{Log, LogStream};
 use super::sizing::Region;
 use super::stream::JobStream;
 use crate::fio::input::Job;
 use crate::fio::input::job::{Distribution, OpenSync, READ, WRITE};
 use iocause_core::op::OpenFlags;
-use iocause_workload::{EngineKind, Measuring, Pacing, Queue, Rate, Worker};
+use iocause_workload::{Measuring, Pacing, Queue, Rate, Worker};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ impl Task {
     }
 
     pub fn checks_data(&self) -> bool {
-        self.job.verify.method.is_some() && self.job.queue.engine != EngineKind::Null
+        self.job.verify.method.is_some() && self.job.queue.engine.touches_files()
     }
 
     /// Whether it only reads, or only writes, blocks of one size at uniformly random places in one
@@ -72,7 +72,7 @@ impl Task {
     /// files are used up, which takes longer for a mixed job or one whose files are larger.
     pub fn stops_at_size(&self) -> bool {
         let queue = &self.job.queue;
-        queue.engine.queues() || (queue.engine == EngineKind::Null && queue.depth > 1)
+        queue.engine.queues() || (!queue.engine.touches_files() && queue.depth > 1)
     }
 
     pub fn open_flags(&self) -> OpenFlags {
@@ -133,7 +133,8 @@ impl Task {
     fn pacing(&self) -> Pacing {
         let job = &self.job;
         let (earliest, latest) = job.order.start_delay;
-        let spread = (latest - earliest).mul_f64(self.seeds.die(Choice::StartDelay).fraction());
+        let spread =
+            (latest - earliest).mul_f64(self.seeds.generator(Choice::StartDelay).fraction());
         let rate = |at: usize| match (job.pace.bytes_per_second[at], job.pace.ios_per_second[at]) {
             (0, 0) => None,
             (0, calls) => Some(Rate::Calls(calls)),

@@ -1,6 +1,6 @@
 //! What PostMark does to which file, which follows from its settings and its seed alone.
 
-use super::twister::Twister;
+use super::twister::MersenneTwister;
 use crate::postmark::input::Config;
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ enum Stage {
 #[derive(Debug, Clone)]
 pub struct Sequence {
     config: Arc<Config>,
-    twister: Twister,
+    twister: MersenneTwister,
     stage: Stage,
     slots: Vec<File>,
     slot_after_last: usize,
@@ -66,7 +66,7 @@ pub struct Sequence {
 
 impl Sequence {
     pub fn new(config: Arc<Config>) -> Self {
-        let mut twister = Twister::new(config.seed);
+        let mut twister = MersenneTwister::new(config.seed);
         // PostMark draws its filler text first.
         twister.skip(2 * u64::from(config.high_bytes));
         Self {

@@ -1,7 +1,7 @@
 //! PostMark's actions as opens, reads, writes, closes and unlinks.
 
 use super::sequence::{Action, File, Sequence};
-use super::transfer::{Transfer, Way};
+use super::transfer::{Buffering, Transfer};
 use crate::postmark::input::Config;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_workload::{MAX_FILES, OpStream, Step};
@@ -76,12 +76,13 @@ impl PostmarkStream {
             }
         };
         let is_read = flags == read;
-        let (way, block_bytes) = match is_read {
-            true => (Way::BufferedRead, self.config.read_bytes),
-            false => (Way::BufferedWrite, self.config.write_bytes),
+        let (buffering, block_bytes) = match is_read {
+            true => (Buffering::BufferedRead, self.config.read_bytes),
+            false => (Buffering::BufferedWrite, self.config.write_bytes),
         };
-        let way = if self.config.is_buffered { way } else { Way::Unbuffered };
-        let (file, lengths) = (self.file(subject), Transfer::new(way, block_bytes, total_bytes));
+        let buffering = if self.config.is_buffered { buffering } else { Buffering::Unbuffered };
+        let (file, lengths) =
+            (self.file(subject), Transfer::new(buffering, block_bytes, total_bytes));
         self.open = Some(Opened { file, is_read, offset: offset.into(), lengths });
         Step::Do(Op::Open { file, flags })
     }

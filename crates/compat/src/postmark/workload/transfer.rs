@@ -7,7 +7,7 @@
 pub const BUFFER_BYTES: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Buffering {
     Unbuffered,
     BufferedRead,
     BufferedWrite,
@@ -15,7 +15,7 @@ pub enum Way {
 
 #[derive(Debug, Clone)]
 pub struct Transfer {
-    way: Way,
+    buffering: Buffering,
     block_bytes: u64,
     /// What PostMark has yet to ask for; `None` once it has asked for the remainder.
     unasked_bytes: Option<u64>,
@@ -26,9 +26,9 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(way: Way, block_bytes: u32, total_bytes: u32) -> Self {
+    pub fn new(buffering: Buffering, block_bytes: u32, total_bytes: u32) -> Self {
         let (block_bytes, unasked_bytes) = (block_bytes.into(), Some(total_bytes.into()));
-        Self { way, block_bytes, unasked_bytes, wanted_bytes: 0, held_bytes: None }
+        Self { buffering, block_bytes, unasked_bytes, wanted_bytes: 0, held_bytes: None }
     }
 
     fn request(&mut self) -> Option<u64> {
@@ -86,10 +86,10 @@ impl Iterator for Transfer {
     type Item = u64;
 
     fn next(&mut self) -> Option<u64> {
-        match self.way {
-            Way::Unbuffered => self.request(),
-            Way::BufferedRead => self.next_read(),
-            Way::BufferedWrite => self.next_write(),
+        match self.buffering {
+            Buffering::Unbuffered => self.request(),
+            Buffering::BufferedRead => self.next_read(),
+            Buffering::BufferedWrite => self.next_write(),
         }
     }
 }
@@ -102,9 +102,9 @@ mod tests {
     proptest! {
         #[test]
         fn every_byte_moves_once(block in 1..20_000u32, total in 1..60_000u32) {
-            let sum = |way| Transfer::new(way, block, total).sum::<u64>();
-            prop_assert_eq!([sum(Way::Unbuffered), sum(Way::BufferedWrite)], [u64::from(total); 2]);
-            prop_assert_eq!(sum(Way::BufferedRead), u64::from(total).next_multiple_of(BUFFER_BYTES));
+            let sum = |buffering| Transfer::new(buffering, block, total).sum::<u64>();
+            prop_assert_eq!([sum(Buffering::Unbuffered), sum(Buffering::BufferedWrite)], [u64::from(total); 2]);
+            prop_assert_eq!(sum(Buffering::BufferedRead), u64::from(total).next_multiple_of(BUFFER_BYTES));
         }
     }
 }

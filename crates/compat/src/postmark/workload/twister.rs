@@ -4,12 +4,12 @@ const WORDS: usize = 624;
 const REACH: usize = 397;
 
 #[derive(Debug, Clone)]
-pub struct Twister {
+pub struct MersenneTwister {
     state: [u32; WORDS],
     used: usize,
 }
 
-impl Twister {
+impl MersenneTwister {
     pub fn new(mut seed: u32) -> Self {
         let mut top_half = || {
             let half = seed >> 16;

@@ -5,7 +5,6 @@ use crate::engine::Engine;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
 use iocause_core::units::show_count;
-use iocause_workload::EngineKind;
 use rustix::io::{Errno, Result};
 
 /// What ends even a worker that tolerates errors, since nothing measured after it would be true.
@@ -14,14 +13,15 @@ const FATAL: [Errno; 7] =
 
 impl<E: Engine> Driver<'_, E> {
     pub(super) fn perform(&mut self, op: Op) -> Flow {
-        let start_ns = self.stage.clock.now_ns();
+        let start_ns = self.running.clock.now_ns();
         let result = self.call(op);
-        self.pace.latest_ns = self.stage.clock.now_ns();
-        if let Some(tap) = &mut self.tap {
-            tap.record(op, start_ns..self.pace.latest_ns, result.map(|()| 0));
+        self.pace.latest_ns = self.running.clock.now_ns();
+        if let Some(call_log) = &mut self.call_log {
+            call_log.record(op, start_ns..self.pace.latest_ns, result.map(|()| 0));
             let is_by_name = matches!(op, Op::Open { .. } | Op::Stat { .. } | Op::Unlink { .. });
-            if is_by_name && self.stage.workload.file(op.file()).is_none() && !tap.is_full() {
-                tap.names.insert(op.file(), self.paths[0].clone());
+            if is_by_name && self.running.workload.file(op.file()).is_none() && !call_log.is_full()
+            {
+                call_log.names.insert(op.file(), self.paths[0].clone());
             }
         }
         if let Err(errno) = result {
@@ -34,9 +34,9 @@ impl<E: Engine> Driver<'_, E> {
     }
 
     fn call(&mut self, op: Op) -> Result<()> {
-        let site = self.stage.site;
-        if self.worker.engine != EngineKind::Null {
-            site.permit(op)?;
+        let workspace = self.running.workspace;
+        if self.worker.engine.touches_files() {
+            workspace.permit(op)?;
         }
         match op {
             Op::Open { file, flags } => self.open(file, flags),
@@ -54,17 +54,17 @@ impl<E: Engine> Driver<'_, E> {
             _ => {
                 let [path, new_path] = &mut self.paths;
                 let to = match op {
-                    Op::Rename { to, .. } => Some(site.locate(to, &*self.stream, new_path)?),
+                    Op::Rename { to, .. } => Some(workspace.locate(to, &*self.stream, new_path)?),
                     _ => None,
                 };
-                self.engine.act_on_name(op, site.locate(op.file(), &*self.stream, path)?, to)
+                self.engine.act_on_name(op, workspace.locate(op.file(), &*self.stream, path)?, to)
             }
         }
     }
 
     fn open(&mut self, file: FileId, flags: OpenFlags) -> Result<()> {
         self.close(file)?;
-        let location = self.stage.site.locate(file, &*self.stream, &mut self.paths[0])?;
+        let location = self.running.workspace.locate(file, &*self.stream, &mut self.paths[0])?;
         let handle = self.engine.open(file, location, flags)?;
         self.open_files.insert(file, handle);
         Ok(())
@@ -72,7 +72,7 @@ impl<E: Engine> Driver<'_, E> {
 
     pub(super) fn open_implicitly(&mut self, file: FileId) -> Result<()> {
         let flags = OpenFlags::READ | OpenFlags::WRITE;
-        let may_write = self.stage.site.permit(Op::Open { file, flags }).is_ok();
+        let may_write = self.running.workspace.permit(Op::Open { file, flags }).is_ok();
         match self.open(file, if may_write { flags } else { OpenFlags::READ }) {
             Err(Errno::ISDIR) => self.open(file, OpenFlags::READ),
             result => result,
@@ -111,7 +111,7 @@ impl<E: Engine> Driver<'_, E> {
     }
 
     pub(super) fn display_name(&mut self, file: FileId) -> String {
-        match self.stage.site.locate(file, &*self.stream, &mut self.paths[0]) {
+        match self.running.workspace.locate(file, &*self.stream, &mut self.paths[0]) {
             Ok(location) => from_os(location.path),
             Err(_) => format!("file {}", file.0),
         }

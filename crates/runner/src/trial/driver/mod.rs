@@ -6,18 +6,18 @@ mod files;
 mod pace;
 mod transfer;
 
-use super::feed::Inlet;
-use super::lane::{Lane, NAP, Order};
+use super::call_log::CallLog;
+use super::feed::FeedReader;
 use super::meter::Meter;
-use super::phase::Stage;
-use super::tap::Tap;
+use super::running_phase::RunningPhase;
 use super::usage::Usage;
-use crate::engine::{Aio, Blocking, Buffers, Engine, Layered, Mapped, Null, Uring, Vectored};
+use super::worker_state::{Order, POLL_INTERVAL, WorkerState};
+use crate::engine::{self, Buffers, Engine, Layered, WithEngine};
 use iocause_core::event::Direction;
 use iocause_core::op::OpenFlags;
 use iocause_core::{FileId, Op};
 use iocause_workload::trial::{Cpu, Stop, StopReason, WorkerResult};
-use iocause_workload::{EngineKind, Layer, Notice, OpStream, Step, Worker};
+use iocause_workload::{Layer, Notice, OpStream, Step, Worker};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use std::ops::Range;
@@ -27,102 +27,84 @@ use std::path::PathBuf;
 pub struct Finished {
     pub result: WorkerResult,
     pub span_ns: Range<u64>,
-    pub tap: Option<Tap>,
+    pub call_log: Option<CallLog>,
 }
 
 /// Why the loop ends before the stream does.
-enum Halt {
+enum EarlyExit {
     /// The stream had nothing to add when its time was up, or the whole run was called off.
-    Quietly,
+    Ended,
     Failed(Box<Stop>),
 }
 
-type Flow<T = ()> = Result<T, Halt>;
+type Flow<T = ()> = Result<T, EarlyExit>;
 
 /// Sets a worker up, waits for the phase to start, and runs it. The error says what set-up lacked.
-pub fn run(stage: &Stage, index: usize) -> Result<Finished, String> {
-    let worker = &stage.phase.workers[index];
+pub fn run(running: &RunningPhase, index: usize) -> Result<Finished, String> {
+    let worker = &running.phase.workers[index];
     let depth = worker.depth() as usize;
     let buffers = Buffers::new(depth, worker.max_io_bytes as usize, index as u64)
         .map_err(|errno| format!("cannot allocate its buffers: {errno}"))?;
-    let unavailable = |errno| explain_unavailable(worker.engine, errno);
-    let layer = stage.workload.settings.layer;
-    if layer != Layer::None && worker.engine != EngineKind::Null {
-        let may_write =
-            &|file| stage.site.permit(Op::Open { file, flags: OpenFlags::WRITE }).is_ok();
-        let is_direct = layer == Layer::CachedDirect;
-        return drive(
-            Layered { is_direct, shared: &stage.layer_files, may_write },
-            buffers,
-            stage,
-            index,
-        );
+    let (launch, layer) = (Launch { running, index }, running.workload.settings.layer);
+    if layer == Layer::None || !worker.engine.touches_files() {
+        return engine::start(worker, buffers, launch)?;
     }
-    match worker.engine {
-        EngineKind::Sync => drive(Blocking::Cursor, buffers, stage, index),
-        EngineKind::Psync => drive(Blocking::Positional, buffers, stage, index),
-        EngineKind::Pvsync => drive(Blocking::PositionalVectored, buffers, stage, index),
-        EngineKind::Vsync => drive(Vectored::new(depth), buffers, stage, index),
-        EngineKind::Mmap => drive(Mapped::catching_faults(), buffers, stage, index),
-        EngineKind::Libaio => drive(Aio::new(depth).map_err(unavailable)?, buffers, stage, index),
-        EngineKind::IoUring => {
-            drive(Uring::new(worker.ring, &buffers).map_err(unavailable)?, buffers, stage, index)
-        }
-        EngineKind::Null => drive(Null, buffers, stage, index),
-    }
+    let may_write =
+        &|file| running.workspace.permit(Op::Open { file, flags: OpenFlags::WRITE }).is_ok();
+    let is_direct = layer == Layer::CachedDirect;
+    launch.run(Layered { is_direct, shared: &running.layer_files, may_write }, buffers)
 }
 
-fn explain_unavailable(engine: EngineKind, errno: Errno) -> String {
-    let remedy = match (engine, errno) {
-        (EngineKind::Libaio, Errno::AGAIN) => "; lower the depth, or raise fs.aio-max-nr",
-        (EngineKind::IoUring, Errno::NOMEM) => "; lower the depth, or raise `ulimit -l`",
-        (_, Errno::PERM | Errno::NOSYS) => "; this system turns it off, so choose another engine",
-        _ => "",
-    };
-    format!("cannot start the {} engine: {errno}{remedy}", engine.name())
-}
-
-fn drive<E: Engine>(
-    engine: E,
-    buffers: Buffers,
-    stage: &Stage,
+/// A worker that lacks only its engine.
+struct Launch<'a> {
+    running: &'a RunningPhase<'a>,
     index: usize,
-) -> Result<Finished, String> {
-    let worker = &stage.phase.workers[index];
-    let inlet = worker.feed.map(Inlet::open).transpose();
-    let seed = stage.workload.settings.seed.unwrap_or(0).wrapping_add(index as u64);
-    let driver = Driver {
-        stage,
-        worker,
-        lane: &stage.lanes[index],
-        stream: stage.workload.stream(worker),
-        inlet: inlet.map_err(|error| format!("cannot connect its sender: {error}"))?,
-        open_files: FxHashMap::with_capacity_and_hasher(64, Default::default()),
-        paths: [PathBuf::with_capacity(256), PathBuf::with_capacity(256)],
-        slots: transfer::Slots::new(buffers.slots()),
-        meter: Meter::new(worker.measuring, E::QUEUES),
-        pace: pace::Pace::new(worker, seed),
-        tap: stage.taps.then(|| Tap::new(worker, stage.lanes.len())).flatten(),
-        usage: Usage::default(),
-        engine,
-        buffers,
-    };
-    Ok(driver.run())
+}
+
+impl WithEngine for Launch<'_> {
+    type Output = Result<Finished, String>;
+
+    fn run<E: Engine>(self, engine: E, buffers: Buffers) -> Self::Output {
+        let Self { running, index } = self;
+        let worker = &running.phase.workers[index];
+        let feed = worker.feed.map(FeedReader::open).transpose();
+        let seed = running.workload.settings.seed.unwrap_or(0).wrapping_add(index as u64);
+        let driver = Driver {
+            running,
+            worker,
+            state: &running.states[index],
+            stream: running.workload.stream(worker),
+            feed: feed.map_err(|error| format!("cannot connect its sender: {error}"))?,
+            open_files: FxHashMap::with_capacity_and_hasher(64, Default::default()),
+            paths: [PathBuf::with_capacity(256), PathBuf::with_capacity(256)],
+            slots: transfer::Slots::new(buffers.slots()),
+            meter: Meter::new(worker.measuring, E::QUEUES),
+            pace: pace::Pace::new(worker, seed),
+            call_log: running
+                .logs_calls
+                .then(|| CallLog::new(worker, running.states.len()))
+                .flatten(),
+            usage: Usage::default(),
+            engine,
+            buffers,
+        };
+        Ok(driver.run())
+    }
 }
 
 struct Driver<'a, E: Engine> {
-    stage: &'a Stage<'a>,
+    running: &'a RunningPhase<'a>,
     worker: &'a Worker,
-    lane: &'a Lane,
+    state: &'a WorkerState,
     stream: Box<dyn OpStream>,
-    inlet: Option<Inlet>,
+    feed: Option<FeedReader>,
     open_files: FxHashMap<FileId, E::File>,
     /// Room for the names of an op's files.
     paths: [PathBuf; 2],
     slots: transfer::Slots,
     meter: Meter,
     pace: pace::Pace,
-    tap: Option<Tap>,
+    call_log: Option<CallLog>,
     /// When measuring began.
     usage: Usage,
     // Fields drop in order, and the engine must let go of the buffers first.
@@ -132,27 +114,27 @@ struct Driver<'a, E: Engine> {
 
 impl<E: Engine> Driver<'_, E> {
     fn run(mut self) -> Finished {
-        self.stage.report_ready();
-        while !self.stage.start.wait(1, NAP) {}
+        self.running.report_ready();
+        while !self.running.start.wait(1, POLL_INTERVAL) {}
         self.wait_for_turn();
         self.begin();
         let ran = self.run_steps();
-        if matches!(ran, Err(Halt::Failed(_))) {
-            self.stage.order_all(Order::Abort);
+        if matches!(ran, Err(EarlyExit::Failed(_))) {
+            self.running.order_all(Order::Abort);
         }
         let outcomes = [ran, self.drain_whatever_fails(), self.close_all()];
-        let end_ns = self.stage.clock.now_ns();
+        let end_ns = self.running.clock.now_ns();
         let stopped = outcomes.into_iter().find_map(|outcome| match outcome {
-            Err(Halt::Failed(stop)) => Some(*stop),
+            Err(EarlyExit::Failed(stop)) => Some(*stop),
             _ => None,
         });
         let cpu = Usage::of_thread().since(self.usage);
         if stopped.is_some() {
-            self.stage.order_all(Order::Abort);
+            self.running.order_all(Order::Abort);
         } else if self.worker.pacing.ends_phase {
-            self.stage.order_all(Order::WindUp);
+            self.running.order_all(Order::TimeUp);
         }
-        self.stage.report_ended(self.lane);
+        self.running.report_ended(self.state);
 
         let (start_ns, paced_seconds) = (self.meter.start_ns(), self.meter.paced_ns as f64 / 1e9);
         let result = self.meter.finish(end_ns);
@@ -166,13 +148,13 @@ impl<E: Engine> Driver<'_, E> {
             ..cpu
         });
         let result = WorkerResult { name: self.worker.name.clone(), cpu, stopped, ..result };
-        Finished { result, span_ns: start_ns..end_ns, tap: self.tap }
+        Finished { result, span_ns: start_ns..end_ns, call_log: self.call_log }
     }
 
     fn run_steps(&mut self) -> Flow {
         loop {
-            if self.pace.latest_ns >= self.pace.alarm_ns || self.lane.order() > self.pace.obeyed {
-                self.attend()?;
+            if self.pace.latest_ns >= self.pace.alarm_ns || self.state.order() > self.pace.obeyed {
+                self.handle_order_or_alarm()?;
             }
             match self.stream.next() {
                 Some(Step::Do(Op::Read { file, offset, len })) => {
@@ -194,11 +176,11 @@ impl<E: Engine> Driver<'_, E> {
         match step {
             Step::Do(op) => self.perform(op)?,
             Step::Drain => {}
-            Step::Pause { ns } => self.sleep_until(self.stage.clock.now_ns().saturating_add(ns)),
+            Step::Pause { ns } => self.sleep_until(self.running.clock.now_ns().saturating_add(ns)),
             Step::Until { ns } => self.sleep_until(self.pace.began_ns.saturating_add(ns)),
-            Step::Post { mark } => self.lane.mark.raise(mark),
+            Step::Post { mark } => self.state.mark.raise(mark),
             Step::Await { worker, mark } => self.wait_for(worker as usize, mark),
-            Step::Lap => self.meter.lap(self.stage.clock.now_ns()),
+            Step::Lap => self.meter.lap(self.running.clock.now_ns()),
             Step::Receive { max_len } => self.receive(max_len as usize)?,
         }
         Ok(())
@@ -206,10 +188,10 @@ impl<E: Engine> Driver<'_, E> {
 
     /// Acts on an order, or on the end of the ramp or of the runtime.
     #[cold]
-    fn attend(&mut self) -> Flow {
-        let order = self.lane.order();
+    fn handle_order_or_alarm(&mut self) -> Flow {
+        let order = self.state.order();
         if order == Order::Abort {
-            return Err(Halt::Quietly);
+            return Err(EarlyExit::Ended);
         }
         if self.pace.is_ramping {
             self.drain()?;
@@ -220,33 +202,33 @@ impl<E: Engine> Driver<'_, E> {
                 return Ok(());
             }
         }
-        self.pace.wind_up();
-        if self.stream.notify(Notice::TimeUp) { Ok(()) } else { Err(Halt::Quietly) }
+        self.pace.note_time_up();
+        if self.stream.notify(Notice::TimeUp) { Ok(()) } else { Err(EarlyExit::Ended) }
     }
 
     fn receive(&mut self, max_len: usize) -> Flow {
-        let Some(inlet) = &mut self.inlet else { return Ok(()) };
+        let Some(feed) = &mut self.feed else { return Ok(()) };
         // SAFETY: the slot is free, and is the one that the next write takes.
         let buffer = unsafe { self.buffers.bytes(self.slots.next_free(), max_len) };
-        let start_ns = self.stage.clock.now_ns();
+        let start_ns = self.running.clock.now_ns();
         let len = loop {
-            match inlet.read(buffer) {
+            match feed.read(buffer) {
                 Ok(Some(len)) => break len,
-                Ok(None) if self.lane.order() == Order::Abort => return Err(Halt::Quietly),
+                Ok(None) if self.state.order() == Order::Abort => return Err(EarlyExit::Ended),
                 Ok(None) => {}
                 Err(errno) => return Err(io_failure(errno, format!("cannot receive: {errno}"))),
             }
         };
-        self.meter.paced_ns += self.stage.clock.now_ns().saturating_sub(start_ns);
+        self.meter.paced_ns += self.running.clock.now_ns().saturating_sub(start_ns);
         self.stream.received(&buffer[..len]).map_err(bad_data)
     }
 }
 
-fn io_failure(errno: Errno, message: String) -> Halt {
+fn io_failure(errno: Errno, message: String) -> EarlyExit {
     let errno = Some(errno.raw_os_error());
-    Halt::Failed(Box::new(Stop { reason: StopReason::IoError, errno, message }))
+    EarlyExit::Failed(Box::new(Stop { reason: StopReason::IoError, errno, message }))
 }
 
-fn bad_data(message: String) -> Halt {
-    Halt::Failed(Box::new(Stop { reason: StopReason::BadData, errno: None, message }))
+fn bad_data(message: String) -> EarlyExit {
+    EarlyExit::Failed(Box::new(Stop { reason: StopReason::BadData, errno: None, message }))
 }

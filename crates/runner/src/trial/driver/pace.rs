@@ -1,9 +1,21 @@
 //! When a worker starts, waits and stops.
+//!
+//! A rate is kept by a schedule, and not by a sleep after each request. Reads and writes each have
+//! a time when their next request is due. A request waits for that time, and then moves it on by its
+//! own share of a second: its length over the rate in bytes, or one over the rate in calls. The step
+//! is from the last due time and not from now, so a late wake-up or a slow request is made up for,
+//! and the mean rate is the one that was asked for. For Poisson arrivals the step is multiplied by
+//! an exponential variable whose mean is 1.
+//!
+//! Requests in flight are reaped before any sleep, or the sleep would count in their latency.
+//!
+//! The ends of the ramp and of the runtime are one alarm. The timed loop compares it with the time
+//! of the last completion, which it has read anyway, so neither needs a timer or a signal.
 
 use super::{Driver, Flow};
 use crate::engine::Engine;
-use crate::trial::lane::{Mark, NAP, Order};
 use crate::trial::usage::Usage;
+use crate::trial::worker_state::{Mark, Order, POLL_INTERVAL};
 use iocause_core::event::Direction;
 use iocause_workload::{Rate, Worker};
 use rand::{Rng, SeedableRng};
@@ -50,8 +62,8 @@ impl Pace {
         }
     }
 
-    pub fn wind_up(&mut self) {
-        (self.obeyed, self.alarm_ns) = (Order::WindUp, NEVER);
+    pub fn note_time_up(&mut self) {
+        (self.obeyed, self.alarm_ns) = (Order::TimeUp, NEVER);
     }
 }
 
@@ -65,7 +77,7 @@ impl<E: Engine> Driver<'_, E> {
         for earlier in &pacing.after {
             self.wait_for(*earlier, Mark::ENDED);
         }
-        self.sleep_until(after(self.stage.clock.now_ns(), pacing.start_delay));
+        self.sleep_until(after(self.running.clock.now_ns(), pacing.start_delay));
         self.meter.paced_ns = 0;
     }
 
@@ -83,12 +95,12 @@ impl<E: Engine> Driver<'_, E> {
     pub(super) fn begin_measuring(&mut self) {
         let has_ramped = std::mem::take(&mut self.pace.is_ramping);
         self.restart_clock(self.worker.pacing.runtime);
-        self.stage.report_measuring(self.lane, has_ramped);
+        self.running.report_measuring(self.state, has_ramped);
     }
 
     fn restart_clock(&mut self, alarm: Option<Duration>) {
         self.usage = Usage::of_thread();
-        let now_ns = self.stage.clock.now_ns();
+        let now_ns = self.running.clock.now_ns();
         self.meter.start(now_ns);
         self.pace.latest_ns = now_ns;
         self.pace.due_ns = [now_ns as f64; 2];
@@ -109,7 +121,7 @@ impl<E: Engine> Driver<'_, E> {
             gap_seconds *= -(1.0 - self.pace.random.random::<f64>()).ln();
         }
         let due_ns = self.pace.due_ns[direction as usize];
-        if due_ns as u64 > self.stage.clock.now_ns() {
+        if due_ns as u64 > self.running.clock.now_ns() {
             self.drain()?;
             self.sleep_until(due_ns as u64);
         }
@@ -120,11 +132,11 @@ impl<E: Engine> Driver<'_, E> {
     /// After a request in `direction`, lets the stream go the way that is due sooner.
     #[inline(never)]
     pub(super) fn look_ahead(&mut self, direction: Direction) -> Flow {
-        let due_ns = |way: Direction| self.pace.due_ns[way as usize].ceil() as u64;
-        let mut ways = [Direction::Read, Direction::Write];
-        ways.sort_unstable_by_key(|way| due_ns(*way));
-        let [sooner, later] = ways;
-        let must_wait = due_ns(later) > self.stage.clock.now_ns();
+        let due_ns = |direction: Direction| self.pace.due_ns[direction as usize].ceil() as u64;
+        let mut directions = [Direction::Read, Direction::Write];
+        directions.sort_unstable_by_key(|direction| due_ns(*direction));
+        let [sooner, later] = directions;
+        let must_wait = due_ns(later) > self.running.clock.now_ns();
         let turns = self.stream.hold_back(must_wait.then_some(later));
         let next_due_ns = due_ns(if turns { sooner } else { direction });
         // Once taken from the stream a request must be made, so one that is due too late is not taken.
@@ -140,22 +152,22 @@ impl<E: Engine> Driver<'_, E> {
         let wake_ns = wake_ns.min(self.pace.alarm_ns);
         self.pause_while(|now_ns| {
             let left = Duration::from_nanos(wake_ns.saturating_sub(now_ns));
-            std::thread::sleep(left.min(NAP));
+            std::thread::sleep(left.min(POLL_INTERVAL));
             !left.is_zero()
         });
     }
 
     pub(super) fn wait_for(&mut self, worker: usize, mark: u64) {
-        let Some(other) = self.stage.lanes.get(worker) else { return };
+        let Some(other) = self.running.states.get(worker) else { return };
         if !other.mark.has_reached(mark) {
-            self.pause_while(|_| !other.mark.wait(mark, NAP));
+            self.pause_while(|_| !other.mark.wait(mark, POLL_INTERVAL));
         }
     }
 
-    fn pause_while(&mut self, mut nap: impl FnMut(u64) -> bool) {
-        let clock = &self.stage.clock;
+    fn pause_while(&mut self, mut sleep: impl FnMut(u64) -> bool) {
+        let clock = &self.running.clock;
         let start_ns = clock.now_ns();
-        while self.lane.order() <= self.pace.obeyed && nap(clock.now_ns()) {}
+        while self.state.order() <= self.pace.obeyed && sleep(clock.now_ns()) {}
         self.pace.latest_ns = clock.now_ns();
         self.meter.paced_ns += self.pace.latest_ns.saturating_sub(start_ns);
     }

@@ -1,6 +1,6 @@
 //! Reads and writes: queue, commit, reap.
 
-use super::{Driver, Flow, Halt, bad_data, io_failure};
+use super::{Driver, EarlyExit, Flow, bad_data, io_failure};
 use crate::engine::{Completion, Engine, Queued, Request};
 use crate::trial::meter::Times;
 use iocause_core::event::Direction;
@@ -86,7 +86,7 @@ impl<E: Engine> Driver<'_, E> {
         }
         let request = Request { slot, direction, offset, buffer: bytes.as_mut_ptr(), len };
         if self.worker.measuring.latency {
-            pending.times.queued_ns = self.stage.clock.now_ns();
+            pending.times.queued_ns = self.running.clock.now_ns();
         }
         // SAFETY: the buffer is the slot's, and the slot is not free again until it completes.
         match unsafe { self.engine.queue(handle, request) } {
@@ -118,7 +118,7 @@ impl<E: Engine> Driver<'_, E> {
         // The buffer is filled already, so the request keeps its slot through the drain.
         self.drain()?;
         if self.worker.measuring.latency {
-            pending.times.queued_ns = self.stage.clock.now_ns();
+            pending.times.queued_ns = self.running.clock.now_ns();
         }
         // SAFETY: as in `issue`; no other request has taken the slot since.
         let queue = |handle| unsafe { self.engine.queue(handle, request) };
@@ -155,7 +155,7 @@ impl<E: Engine> Driver<'_, E> {
 
     fn commit(&mut self) -> Flow {
         self.engine.commit().map_err(|errno| self.lose_engine(errno))?;
-        let now_ns = if self.worker.measuring.latency { self.stage.clock.now_ns() } else { 0 };
+        let now_ns = if self.worker.measuring.latency { self.running.clock.now_ns() } else { 0 };
         for slot in self.slots.held.drain(..) {
             if let Some(pending) = &mut self.slots.pending[slot as usize] {
                 pending.times.submitted_ns = now_ns;
@@ -204,7 +204,7 @@ impl<E: Engine> Driver<'_, E> {
 
     /// The engine itself failed, so nothing more can be learnt of its requests.
     #[cold]
-    fn lose_engine(&mut self, errno: Errno) -> Halt {
+    fn lose_engine(&mut self, errno: Errno) -> EarlyExit {
         self.buffers.abandon();
         self.slots = Slots::new(self.slots.pending.len());
         io_failure(errno, format!("the {} engine failed: {errno}", self.worker.engine.name()))
@@ -213,15 +213,15 @@ impl<E: Engine> Driver<'_, E> {
     #[inline]
     fn note_completion_time(&mut self) {
         if self.pace.times_completions {
-            self.pace.latest_ns = self.stage.clock.now_ns();
+            self.pace.latest_ns = self.running.clock.now_ns();
         }
     }
 
     #[inline(always)]
     fn complete(&mut self, slot: u32, pending: Pending, result: Result<usize, Errno>) -> Flow {
         let Pending { direction, file, offset, len, mut times } = pending;
-        if let Some(tap) = &mut self.tap {
-            tap.record(pending.op(), times.queued_ns..self.pace.latest_ns, result);
+        if let Some(call_log) = &mut self.call_log {
+            call_log.record(pending.op(), times.queued_ns..self.pace.latest_ns, result);
         }
         let moved = match result {
             Ok(moved) => moved,
@@ -232,7 +232,7 @@ impl<E: Engine> Driver<'_, E> {
             (times.queued_ns, times.submitted_ns) = (times.completed_ns, times.completed_ns);
         }
         self.meter.transfer(direction, offset, moved, times);
-        self.lane.count_transfer(moved as u64);
+        self.state.count_transfer(moved as u64);
         if direction == Direction::Write {
             return if moved < len { Err(self.short_write(pending, moved)) } else { Ok(()) };
         }
@@ -248,7 +248,7 @@ impl<E: Engine> Driver<'_, E> {
     }
 
     #[cold]
-    fn short_write(&mut self, pending: Pending, moved: usize) -> Halt {
+    fn short_write(&mut self, pending: Pending, moved: usize) -> EarlyExit {
         let message = format!(
             "a short write to {}: only {} of {} bytes at offset {} were taken; there is no space \
              left, or a quota or a file size limit was reached",
@@ -257,6 +257,6 @@ impl<E: Engine> Driver<'_, E> {
             show_count(pending.len as u64),
             show_count(pending.offset),
         );
-        Halt::Failed(Box::new(Stop { reason: StopReason::IoError, errno: None, message }))
+        EarlyExit::Failed(Box::new(Stop { reason: StopReason::IoError, errno: None, message }))
     }
 }

@@ -1,17 +1,15 @@
 //! Exact device counts for the workload's own files, from BPF probes on the block layer alone.
 
-use super::counters::Counters;
-use super::lane::NAP;
-use super::ledger::{Ledger, Moved};
-use super::phase::Observer;
-use super::site::Site;
-use super::with_device_counts;
+use super::device_totals::{DeviceIo, DeviceTotals};
+use super::kernel_counters::KernelCounters;
+use super::observer::{Observer, with_device_counts};
+use super::worker_state::POLL_INTERVAL;
+use super::workspace::Workspace;
 use iocause_core::event::{Direction, FileInfo, FileKind, Traffic};
 use iocause_core::evidence::Facts;
 use iocause_core::{Counts, Event, EventSink, FileId};
 use iocause_watch::Source;
 use iocause_watch::bpf::{BpfTracer, Scope};
-use iocause_workload::EngineKind;
 use iocause_workload::trial::{DeviceSource, Trial};
 use rustc_hash::FxHashSet;
 use std::time::{Duration, Instant};
@@ -29,38 +27,38 @@ pub enum Pass {
     Untimed,
 }
 
-pub struct Exact<'a> {
+pub struct BpfCounters<'a> {
     /// `None` once it has given way, so as not to slow what is timed.
     tracer: Option<BpfTracer>,
     may_give_way: bool,
     phase_start: Instant,
     tally: Tally<'a>,
     /// They show other programs' traffic, and stand in if the tracer misses some of ours.
-    counters: Option<Counters>,
+    counters: Option<KernelCounters>,
     counted_phases: Vec<Counts>,
 }
 
 struct Tally<'a> {
-    site: &'a Site<'a>,
+    workspace: &'a Workspace<'a>,
     /// What the tracer's times count from.
     origin: Instant,
     /// Files of this process that are not the workload's, such as its own code and its output.
-    strangers: FxHashSet<FileId>,
-    ledger: Ledger,
+    other_files: FxHashSet<FileId>,
+    totals: DeviceTotals,
     metadata_bytes: u64,
     phase_requests: u32,
     is_incomplete: bool,
 }
 
-impl<'a> Exact<'a> {
+impl<'a> BpfCounters<'a> {
     /// `None` where BPF may not be used, or no local device carries the files.
-    pub fn start(site: &'a Site, pass: Pass) -> Option<Self> {
-        if site.is_remote() {
+    pub fn start(workspace: &'a Workspace, pass: Pass) -> Option<Self> {
+        if workspace.is_remote() {
             return None;
         }
-        let workers = || site.workload.phases.iter().flat_map(|phase| &phase.workers);
+        let workers = || workspace.workload.phases.iter().flat_map(|phase| &phase.workers);
         // The block layer alone cannot tell which file a ring's direct request is for.
-        let needs_calls = workers().any(|worker| worker.engine == EngineKind::IoUring);
+        let needs_calls = workers().any(|worker| worker.engine.is_ring());
         let is_timed = pass == Pass::Timed;
         let scope = if needs_calls && !is_timed { Scope::Everything } else { Scope::DeviceOnly };
         let mut tracer = BpfTracer::start(scope).ok()?;
@@ -70,15 +68,15 @@ impl<'a> Exact<'a> {
         }
         tracer.follow(std::process::id()).ok()?;
         let tally = Tally {
-            site,
+            workspace,
             origin: Instant::now(),
-            strangers: FxHashSet::default(),
-            ledger: Ledger::new(DeviceSource::Bpf),
+            other_files: FxHashSet::default(),
+            totals: DeviceTotals::new(DeviceSource::Bpf),
             metadata_bytes: 0,
             phase_requests: 0,
             is_incomplete: false,
         };
-        let counters = Counters::of(site);
+        let counters = KernelCounters::of(workspace);
         Some(Self {
             tracer: (!(needs_calls && is_timed)).then_some(tracer),
             // What a sender gives cannot be had in the same pieces twice.
@@ -104,16 +102,16 @@ impl<'a> Exact<'a> {
     }
 }
 
-impl Observer for Exact<'_> {
+impl Observer for BpfCounters<'_> {
     fn begin(&mut self) {
         self.drain();
-        self.tally.ledger.begin_phase();
+        self.tally.totals.begin_phase();
         (self.phase_start, self.tally.phase_requests) = (Instant::now(), 0);
         self.counters.iter_mut().for_each(Observer::begin);
     }
 
     fn interval(&self) -> Duration {
-        self.tracer.as_ref().map_or(NAP, BpfTracer::interval)
+        self.tracer.as_ref().map_or(POLL_INTERVAL, BpfTracer::interval)
     }
 
     fn poll(&mut self) {
@@ -125,7 +123,7 @@ impl Observer for Exact<'_> {
     fn end(&mut self) -> Counts {
         self.counted_phases.push(self.counters.as_mut().map(Observer::end).unwrap_or_default());
         self.drain();
-        self.tally.ledger.end_phase()
+        self.tally.totals.end_phase()
     }
 
     fn gave_way(&self) -> bool {
@@ -141,7 +139,7 @@ impl Observer for Exact<'_> {
             let remark = "BPF missed some traffic, so the device counts are the kernel's own.";
             return trial.remarks.extend((!self.gave_way()).then(|| remark.to_owned()));
         }
-        self.tally.ledger.conclude(trial);
+        self.tally.totals.conclude(trial);
         let less_metadata = |bytes: u64| bytes.saturating_sub(self.tally.metadata_bytes);
         trial.whole_device_bytes = trial.whole_device_bytes.map(less_metadata);
     }
@@ -151,23 +149,23 @@ impl Tally<'_> {
     fn add(&mut self, traffic: &Traffic) {
         self.phase_requests = self.phase_requests.saturating_add(1);
         if traffic.is_metadata {
-            self.metadata_bytes += if self.ledger.is_in_phase() { traffic.bytes } else { 0 };
+            self.metadata_bytes += if self.totals.is_in_phase() { traffic.bytes } else { 0 };
             return;
         }
-        if traffic.file.is_some_and(|file| self.strangers.contains(&file)) {
+        if traffic.file.is_some_and(|file| self.other_files.contains(&file)) {
             return;
         }
         let (requests, bytes) = (traffic.requests.unwrap_or(1).into(), traffic.bytes);
         let moved = match traffic.direction {
             Direction::Read => {
-                Moved { read_requests: requests, read_bytes: bytes, ..Moved::default() }
+                DeviceIo { read_requests: requests, read_bytes: bytes, ..DeviceIo::default() }
             }
             Direction::Write => {
-                Moved { write_requests: requests, write_bytes: bytes, ..Moved::default() }
+                DeviceIo { write_requests: requests, write_bytes: bytes, ..DeviceIo::default() }
             }
         };
         let when = self.origin + Duration::from_nanos(traffic.time_ns);
-        self.ledger.add(when..=when, moved);
+        self.totals.add(when..=when, moved);
     }
 }
 
@@ -175,10 +173,10 @@ impl EventSink for Tally<'_> {
     fn record(&mut self, event: &Event) {
         match event {
             Event::Traffic(traffic) => self.add(traffic),
-            Event::File(info) if self.site.owns(info) => {
+            Event::File(info) if self.workspace.owns(info) => {
                 self.is_incomplete |= info.kind == FileKind::Compressed;
             }
-            Event::File(FileInfo { id, .. }) => drop(self.strangers.insert(*id)),
+            Event::File(FileInfo { id, .. }) => drop(self.other_files.insert(*id)),
             Event::Lost(_) => self.is_incomplete = true,
             _ => {}
         }

@@ -1,11 +1,11 @@
 //! Feeds each steady state its workers' throughput, once a second.
 
-use super::lane::{Lane, Mark, Order};
-use super::phase::Stage;
+use super::running_phase::RunningPhase;
+use super::worker_state::{Mark, Order, WorkerState};
 use iocause_workload::{Phase, SteadyStateResult};
 use std::time::Duration;
 
-pub struct Steadiness {
+pub struct SteadyStateMonitor {
     pub results: Vec<SteadyStateResult>,
     tracks: Vec<Track>,
     judged: Duration,
@@ -19,7 +19,7 @@ struct Track {
     ticks: u32,
 }
 
-impl Steadiness {
+impl SteadyStateMonitor {
     pub fn new(phase: &Phase) -> Self {
         let count = phase.steady_states.len();
         let (results, tracks) = (vec![Default::default(); count], vec![Track::default(); count]);
@@ -30,19 +30,19 @@ impl Steadiness {
         (self.judged + Duration::from_secs(1)).saturating_sub(elapsed)
     }
 
-    pub fn judge(&mut self, stage: &Stage, elapsed: Duration) {
+    pub fn judge(&mut self, running: &RunningPhase, elapsed: Duration) {
         if !self.until_due(elapsed).is_zero() {
             return;
         }
         let seconds = (elapsed - std::mem::replace(&mut self.judged, elapsed)).as_secs_f64();
-        let goals = stage.phase.steady_states.iter().zip(&mut self.results).zip(&mut self.tracks);
+        let goals = running.phase.steady_states.iter().zip(&mut self.results).zip(&mut self.tracks);
         for ((goal, result), track) in goals {
-            let lanes = || goal.workers.iter().filter_map(|index| stage.lanes.get(*index));
-            let is_running = lanes().all(Lane::is_measuring)
-                && !lanes().all(|lane| lane.mark.has_reached(Mark::ENDED));
+            let states = || goal.workers.iter().filter_map(|index| running.states.get(*index));
+            let is_running = states().all(WorkerState::is_measuring)
+                && !states().all(|state| state.mark.has_reached(Mark::ENDED));
             let now = Track {
-                calls: lanes().map(|lane| lane.transfers().0).sum(),
-                bytes: lanes().map(|lane| lane.transfers().1).sum(),
+                calls: states().map(|state| state.transfers().0).sum(),
+                bytes: states().map(|state| state.transfers().1).sum(),
                 ticks: track.ticks + u32::from(is_running),
             };
             let before = std::mem::replace(track, now);
@@ -51,7 +51,7 @@ impl Steadiness {
                 goal.observe(result, rate(now.calls, before.calls), rate(now.bytes, before.bytes));
             }
             if result.attained {
-                lanes().for_each(|lane| lane.give(Order::WindUp));
+                states().for_each(|state| state.give(Order::TimeUp));
             }
         }
     }

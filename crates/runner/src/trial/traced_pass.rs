@@ -1,9 +1,12 @@
 //! Finds why a workload is slow, in a pass of its own, since tracing each call would slow the timed one.
 
-use super::phase::{self, Observer, Outcome, Supervision};
-use super::site::Site;
-use super::tap::{self, Tap};
-use super::{Progress, TrialError, TrialOptions, starting_cache};
+use super::call_log;
+use super::error::TrialError;
+use super::observer::Observer;
+use super::options::{Progress, TrialOptions};
+use super::phase::{self, PhaseOptions, PhaseRun};
+use super::workspace::Workspace;
+use super::{setup, starting_cache};
 use iocause_core::event::{Call, FileInfo, Span, Stack, TaskId};
 use iocause_core::units::show_seconds;
 use iocause_core::{Counts, Event, EventSink};
@@ -23,16 +26,16 @@ const SHORTEST_PHASE_LIMIT: Duration = Duration::from_millis(100);
 
 /// What a traced pass found.
 #[derive(Default)]
-pub struct Inquest {
+pub struct TracedPass {
     /// `None` for a phase that could not be traced. Phases that were not reached are missing.
     phases: Vec<Option<Vec<Finding>>>,
     cut_at: Option<Duration>,
     lacked_bpf: bool,
 }
 
-impl Inquest {
-    pub fn hold(site: &Site, options: &TrialOptions) -> Result<Self, TrialError> {
-        let phases = &site.workload.phases;
+impl TracedPass {
+    pub fn run(workspace: &Workspace, options: &TrialOptions) -> Result<Self, TrialError> {
+        let phases = &workspace.workload.phases;
         let limit = (TOTAL_LIMIT / phases.len().max(1) as u32)
             .clamp(SHORTEST_PHASE_LIMIT, LONGEST_PHASE_LIMIT);
         let relabel = |progress: &Progress| {
@@ -40,43 +43,46 @@ impl Inquest {
                 Progress { activity: "looking for causes", share_done: None, ..*progress };
             options.progress.inspect(|show| show(&relabelled));
         };
-        super::reach_starting_state(site, options, &mut Vec::new())?;
-        let mut inquest = Self::default();
+        setup::reach_starting_state(workspace, options, &mut Vec::new())?;
+        let mut pass = Self::default();
         for phase in phases {
-            starting_cache::evict_before(phase, site, &mut Vec::new());
+            starting_cache::evict_before(phase, workspace, &mut Vec::new());
             let limit = (!phase.is_needed_later).then_some(limit);
-            let supervision = Supervision { limit, ..Supervision::new(Some(&relabel)) };
-            if !inquest.trace(site, &without_lead_in(phase), supervision)? {
+            let phase_options = PhaseOptions { limit, ..PhaseOptions::new(Some(&relabel)) };
+            if !pass.trace(workspace, &without_lead_in(phase), phase_options)? {
                 break;
             }
         }
-        Ok(inquest)
+        Ok(pass)
     }
 
     /// Returns whether the phase ended well.
     fn trace(
         &mut self,
-        site: &Site,
+        workspace: &Workspace,
         phase: &Phase,
-        supervision: Supervision,
+        phase_options: PhaseOptions,
     ) -> Result<bool, TrialError> {
-        let limit = supervision.limit;
-        let can_tap = site.workload.settings.layer == Layer::None
-            && phase.workers.iter().all(|worker| Tap::via(worker).is_some());
+        let limit = phase_options.limit;
+        let can_log_calls = workspace.workload.settings.layer == Layer::None
+            && phase.workers.iter().all(|worker| worker.engine.blocking_call().is_some());
         let (outcome, profile) = match BpfTracer::start(Scope::Everything) {
-            Ok(tracer) => trace_with_bpf(site, phase, supervision, tracer)?,
+            Ok(tracer) => trace_with_bpf(workspace, phase, phase_options, tracer)?,
             Err(_) => {
                 self.lacked_bpf = true;
-                if !can_tap && !phase.is_needed_later {
+                if !can_log_calls && !phase.is_needed_later {
                     self.phases.push(None);
                     return Ok(true);
                 }
-                let mut profile = Profile::new(tap::EVIDENCE);
-                let mount_flags = tap::describe_files(site, &mut profile);
-                let mut outcome =
-                    phase::run(site, phase, Supervision { taps: can_tap, ..supervision })?;
-                tap::play(std::mem::take(&mut outcome.taps), &mount_flags, &mut profile);
-                (outcome, can_tap.then_some(profile))
+                let mut profile = Profile::new(call_log::EVIDENCE);
+                let mount_flags = call_log::describe_files(workspace, &mut profile);
+                let mut outcome = phase::run(
+                    workspace,
+                    phase,
+                    PhaseOptions { logs_calls: can_log_calls, ..phase_options },
+                )?;
+                call_log::play(std::mem::take(&mut outcome.call_logs), &mount_flags, &mut profile);
+                (outcome, can_log_calls.then_some(profile))
             }
         };
         if outcome.stop.is_some() {
@@ -150,27 +156,30 @@ fn without_lead_in(phase: &Phase) -> Phase {
 }
 
 fn trace_with_bpf(
-    site: &Site,
+    workspace: &Workspace,
     phase: &Phase,
-    supervision: Supervision,
+    phase_options: PhaseOptions,
     tracer: BpfTracer,
-) -> Result<(Outcome, Option<Profile>), TrialError> {
+) -> Result<(PhaseRun, Option<Profile>), TrialError> {
     let supervisor = TaskId(rustix::thread::gettid().as_raw_pid() as u32);
-    let sink = WorkersOnly { site, supervisor, profile: Profile::new(tracer.evidence()) };
-    let mut traced = Traced { tracer, sink, start: Instant::now(), has_failed: false };
-    let outcome =
-        phase::run(site, phase, Supervision { observer: Some(&mut traced), ..supervision })?;
+    let sink = WorkersOnly { workspace, supervisor, profile: Profile::new(tracer.evidence()) };
+    let mut traced = TracingObserver { tracer, sink, start: Instant::now(), has_failed: false };
+    let outcome = phase::run(
+        workspace,
+        phase,
+        PhaseOptions { observer: Some(&mut traced), ..phase_options },
+    )?;
     Ok((outcome, (!traced.has_failed).then_some(traced.sink.profile)))
 }
 
-struct Traced<'a> {
+struct TracingObserver<'a> {
     tracer: BpfTracer,
     sink: WorkersOnly<'a>,
     start: Instant,
     has_failed: bool,
 }
 
-impl Observer for Traced<'_> {
+impl Observer for TracingObserver<'_> {
     fn begin(&mut self) {
         self.has_failed |= self.tracer.follow(std::process::id()).is_err();
         self.start = Instant::now();
@@ -194,7 +203,7 @@ impl Observer for Traced<'_> {
 
 /// Leaves out the work of tracing, and gives files the workload's own names.
 struct WorkersOnly<'a> {
-    site: &'a Site<'a>,
+    workspace: &'a Workspace<'a>,
     supervisor: TaskId,
     profile: Profile,
 }
@@ -205,7 +214,7 @@ impl EventSink for WorkersOnly<'_> {
             Event::Call(Call { task, .. }) | Event::Span(Span { task, .. })
                 if *task == self.supervisor => {}
             Event::File(info) => {
-                let path = self.site.short_name(&info.path).unwrap_or(&info.path).to_owned();
+                let path = self.workspace.short_name(&info.path).unwrap_or(&info.path).to_owned();
                 self.profile.record(&Event::File(FileInfo { path, ..info.clone() }));
             }
             // The program is iocause, whose own frames explain nothing.

@@ -1,6 +1,8 @@
 //! Where a trial's files are. Dropping it removes what the trial made.
 
-use super::{TrialError, TrialOptions, layout, safety};
+use super::error::TrialError;
+use super::options::TrialOptions;
+use super::safety;
 use crate::engine::Location;
 use iocause_core::event::{FileInfo, FileKind};
 use iocause_core::op::{FileId, Op, OpenFlags};
@@ -16,12 +18,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub struct Site<'a> {
+pub struct Workspace<'a> {
     pub workload: &'a Workload,
     /// The directory that holds the scratch files.
-    home: Option<Scratch>,
+    scratch: Option<Scratch>,
     /// What stands for each directory that the user named.
-    annexes: FxHashMap<FileId, Scratch>,
+    nested_scratch: FxHashMap<FileId, Scratch>,
     /// The user's paths that did not exist before and are not to be kept, parents first.
     made: Vec<PathBuf>,
     kept: Vec<PathBuf>,
@@ -32,16 +34,16 @@ pub struct Site<'a> {
     _device_claims: Vec<OwnedFd>,
 }
 
-impl<'a> Site<'a> {
-    /// Checks the run, and puts each file in its starting state, all but the cache.
-    pub fn prepare(workload: &'a Workload, options: &TrialOptions) -> Result<Self, TrialError> {
+impl<'a> Workspace<'a> {
+    /// Checks the run, and makes its directories.
+    pub fn create(workload: &'a Workload, options: &TrialOptions) -> Result<Self, TrialError> {
         let is_link =
             |file: &FileSpec| matches!(&file.place, Place::Named { path, .. } if path.is_symlink());
         let links = (0..).zip(&workload.files).filter(|(_, file)| is_link(file));
-        let mut site = Self {
+        let mut workspace = Self {
             workload,
-            home: None,
-            annexes: FxHashMap::default(),
+            scratch: None,
+            nested_scratch: FxHashMap::default(),
             made: Vec::new(),
             kept: Vec::new(),
             named_names: FxHashSet::default(),
@@ -50,22 +52,21 @@ impl<'a> Site<'a> {
         };
         lift_process_limits();
         if !workload.touches_files() {
-            return Ok(site);
+            return Ok(workspace);
         }
         let is_named = |file: &FileSpec| matches!(file.place, Place::Named { .. });
         let has_only_named_files = !workload.files.is_empty()
             && workload.undeclared_bytes == 0
             && workload.files.iter().all(is_named);
         if !has_only_named_files {
-            site.home = Some(Scratch::create(options.dir, 0)?);
+            workspace.scratch = Some(Scratch::create(options.dir, 0)?);
         }
-        site.make_directories()?;
-        layout::lay_out(&site, options.progress)?;
-        Ok(site)
+        workspace.make_directories()?;
+        Ok(workspace)
     }
 
-    /// The files in their starting state again. Where it can, it spares laying them out twice.
-    pub fn renew(mut self, options: &TrialOptions) -> Result<Self, TrialError> {
+    /// Removes the files, unless another pass can use them as they are.
+    pub fn reset(mut self, options: &TrialOptions) -> Result<Self, TrialError> {
         let workload = self.workload;
         let stays_laid_out = |file: &FileSpec| match file.start {
             Start::File { size_bytes, contents: Contents::Written } => {
@@ -74,13 +75,12 @@ impl<'a> Site<'a> {
             _ => false,
         };
         if workload.undeclared_bytes == 0 && workload.files.iter().all(stays_laid_out) {
-            layout::lay_out(&self, options.progress)?;
             return Ok(self);
         }
         self.made.append(&mut self.kept);
         self.made.sort();
         drop(self);
-        Self::prepare(workload, options)
+        Self::create(workload, options)
     }
 
     /// Whether something that the workload writes is still there afterwards.
@@ -102,17 +102,19 @@ impl<'a> Site<'a> {
             let is_directory = file.start == Start::Directory;
             match &file.place {
                 Place::Named { path, .. } if is_directory => {
-                    self.annexes.insert(FileId(index as u32), Scratch::create(path, 0)?);
+                    self.nested_scratch.insert(FileId(index as u32), Scratch::create(path, 0)?);
                 }
-                Place::Named { path, keep, .. } => self.make_way_for(path, *keep)?,
+                Place::Named { path, keep, .. } => self.make_parents(path, *keep)?,
                 Place::Scratch(path) => {
                     let wanted = path.ancestors().skip(usize::from(!is_directory));
                     let is_made_later =
                         |path: &&Path| path.ancestors().any(|up| absent.contains(up));
                     let mut wanted = wanted.skip_while(is_made_later);
                     if let Some(path) = wanted.next().filter(|path| *path != Path::new("")) {
-                        let home = self.home.as_ref().map(Scratch::pinned_path).unwrap_or_default();
-                        fs::create_dir_all(home.join(path)).map_err(TrialError::preparing(path))?;
+                        let scratch =
+                            self.scratch.as_ref().map(Scratch::pinned_path).unwrap_or_default();
+                        fs::create_dir_all(scratch.join(path))
+                            .map_err(TrialError::preparing(path))?;
                     }
                 }
             }
@@ -121,7 +123,7 @@ impl<'a> Site<'a> {
     }
 
     /// Makes the missing parents of a file that the user named.
-    fn make_way_for(&mut self, path: &Path, keep: bool) -> Result<(), TrialError> {
+    fn make_parents(&mut self, path: &Path, keep: bool) -> Result<(), TrialError> {
         let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         self.named_names.extend(resolved.file_name().map(OsString::from));
         let is_missing = |path: &&Path| *path != Path::new("") && path.symlink_metadata().is_err();
@@ -135,20 +137,20 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
-    fn home_path(&self) -> &Path {
-        self.home.as_ref().map_or(Path::new(""), |home| home.path())
+    fn scratch_path(&self) -> &Path {
+        self.scratch.as_ref().map_or(Path::new(""), |scratch| scratch.path())
     }
 
     pub fn path(&self, file: &FileSpec) -> PathBuf {
         match &file.place {
-            Place::Scratch(path) => self.home_path().join(path),
+            Place::Scratch(path) => self.scratch_path().join(path),
             Place::Named { path, .. } => path.clone(),
         }
     }
 
     /// The directories of our own, in which every file is the workload's.
     fn private_directories(&self) -> impl Iterator<Item = &Path> {
-        self.home.iter().chain(self.annexes.values()).map(|private| private.path())
+        self.scratch.iter().chain(self.nested_scratch.values()).map(|private| private.path())
     }
 
     /// The part of a tracer's `path` that lies inside a directory of ours. Only the directory's own,
@@ -203,10 +205,10 @@ impl<'a> Site<'a> {
     ) -> Result<Location<'s>, Errno> {
         let Some(spec) = self.workload.file(file) else {
             let (private, base) = match stream.parent(file) {
-                None => (self.home.as_ref(), Path::new("")),
+                None => (self.scratch.as_ref(), Path::new("")),
                 Some(parent) => match self.workload.file(parent).map(|spec| &spec.place) {
-                    Some(Place::Scratch(path)) => (self.home.as_ref(), path.as_path()),
-                    _ => (self.annexes.get(&parent), Path::new("")),
+                    Some(Place::Scratch(path)) => (self.scratch.as_ref(), path.as_path()),
+                    _ => (self.nested_scratch.get(&parent), Path::new("")),
                 },
             };
             room.clear();
@@ -229,11 +231,11 @@ impl<'a> Site<'a> {
     ) -> Result<Location<'s>, Errno> {
         match &spec.place {
             Place::Scratch(path) if path.as_os_str().is_empty() => {
-                self.within(self.home.as_ref(), Path::new("."))
+                self.within(self.scratch.as_ref(), Path::new("."))
             }
-            Place::Scratch(path) => self.within(self.home.as_ref(), path),
+            Place::Scratch(path) => self.within(self.scratch.as_ref(), path),
             Place::Named { .. } if spec.start == Start::Directory => {
-                self.within(self.annexes.get(&file), Path::new("."))
+                self.within(self.nested_scratch.get(&file), Path::new("."))
             }
             Place::Named { path, .. } => {
                 let refuses_link = !self.checked_links.contains(&file);
@@ -285,7 +287,7 @@ impl<'a> Site<'a> {
     }
 }
 
-impl Drop for Site<'_> {
+impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         for path in self.made.iter().rev() {
             // The workload may have removed it, or never made it.

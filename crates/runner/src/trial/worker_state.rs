@@ -6,21 +6,21 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 /// The longest that a worker sleeps without looking for an order.
-pub const NAP: Duration = Duration::from_millis(20);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// What a worker is told. Each overrules those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
     Run,
     /// Its time is up, and its stream may still finish its work.
-    WindUp,
+    TimeUp,
     Abort,
 }
 
 /// On cache lines of its own, so that one worker's counting does not slow another's.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-pub struct Lane {
+pub struct WorkerState {
     order: AtomicU8,
     calls: AtomicU64,
     bytes: AtomicU64,
@@ -28,12 +28,12 @@ pub struct Lane {
     pub mark: Mark,
 }
 
-impl Lane {
+impl WorkerState {
     #[inline]
     pub fn order(&self) -> Order {
         match self.order.load(Relaxed) {
             0 => Order::Run,
-            1 => Order::WindUp,
+            1 => Order::TimeUp,
             _ => Order::Abort,
         }
     }
@@ -42,7 +42,7 @@ impl Lane {
         self.order.fetch_max(order as u8, Relaxed);
     }
 
-    /// Only the lane's own worker counts, so no locked instruction is needed.
+    /// Only its own worker counts, so no locked instruction is needed.
     #[inline]
     pub fn count_transfer(&self, bytes: u64) {
         self.calls.store(self.calls.load(Relaxed) + 1, Relaxed);

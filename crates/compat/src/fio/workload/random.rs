@@ -1,10 +1,23 @@
 //! Random numbers, seeded as fio 3.33 seeds them, so that a job makes the same choices in both.
+//!
+//! fio gives each kind of [`Choice`] a generator of its own, so that drawing a block size never
+//! shifts the offsets that follow. To match it, three things must be the same, bit for bit:
+//!
+//! 1. The seed. It is made from the job's base seed, the clone's number and the choice's position
+//!    in fio's array of seeds. With `randrepeat`, the offsets have a fixed seed in place of that.
+//! 2. The state. Each word is a step of a linear congruential generator mixed with the seed, and is
+//!    raised if it is so small that only dropped bits would be set. Six outputs are then thrown away.
+//! 3. The range. An output becomes a fraction of 1, which is multiplied by the count and rounded
+//!    down. A remainder would be as uniform, but would pick other blocks.
+//!
+//! Each word is a linear feedback shift register that is advanced many bits at once, and the output
+//! is all the words combined by exclusive or.
 
 use crate::fio::input::job::{Access, Generator};
 
 /// L'Ecuyer's combined Tausworthe generators, taus88 and lfsr258.
 #[derive(Debug, Clone)]
-pub enum Die {
+pub enum Tausworthe {
     Narrow([u32; 3]),
     Wide([u64; 5]),
 }
@@ -23,7 +36,7 @@ macro_rules! advance {
     };
 }
 
-impl Die {
+impl Tausworthe {
     fn new(seed: u64, is_wide: bool) -> Self {
         let (factor, mask) =
             if is_wide { (6_906_969_069, u64::MAX) } else { (69_069, 0xffff_ffff) };
@@ -34,19 +47,20 @@ impl Die {
             word
         });
         let narrow = [words[0] as u32, words[1] as u32, words[2] as u32];
-        let mut die = if is_wide { Die::Wide(words) } else { Die::Narrow(narrow) };
+        let mut generator =
+            if is_wide { Tausworthe::Wide(words) } else { Tausworthe::Narrow(narrow) };
         for _ in 0..6 {
-            die.fraction();
+            generator.fraction();
         }
-        die
+        generator
     }
 
     /// From 0 up to 1.
     #[inline(always)]
     pub fn fraction(&mut self) -> f64 {
         match self {
-            Die::Narrow(state) => f64::from(advance!(state, NARROW_TAPS)) / 2f64.powi(32),
-            Die::Wide(state) => advance!(state, WIDE_TAPS) as f64 / 2f64.powi(64),
+            Tausworthe::Narrow(state) => f64::from(advance!(state, NARROW_TAPS)) / 2f64.powi(32),
+            Tausworthe::Wide(state) => advance!(state, WIDE_TAPS) as f64 / 2f64.powi(64),
         }
     }
 
@@ -56,7 +70,7 @@ impl Die {
         /// Up to here fio's floating-point product is exact, so the quicker integer one equals it.
         const EXACT_COUNT: u64 = 1 << 21;
         match self {
-            Die::Narrow(state) if count <= EXACT_COUNT => {
+            Tausworthe::Narrow(state) if count <= EXACT_COUNT => {
                 (u64::from(advance!(state, NARROW_TAPS)) * count) >> 32
             }
             _ => ((count as f64 * self.fraction()) as u64).min(count.saturating_sub(1)),
@@ -64,7 +78,7 @@ impl Die {
     }
 }
 
-/// What a die decides. The number is the position of its seed.
+/// What a generator decides. The number is the position of its seed.
 #[derive(Debug, Clone, Copy)]
 pub enum Choice {
     ReadSize = 0,
@@ -123,10 +137,10 @@ impl Seeds {
         }
     }
 
-    pub fn die(&self, choice: Choice) -> Die {
+    pub fn generator(&self, choice: Choice) -> Tausworthe {
         use Choice::{Block, File, FileSize, ReadSize, StartDelay, WriteSize};
         let may_widen =
             matches!(choice, ReadSize | WriteSize | File | Block | FileSize | StartDelay);
-        Die::new(self.seed(choice), self.is_wide && may_widen)
+        Tausworthe::new(self.seed(choice), self.is_wide && may_widen)
     }
 }

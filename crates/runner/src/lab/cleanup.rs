@@ -1,7 +1,8 @@
 //! A process that outlives iocause by a moment, to undo what the kernel would leave of a lab.
 
+use super::filesystem;
 use super::loop_device::LoopDevice;
-use super::{filesystem, wait_until};
+use super::poll::wait_until;
 use iocause_sys::helper_process;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
@@ -18,13 +19,13 @@ use std::time::Duration;
 const GRACE: Duration = Duration::from_secs(2);
 const RELEASE_LIMIT: Duration = Duration::from_secs(30);
 
-/// Dropping it, or dying, sets the keeper to work.
-pub struct Keeper {
+/// Dropping it, or dying, starts the cleanup.
+pub struct CleanupProcess {
     pid: Pid,
     socket: UnixStream,
 }
 
-impl Keeper {
+impl CleanupProcess {
     pub fn start(device: &LoopDevice, mount_point: &Path) -> io::Result<Self> {
         let (settings, owner) = (device.settings(), rustix::process::getpid());
         // It holds the device open, so that nobody else has it before its settings are back.
@@ -44,12 +45,12 @@ impl Keeper {
                 let _ = fs::remove_dir(mount_point);
                 wait_until(RELEASE_LIMIT, || !is_mounted(device.path()));
             })?;
-        let keeper = Self { pid, socket };
-        keeper.await_answer()?;
-        Ok(keeper)
+        let cleanup = Self { pid, socket };
+        cleanup.await_answer()?;
+        Ok(cleanup)
     }
 
-    /// Has the keeper end, with the lab, every other process in our mount namespace.
+    /// Has the cleanup end, with the lab, every other process in our mount namespace.
     pub fn adopt_namespace(&self) -> io::Result<()> {
         (&self.socket).write_all(&[0])?;
         self.await_answer()
@@ -60,7 +61,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for CleanupProcess {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
         helper_process::reap(self.pid);
@@ -86,7 +87,7 @@ fn end_processes(namespace: &File, spared: Pid) {
         fs::metadata(namespace_path(pid))
             .is_ok_and(|theirs| (theirs.dev(), theirs.ino()) == (lab.dev(), lab.ino()))
     };
-    // A keeper that shares the namespace cannot tell the lab's processes from its neighbours.
+    // A cleanup process that shares the namespace cannot tell the lab's processes from its neighbours.
     if is_inside(rustix::process::getpid()) {
         return;
     }

@@ -1,5 +1,9 @@
 //! One thread of a workload: its steps, and how they are issued, paced and measured.
 
+mod engine;
+
+pub use engine::EngineKind;
+
 use super::{OpStream, Step, Steps};
 use std::fmt;
 use std::sync::Arc;
@@ -70,46 +74,6 @@ impl fmt::Debug for Worker {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = out.debug_struct("Worker");
         shown.field("name", &self.name).field("engine", &self.engine).finish_non_exhaustive()
-    }
-}
-
-/// Which system calls carry reads and writes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum EngineKind {
-    /// `read` and `write`, after `lseek` where the cursor is elsewhere.
-    Sync,
-    /// `pread` and `pwrite`.
-    Psync,
-    /// `readv` and `writev`, joining adjacent queued requests.
-    Vsync,
-    /// `preadv` and `pwritev`.
-    Pvsync,
-    Mmap,
-    Libaio,
-    IoUring,
-    /// Completes every op at once and touches no file.
-    Null,
-}
-
-impl EngineKind {
-    pub const NAMES: [(&str, EngineKind); 8] = [
-        ("sync", Self::Sync),
-        ("psync", Self::Psync),
-        ("vsync", Self::Vsync),
-        ("pvsync", Self::Pvsync),
-        ("mmap", Self::Mmap),
-        ("libaio", Self::Libaio),
-        ("io_uring", Self::IoUring),
-        ("null", Self::Null),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
-    }
-
-    /// Whether it can hold more than one request.
-    pub fn queues(self) -> bool {
-        matches!(self, Self::Vsync | Self::Libaio | Self::IoUring)
     }
 }
 

@@ -3,8 +3,8 @@
 //! A worker knows its calls and their times, and the kernel tells a thread how much it has had read.
 //! Device writes stay unseen.
 
-use super::site::Site;
 use super::usage::thread_read_bytes;
+use super::workspace::Workspace;
 use iocause_core::event::{Call, FileInfo, TaskId, Timing, Via};
 use iocause_core::evidence::{Evidence, Facts, Tracer};
 use iocause_core::op::{FileId, Op, OpenFlags};
@@ -12,7 +12,7 @@ use iocause_core::{Event, EventSink};
 use iocause_sys::procfs::ProcDir;
 use iocause_watch::inspect::files::Files;
 use iocause_watch::inspect::{report_device_read, report_task};
-use iocause_workload::{EngineKind, FileSpec, Worker};
+use iocause_workload::{FileSpec, Worker};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use std::ops::Range;
@@ -29,7 +29,7 @@ const MAX_CALLS: usize = 1 << 19;
 const QUICKEST_FETCH_NS: u64 = 2_000;
 
 /// One worker's calls, kept until the phase is over so that profiling them slows nothing.
-pub struct Tap {
+pub struct CallLog {
     task: TaskId,
     via: Via,
     /// Each with the bytes that it had read from the device.
@@ -40,26 +40,17 @@ pub struct Tap {
     read_bytes: u64,
 }
 
-impl Tap {
+impl CallLog {
     /// For the calling thread. `None` for an engine whose requests are not calls that it waits in.
     pub fn new(worker: &Worker, worker_count: usize) -> Option<Self> {
         Some(Self {
             task: TaskId(rustix::thread::gettid().as_raw_pid() as u32),
-            via: Self::via(worker)?,
+            via: worker.engine.blocking_call()?,
             calls: Vec::with_capacity(MAX_CALLS / worker_count),
             open_flags: FxHashMap::default(),
             names: FxHashMap::default(),
             read_bytes: thread_read_bytes(),
         })
-    }
-
-    pub fn via(worker: &Worker) -> Option<Via> {
-        match worker.engine {
-            EngineKind::Sync => Some(Via::Cursor),
-            EngineKind::Psync => Some(Via::Positional),
-            EngineKind::Pvsync => Some(Via::PositionalVectored),
-            _ => None,
-        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -93,7 +84,7 @@ impl Tap {
 
 /// Describes the declared files before a phase changes them. Returns the flags that each one's
 /// mount adds to its calls.
-pub fn describe_files(site: &Site, sink: &mut dyn EventSink) -> Vec<OpenFlags> {
+pub fn describe_files(workspace: &Workspace, sink: &mut dyn EventSink) -> Vec<OpenFlags> {
     let process = ProcDir::root().and_then(|root| root.process(std::process::id())).ok();
     let mut files = Files::default();
     let describe = |(index, spec): (usize, &FileSpec)| {
@@ -103,25 +94,26 @@ pub fn describe_files(site: &Site, sink: &mut dyn EventSink) -> Vec<OpenFlags> {
                 info = FileInfo { id: info.id, path: info.path.clone(), ..found.clone() };
             }
         };
-        let place = process.as_ref().zip(std::path::absolute(site.path(spec)).ok());
+        let place = process.as_ref().zip(std::path::absolute(workspace.path(spec)).ok());
         let known =
             place.and_then(|(process, path)| files.of_path(process, &path, &mut keep_facts));
         sink.record(&Event::File(info));
         known.map(|known| known.mount_flags).unwrap_or_default()
     };
-    site.workload.files.iter().enumerate().map(describe).collect()
+    workspace.workload.files.iter().enumerate().map(describe).collect()
 }
 
-/// Stops where the first tap to fill up did, so that every worker is seen for the same time.
-pub fn play(taps: Vec<Tap>, mount_flags: &[OpenFlags], sink: &mut dyn EventSink) {
+/// Stops where the first log to fill up did, so that every worker is seen for the same time.
+pub fn play(call_logs: Vec<CallLog>, mount_flags: &[OpenFlags], sink: &mut dyn EventSink) {
     let end_of =
         |(call, _): &(Call, u64)| call.start_ns + call.timing.unwrap_or_default().elapsed_ns;
-    let last_ns = |tap: &Tap| tap.calls.last().map(end_of);
-    let filled_ns = taps.iter().filter(|tap| tap.is_full()).filter_map(last_ns).min();
-    let end_ns = filled_ns.or_else(|| taps.iter().filter_map(last_ns).max()).unwrap_or(0);
-    let first_calls = taps.iter().filter_map(|tap| tap.calls.first());
+    let last_ns = |call_log: &CallLog| call_log.calls.last().map(end_of);
+    let filled_ns =
+        call_logs.iter().filter(|call_log| call_log.is_full()).filter_map(last_ns).min();
+    let end_ns = filled_ns.or_else(|| call_logs.iter().filter_map(last_ns).max()).unwrap_or(0);
+    let first_calls = call_logs.iter().filter_map(|call_log| call_log.calls.first());
     let start_ns = first_calls.map(|(call, _)| call.start_ns).min().unwrap_or(0);
-    for Tap { task, calls, mut names, .. } in taps {
+    for CallLog { task, calls, mut names, .. } in call_logs {
         report_task(task, std::process::id(), "iocause", sink);
         for (mut call, read_bytes) in calls.into_iter().take_while(|entry| end_of(entry) <= end_ns)
         {

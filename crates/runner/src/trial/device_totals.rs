@@ -1,6 +1,6 @@
 //! Sums device traffic by phase and over time, whatever its source.
 
-use super::with_device_counts;
+use super::observer::with_device_counts;
 use iocause_core::Counts;
 use iocause_workload::trial::{DeviceSource, Timeline, Trial};
 use std::ops::RangeInclusive;
@@ -8,14 +8,14 @@ use std::time::Instant;
 
 /// Requests and bytes, in each direction.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Moved {
+pub struct DeviceIo {
     pub read_requests: u64,
     pub read_bytes: u64,
     pub write_requests: u64,
     pub write_bytes: u64,
 }
 
-impl Moved {
+impl DeviceIo {
     pub fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
         Self {
             read_requests: with(self.read_requests, other.read_requests),
@@ -26,24 +26,24 @@ impl Moved {
     }
 }
 
-pub struct Ledger {
+pub struct DeviceTotals {
     source: DeviceSource,
     /// `None` between phases, when traffic is not counted.
     phase_start: Option<Instant>,
     earlier_seconds: f64,
-    phase: Moved,
-    total: Moved,
+    phase: DeviceIo,
+    total: DeviceIo,
     timeline: Timeline,
 }
 
-impl Ledger {
+impl DeviceTotals {
     pub fn new(source: DeviceSource) -> Self {
         let (phase, total, timeline) = Default::default();
         Self { source, phase_start: None, earlier_seconds: 0.0, phase, total, timeline }
     }
 
     pub fn begin_phase(&mut self) {
-        (self.phase_start, self.phase) = (Some(Instant::now()), Moved::default());
+        (self.phase_start, self.phase) = (Some(Instant::now()), DeviceIo::default());
     }
 
     pub fn is_in_phase(&self) -> bool {
@@ -51,7 +51,7 @@ impl Ledger {
     }
 
     /// Adds what moved at some time within `when`.
-    pub fn add(&mut self, when: RangeInclusive<Instant>, moved: Moved) {
+    pub fn add(&mut self, when: RangeInclusive<Instant>, moved: DeviceIo) {
         let Some(start) = self.phase_start else { return };
         let [from, to] = [when.start(), when.end()]
             .map(|at| self.earlier_seconds + at.saturating_duration_since(start).as_secs_f64());
@@ -61,7 +61,7 @@ impl Ledger {
 
     pub fn end_phase(&mut self) -> Counts {
         let now = Instant::now();
-        self.add(now..=now, Moved::default());
+        self.add(now..=now, DeviceIo::default());
         self.earlier_seconds +=
             self.phase_start.take().map_or(0.0, |at| at.elapsed().as_secs_f64());
         self.total = self.total.combine(self.phase, u64::saturating_add);
@@ -75,7 +75,7 @@ impl Ledger {
         trial.timeline = (self.source != DeviceSource::TaskIo).then_some(timeline);
     }
 
-    fn counts(&self, moved: Moved) -> Counts {
+    fn counts(&self, moved: DeviceIo) -> Counts {
         let if_seen = |count| (self.source != DeviceSource::TaskIo).then_some(count);
         Counts {
             device_read_requests: if_seen(moved.read_requests),

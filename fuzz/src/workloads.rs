@@ -1,7 +1,7 @@
 //! Job files, configurations and arguments.
 
 use crate::{as_windows_saves, assert_printable};
-use iocause_compat::fio::input as job_file;
+use iocause_compat::fio::input;
 use iocause_compat::fio::input::arguments::Arguments;
 use iocause_compat::fio::workload::{Context, Placement};
 use iocause_compat::host::{Host, Machine};
@@ -63,12 +63,10 @@ pub fn fio(bytes: &[u8]) {
         }
         return;
     }
-    check_script(script, |script| {
-        load_fio(&job_file::parse("job".as_ref(), script, &host)?, &host)
-    });
+    check_script(script, |script| load_fio(&input::parse("job".as_ref(), script, &host)?, &host));
 }
 
-fn load_fio(sections: &[job_file::Section], host: &dyn Host) -> Result<Loaded, LoadError> {
+fn load_fio(sections: &[input::Section], host: &dyn Host) -> Result<Loaded, LoadError> {
     let context = Context { host, placement: Placement::Scratch { dir: ".".as_ref() } };
     iocause_compat::fio::workload::load("job", sections, Params::new::<&str, &str>([]), context)
 }

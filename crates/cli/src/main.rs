@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod output;
+mod saved_result;
 mod status_line;
 
 use clap::Parser;

@@ -1,55 +1,45 @@
 //! One line on a terminal that says what is going on, and is gone before the report.
 
 use crate::output::print_stderr;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use iocause_core::text::printable;
 use std::cell::Cell;
-use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-/// Short enough never to wrap, since a wrapped line could not be erased.
-const MAX_LETTERS: usize = 78;
 const TERMINAL_INTERVAL: Duration = Duration::from_millis(250);
 /// In a log, where nothing can be erased, a line now and then shows that a long run is alive.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
+/// It starts no thread, since a lab forks and enters a namespace while it is shown.
 pub struct StatusLine {
-    is_terminal: bool,
+    bar: ProgressBar,
     last_shown: Cell<Instant>,
 }
 
 impl StatusLine {
     pub fn new() -> Self {
-        let can_erase = std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self {
-            is_terminal: can_erase && std::io::stderr().is_terminal(),
-            last_shown: Cell::new(Instant::now()),
-        }
+        let style = ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, last_shown: Cell::new(Instant::now()) }
     }
 
     pub fn show(&self, text: &str) {
-        let interval = if self.is_terminal { TERMINAL_INTERVAL } else { LOG_INTERVAL };
-        if self.last_shown.get().elapsed() < interval {
+        let is_log = self.bar.is_hidden();
+        if self.last_shown.get().elapsed() < if is_log { LOG_INTERVAL } else { TERMINAL_INTERVAL } {
             return;
         }
         self.last_shown.set(Instant::now());
-        let text = printable(text);
-        if self.is_terminal {
-            redraw(&text.chars().take(MAX_LETTERS).collect::<String>());
+        if is_log {
+            print_stderr(&format!("iocause: {}\n", printable(text)));
         } else {
-            print_stderr(&format!("iocause: {text}\n"));
+            self.bar.set_message(printable(text));
         }
     }
-}
 
-impl Drop for StatusLine {
-    fn drop(&mut self) {
-        if self.is_terminal {
-            redraw("");
+    /// For a line that is not worth a place in a log. The caller sets its pace.
+    pub fn show_on_terminal(&self, text: impl FnOnce() -> String) {
+        if !self.bar.is_hidden() {
+            self.bar.set_message(printable(&text()));
         }
     }
-}
-
-fn redraw(text: &str) {
-    // Past anstream, which would strip the erasing code along with colours under NO_COLOR.
-    let _ = write!(std::io::stderr(), "\r\x1b[K{text}");
 }

@@ -1,10 +1,14 @@
 //! Rounds, comparisons, proofs and the survey of iocause.
 //!
+//! A [`grid`] of workloads, a [`survey`] and a [`proof`] all run their trials in [`rounds`], through
+//! an [`executor`]. What they found is in [`run_result`], and [`compare`] sets saved ones side by side.
+//!
 //! This crate is internal to iocause: its items may change in any release.
 
 pub mod builtins;
 pub mod compare;
 pub mod comparison;
+pub mod executor;
 pub mod grid;
 pub mod method;
 pub mod proof;

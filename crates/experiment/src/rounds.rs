@@ -2,6 +2,16 @@
 //!
 //! Whatever slows the machine for a while then falls on all cells alike, and cancels in the ratio of
 //! two trials from the same round.
+//!
+//! Unless their number is fixed, three rules are tried after each whole round, in this order:
+//!
+//! 1. Tight: the 95% interval of every cell's ratio to the first, or of a lone cell's mean, is
+//!    within 5%. Each look is one more chance to stop on a lucky spread, so there are only four, at
+//!    numbers of rounds that double. The rule sees the width of an interval and not where it lies,
+//!    so it favours neither a difference nor the lack of one.
+//! 2. Budget: another round of the mean length would end after the budget. A round is never cut
+//!    short, since every trial needs its pair.
+//! 3. Limit: there have been 80 rounds.
 
 use crate::method::{Method, Stop, TIGHT_MARGIN};
 use iocause_core::{Estimate, stats};
@@ -9,7 +19,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Intervals are judged only after these rounds. Stopping at the first tight one would favour runs
 /// whose spread is small by luck, and nearly double the false alarms.
@@ -30,7 +40,7 @@ pub enum Length {
 
 /// An experiment under way. Ask for the [`Rounds::next_cell`], run it, and [`Rounds::record`] its time.
 #[derive(Debug)]
-pub struct Rounds {
+pub(crate) struct Rounds {
     length: Length,
     method: Method,
     random: Xoshiro256PlusPlus,
@@ -38,7 +48,6 @@ pub struct Rounds {
     /// The cells that this round has yet to run, last first.
     waiting: Vec<usize>,
     seconds: Vec<Vec<f64>>,
-    started: Instant,
 }
 
 impl Rounds {
@@ -46,7 +55,7 @@ impl Rounds {
         Self::seeded(cells, length, RandomState::new().hash_one(0) as u32)
     }
 
-    pub fn seeded(cells: usize, length: Length, order_seed: u32) -> Self {
+    fn seeded(cells: usize, length: Length, order_seed: u32) -> Self {
         let budget_seconds = match length {
             Length::Rounds(_) => None,
             Length::UntilTight { budget, .. } => Some(budget.as_secs_f64()),
@@ -58,16 +67,7 @@ impl Rounds {
             order: (0..cells).collect(),
             waiting: Vec::new(),
             seconds: vec![Vec::new(); cells],
-            started: Instant::now(),
         }
-    }
-
-    /// Runs all the rounds. `trial` is given a cell, and returns the seconds that it took.
-    pub fn run<E>(mut self, mut trial: impl FnMut(usize) -> Result<f64, E>) -> Result<Self, E> {
-        while let Some(cell) = self.next_cell() {
-            self.record(trial(cell)?);
-        }
-        Ok(self)
     }
 
     /// The cell to run now, or `None` when the experiment is over.
@@ -84,13 +84,14 @@ impl Rounds {
         self.waiting.last().copied()
     }
 
-    /// Notes the time of the cell that [`Self::next_cell`] gave.
-    pub fn record(&mut self, seconds: f64) {
+    /// Notes the time of the cell that [`Self::next_cell`] gave. `elapsed` is since the experiment
+    /// began, and includes the set-up of trials.
+    pub fn record(&mut self, seconds: f64, elapsed: Duration) {
         let cell = self.waiting.pop().expect("a trial is recorded after next_cell");
         self.seconds[cell].push(seconds);
         if self.waiting.is_empty() {
             self.method.rounds += 1;
-            self.method.stop = self.judge();
+            self.method.stop = self.judge(elapsed);
         }
     }
 
@@ -99,23 +100,22 @@ impl Rounds {
     }
 
     /// A cell's times, one for each round.
-    pub fn seconds(&self, cell: usize) -> &[f64] {
+    fn seconds(&self, cell: usize) -> &[f64] {
         &self.seconds[cell]
     }
 
     /// How many times longer `cell` took than `baseline`, paired by round.
-    pub fn ratio(&self, cell: usize, baseline: usize) -> Option<Estimate> {
+    fn ratio(&self, cell: usize, baseline: usize) -> Option<Estimate> {
         stats::paired_ratio(self.seconds(cell), self.seconds(baseline))
     }
 
-    fn judge(&self) -> Stop {
+    fn judge(&self, elapsed: Duration) -> Stop {
         let rounds = self.method.rounds;
         let (budget, least_rounds) = match self.length {
             Length::Rounds(wanted) if rounds >= wanted => return Stop::Requested,
             Length::Rounds(_) => return Stop::Unfinished,
             Length::UntilTight { budget, least_rounds } => (budget, least_rounds),
         };
-        let elapsed = self.started.elapsed();
         if CHECKPOINTS.contains(&rounds) && self.is_tight() {
             Stop::Tight
         } else if rounds >= least_rounds && elapsed + elapsed / rounds > budget {
@@ -145,12 +145,13 @@ mod tests {
     use super::*;
     use rand::Rng;
     use std::collections::BTreeSet;
-    use std::convert::Infallible;
 
     const OPEN: Length = Length::UntilTight { budget: Duration::MAX, least_rounds: 1 };
 
-    fn simulate(rounds: Rounds, mut seconds: impl FnMut(usize) -> f64) -> Rounds {
-        let Ok(rounds) = rounds.run(|cell| Ok::<_, Infallible>(seconds(cell)));
+    fn simulate(mut rounds: Rounds, mut seconds: impl FnMut(usize) -> f64) -> Rounds {
+        while let Some(cell) = rounds.next_cell() {
+            rounds.record(seconds(cell), Duration::ZERO);
+        }
         rounds
     }
 
@@ -164,20 +165,6 @@ mod tests {
         assert_eq!((rounds.method().rounds, rounds.method().stop), (8, Stop::Requested));
         assert!(order.chunks(6).all(|round| round.iter().collect::<BTreeSet<_>>().len() == 6));
         assert!(order.chunks(6).collect::<BTreeSet<_>>().len() >= 7);
-    }
-
-    #[test]
-    fn it_says_why_it_stopped() {
-        let steady = simulate(Rounds::new(2, OPEN), |cell| 1.0 + cell as f64).method();
-        assert_eq!((steady.rounds, steady.stop), (CHECKPOINTS[0], Stop::Tight));
-
-        let mut noisy = [1.0, 9.0].into_iter().cycle();
-        let endless = simulate(Rounds::new(1, OPEN), |_| noisy.next().unwrap()).method();
-        assert_eq!((endless.rounds, endless.stop), (MAX_OPEN_ROUNDS, Stop::RoundLimit));
-
-        let hurried = Length::UntilTight { budget: Duration::ZERO, least_rounds: 3 };
-        let hurried = simulate(Rounds::new(1, hurried), |_| 1.0).method();
-        assert_eq!((hurried.rounds, hurried.stop), (3, Stop::Budget));
     }
 
     #[test]

@@ -1,4 +1,17 @@
 //! Reads a grid as an expert would: which factors an effect needs, and where the cliffs are.
+//!
+//! Both rest on a step: one cell's measure is so many times another's that chance is ruled out.
+//! Counts repeat, so for them a fixed ratio and a least size will do. A step in time must be 1.5
+//! times, with its whole interval above 1.2.
+//!
+//! An effect is found by ranking the cells by a measure, and splitting them at the largest step
+//! between neighbours. For each factor, the values that occur among the high cells are the allowed
+//! ones. If no low cell has an allowed value of every factor, then those conditions together are
+//! both needed and enough, and the factors that rule out some value are reported. If one has, the
+//! pattern is not of that form (either of two settings may do), and nothing is said.
+//!
+//! A cliff is a step between two cells that differ in one number only, and in that by 10% at most.
+//! No smooth cost could give it, so it marks a boundary, such as the size of a block.
 
 use crate::run_result::{
     Basis, Cell, Cliff, Contrast, Effect, Factor, Measure, RunResult, Summary,

@@ -13,11 +13,21 @@ pub(crate) fn seconds(estimate: Estimate) -> String {
 
 /// As [`change`], but short enough for a matrix.
 pub(crate) fn brief_change(ratio: Estimate) -> String {
-    change(ratio).replace("no measurable difference", "no difference").replace(" to ", "–")
+    describe(ratio, "no difference", "–")
 }
 
 /// A ratio of times: `2.10× slower (1.95 to 2.26)`, or that no difference can be told.
 pub(crate) fn change(ratio: Estimate) -> String {
+    describe(ratio, "no measurable difference", " to ")
+}
+
+fn describe(ratio: Estimate, no_difference: &str, range_mark: &str) -> String {
+    let interval = |estimate: Estimate| match estimate.low.zip(estimate.high) {
+        Some((low, high)) if low < high => {
+            format!(" ({}{range_mark}{})", three_digits(low), three_digits(high))
+        }
+        _ => String::new(),
+    };
     let (word, size) =
         if ratio.mean < 1.0 { ("faster", ratio.inverse()) } else { ("slower", ratio) };
     match ratio.low {
@@ -25,16 +35,7 @@ pub(crate) fn change(ratio: Estimate) -> String {
         Some(_) if ratio.is_significant() => {
             format!("{}× {word}{}", three_digits(size.mean), interval(size))
         }
-        Some(_) => format!("no measurable difference{}", interval(ratio)),
-    }
-}
-
-fn interval(estimate: Estimate) -> String {
-    match estimate.low.zip(estimate.high) {
-        Some((low, high)) if low < high => {
-            format!(" ({} to {})", three_digits(low), three_digits(high))
-        }
-        _ => String::new(),
+        Some(_) => format!("{no_difference}{}", interval(ratio)),
     }
 }
 

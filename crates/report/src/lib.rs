@@ -1,5 +1,8 @@
 //! The output formats of iocause.
 //!
+//! Each kind of result is a [`Report`], which has a text for the terminal and a page. The files that
+//! a result or a trace can be saved as are the rows of [`format::FORMATS`].
+//!
 //! This crate is internal to iocause: its items may change in any release.
 
 pub mod compare;
@@ -7,20 +10,20 @@ mod csv;
 mod estimate;
 pub mod explain;
 pub mod fix;
+pub mod format;
 mod html;
-pub mod perfetto;
+mod json;
+mod perfetto;
 pub mod plan;
 mod proof;
+mod report;
 mod result;
 pub mod run;
 pub mod survey;
 mod table;
-pub mod trial;
+mod trial;
 
-pub use result::{Report, SavedResult};
+pub use format::wrote;
+pub use report::Report;
+pub use result::SavedResult;
 pub use table::{cut_end, cut_start};
-
-/// Whether `head` is the start of a page, a grid or a trace that this crate wrote.
-pub fn wrote(head: &[u8]) -> bool {
-    html::begins(head) || csv::begins(head) || perfetto::begins(head)
-}

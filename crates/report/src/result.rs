@@ -1,6 +1,7 @@
 //! Every kind of result, and the forms that it can take.
 
 use crate::html;
+use crate::report::Report;
 use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::Environment;
 use iocause_diagnose::explanation::Explanation;
@@ -13,18 +14,23 @@ use iocause_workload::trial::Trial;
 use serde::de::DeserializeOwned;
 use std::path::Path;
 
-/// The body of a result.
-pub trait Report {
-    /// For a terminal.
-    fn text(&self, environment: &Environment) -> String;
+type ReadBody = fn(&Envelope) -> Result<Box<dyn Report>, DocumentError>;
 
-    /// One page that needs no other file.
-    fn html(&self, environment: &Environment) -> String;
+/// Each value of `kind` in a saved result, with the type of its body.
+const KINDS: &[(&str, ReadBody)] = &[
+    ("explain", read::<Explanation>),
+    ("fix", read::<FixResult>),
+    ("run", read::<RunResult>),
+    ("survey", read::<Survey>),
+    ("compare", read::<Comparison>),
+    ("plan", read::<Plans>),
+    ("receive", read::<Trial>),
+];
 
-    /// Only a grid has rows and columns.
-    fn csv(&self) -> Option<String> {
-        None
-    }
+fn read<T: Report + DeserializeOwned + 'static>(
+    envelope: &Envelope,
+) -> Result<Box<dyn Report>, DocumentError> {
+    Ok(Box::new(envelope.read::<T>()?))
 }
 
 /// A result that was read back from its JSON.
@@ -36,22 +42,11 @@ pub struct SavedResult {
 
 impl SavedResult {
     pub fn parse(json: &[u8]) -> Result<Self, DocumentError> {
-        fn body<T: Report + DeserializeOwned + 'static>(
-            envelope: &Envelope,
-        ) -> Result<Box<dyn Report>, DocumentError> {
-            Ok(Box::new(envelope.read::<T>()?))
-        }
         let envelope = Envelope::open(json)?;
-        let body = match envelope.kind.as_str() {
-            "explain" => body::<Explanation>(&envelope)?,
-            "fix" => body::<FixResult>(&envelope)?,
-            "run" => body::<RunResult>(&envelope)?,
-            "survey" => body::<Survey>(&envelope)?,
-            "compare" => body::<Comparison>(&envelope)?,
-            "plan" => body::<Plans>(&envelope)?,
-            "receive" => body::<Trial>(&envelope)?,
-            _ => return Err(DocumentError::UnknownKind(envelope.kind)),
+        let Some((_, read)) = KINDS.iter().find(|(kind, _)| *kind == envelope.kind) else {
+            return Err(DocumentError::UnknownKind(envelope.kind));
         };
+        let body = read(&envelope)?;
         Ok(Self { environment: envelope.environment()?, kind: envelope.kind, body })
     }
 }
@@ -90,8 +85,8 @@ impl Report for RunResult {
         html::run::page(self, environment)
     }
 
-    fn csv(&self) -> Option<String> {
-        Some(crate::csv::grid(self))
+    fn grid(&self) -> Option<&RunResult> {
+        Some(self)
     }
 }
 

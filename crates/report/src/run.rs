@@ -91,6 +91,8 @@ fn single(cell: &Cell) -> String {
 struct Column {
     title: &'static str,
     entry: fn(&Cell) -> Option<String>,
+    /// Whether it is against the first cell, which then has no entry.
+    is_relative: bool,
 }
 
 fn columns(result: &RunResult) -> [Column; 8] {
@@ -98,15 +100,17 @@ fn columns(result: &RunResult) -> [Column; 8] {
         Basis::Time => "against the first",
         Basis::TimePerByte => "for each byte, against the first",
     };
+    let column =
+        |title, entry: fn(&Cell) -> Option<String>| Column { title, entry, is_relative: false };
     [
-        Column { title: "time", entry: |cell| cell.seconds.map(estimate::seconds) },
-        Column { title: against, entry: |cell| cell.ratio.map(estimate::change) },
-        Column { title: "throughput", entry: throughput },
-        Column { title: "device reads", entry: |cell| shown(cell, Measure::DeviceReadBytes) },
-        Column { title: "device writes", entry: |cell| shown(cell, Measure::DeviceWriteBytes) },
-        Column { title: "write requests", entry: |cell| shown(cell, Measure::DeviceWriteRequests) },
-        Column { title: "CPU", entry: cpu_share },
-        Column { title: "causes", entry: causes },
+        column("time", |cell| cell.seconds.map(estimate::seconds)),
+        Column { is_relative: true, ..column(against, |cell| cell.ratio.map(estimate::change)) },
+        column("throughput", throughput),
+        column("device reads", |cell| shown(cell, Measure::DeviceReadBytes)),
+        column("device writes", |cell| shown(cell, Measure::DeviceWriteBytes)),
+        column("write requests", |cell| shown(cell, Measure::DeviceWriteRequests)),
+        column("CPU", cpu_share),
+        column("causes", causes),
     ]
 }
 
@@ -130,7 +134,7 @@ fn causes(cell: &Cell) -> Option<String> {
 }
 
 fn entry(result: &RunResult, column: &Column, index: usize) -> String {
-    let is_own_baseline = index == 0 && column.title.ends_with("the first");
+    let is_own_baseline = index == 0 && column.is_relative;
     (column.entry)(&result.cells[index]).filter(|_| !is_own_baseline).unwrap_or_default()
 }
 

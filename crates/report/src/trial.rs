@@ -145,24 +145,30 @@ fn cpu(cpu: Cpu) -> Option<String> {
         Bound::Cpu => "CPU-bound",
         Bound::Pace => "held back by its own pace or its sender",
     };
-    let shown = time_shares(cpu).into_iter().filter(|(share, _)| *share >= 0.005);
+    let shown = time_shares(cpu).into_iter().filter(|time| time.share >= 0.005);
     let shown: Vec<_> =
-        shown.map(|(share, what)| format!("{} {what}", show_share(share))).collect();
+        shown.map(|time| format!("{} {}", show_share(time.share), time.label)).collect();
     Some(format!("{verdict}: {}", shown.join(", ")))
 }
 
-/// Where the workers' time went.
-pub(crate) fn time_shares(cpu: Cpu) -> [(f64, &'static str); 5] {
+/// One use of the workers' time.
+pub(crate) struct TimeShare {
+    pub share: f64,
+    pub label: &'static str,
+    pub is_io: bool,
+}
+
+pub(crate) fn time_shares(cpu: Cpu) -> [TimeShare; 5] {
     let uses = [
-        (cpu.user_seconds, "user"),
-        (cpu.system_seconds, "kernel"),
-        (cpu.io_wait_seconds(), "waiting for I/O"),
-        (cpu.run_queue_seconds.unwrap_or(0.0), "waiting for a CPU"),
-        (cpu.paced_seconds, "paced"),
+        (cpu.user_seconds, "user", false),
+        (cpu.system_seconds, "kernel", false),
+        (cpu.io_wait_seconds(), "waiting for I/O", true),
+        (cpu.run_queue_seconds.unwrap_or(0.0), "waiting for a CPU", false),
+        (cpu.paced_seconds, "paced", false),
     ];
     // The uses are measured apart and can overlap a little, so they are shares of their own sum.
-    let total: f64 = uses.iter().map(|(seconds, _)| seconds).sum();
-    uses.map(|(seconds, what)| (seconds / total, what))
+    let total: f64 = uses.iter().map(|(seconds, ..)| seconds).sum();
+    uses.map(|(seconds, label, is_io)| TimeShare { share: seconds / total, label, is_io })
 }
 
 pub(crate) fn cache(trial: &Trial) -> Option<String> {

@@ -1,7 +1,8 @@
 //! `iocause compare`: sets saved results side by side.
 
 use crate::exit::{BAD_INPUT, CommandResult, Failure, GATE_TRIPPED, OrExit, SUCCESS};
-use crate::output::{OutputArgs, check_apart, read_result};
+use crate::output::{OutputArgs, check_apart};
+use crate::saved_result::read_result;
 use anyhow::{Context, anyhow};
 use iocause_core::text::{from_os, printable};
 use iocause_experiment::compare::{Saved, compare};

@@ -8,8 +8,7 @@ use iocause_core::op::OpenFlags;
 use iocause_core::text::show_name;
 use iocause_core::units::parse_size;
 use iocause_report::Report;
-use iocause_runner::trial;
-use iocause_runner::trial::{Overwrite, TrialOptions};
+use iocause_runner::trial::{self, Overwrite, TrialOptions};
 use iocause_sys::interrupt;
 use iocause_workload::builtin::{Payload, receiver};
 use iocause_workload::{
@@ -33,13 +32,28 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", default_value = "8k", value_parser = parse_buffer)]
     buffer: u64,
     /// Put FILE in this state first [default: leave it as it is]
-    #[arg(long, value_name = "STATE", value_parser = ["cold", "warm"])]
-    cache: Option<String>,
+    #[arg(long, value_name = "STATE", value_enum)]
+    cache: Option<Cache>,
     /// Write to any existing file, or to a block device that is not in use
     #[arg(long)]
     allow_overwrite: bool,
     #[command(flatten)]
     output: OutputArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Cache {
+    Cold,
+    Warm,
+}
+
+impl From<Cache> for CacheState {
+    fn from(cache: Cache) -> Self {
+        match cache {
+            Cache::Cold => Self::Cold,
+            Cache::Warm => Self::Warm,
+        }
+    }
 }
 
 fn parse_buffer(text: &str) -> Result<u64, String> {
@@ -81,8 +95,7 @@ pub fn run(args: Args) -> CommandResult {
 }
 
 fn workload(args: &Args, total_bytes: u64) -> Workload {
-    let state = |name: &str| if name == "cold" { CacheState::Cold } else { CacheState::Warm };
-    let settings = Settings { cache: args.cache.as_deref().map(state), ..Settings::default() };
+    let settings = Settings { cache: args.cache.map(CacheState::from), ..Settings::default() };
     let mut workload = Workload::new("receive", settings);
     let file = workload.add_file(FileSpec {
         place: Place::Named { path: args.file.clone(), is_written: true, keep: true },

@@ -2,18 +2,22 @@
 
 use super::plan;
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
-use crate::output::{DirArgs, Output, OutputArgs, check_apart, print_stderr};
+use crate::output::{DirArgs, FormatSet, Output, OutputArgs, check_apart, print_stderr};
 use crate::status_line::StatusLine;
 use iocause_core::text::{from_os, printable};
 use iocause_core::units::{parse_duration, show_share};
+use iocause_experiment::builtins;
+use iocause_experiment::executor::LocalExecutor;
 use iocause_experiment::grid::{Grid, GridRequest};
 use iocause_experiment::rounds::Length;
 use iocause_experiment::run::{Experiment, Listener, Options, RunError, analyse};
 use iocause_experiment::run_result::RunResult;
 use iocause_experiment::source::Source;
+use iocause_report::format::{Format, Renderer};
 use iocause_runner::trial::{Overwrite, Progress};
 use iocause_sys::interrupt;
-use iocause_workload::{Place, builtin};
+use iocause_workload::Place;
+use iocause_workload::builtin::Builtin;
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -47,15 +51,25 @@ pub struct Args {
     #[command(flatten)]
     dir: DirArgs,
     #[command(flatten)]
-    output: OutputArgs,
-    /// Save the grid as CSV, a row for each cell
-    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
-    csv: Option<PathBuf>,
+    output: OutputArgs<RunFormats>,
+}
+
+struct RunFormats;
+
+impl FormatSet for RunFormats {
+    fn help(format: &Format) -> Option<&'static str> {
+        format.save_help
+    }
+
+    fn restrict(flag: clap::Arg, format: &Format) -> clap::Arg {
+        let needs_grid = matches!(format.renderer, Renderer::Grid(_));
+        if needs_grid { flag.conflicts_with("plan") } else { flag }
+    }
 }
 
 fn after_help() -> String {
-    let line = |builtin: &builtin::Builtin| format!("  {:<12} {}\n", builtin.name, builtin.summary);
-    let builtins: String = iocause_experiment::builtins::ALL.iter().map(line).collect();
+    let line = |builtin: &Builtin| format!("  {:<12} {}\n", builtin.name, builtin.summary);
+    let builtins: String = builtins::ALL.iter().map(line).collect();
     format!(
         "Built-in workloads (--plan shows their keys):\n{builtins}\nExamples:\n  \
          iocause run overwrite --vary write_size=1448,4096 --vary cache=cold,warm\n  \
@@ -63,10 +77,10 @@ fn after_help() -> String {
     )
 }
 
-pub fn run(mut args: Args) -> CommandResult {
-    args.output.csv = args.csv.take();
+pub fn run(args: Args) -> CommandResult {
     check_apart(&args.output.paths(), [&args.workload], "the workload")?;
     let options = Options {
+        executor: &LocalExecutor,
         dir: args.dir.checked()?,
         length: args
             .rounds
@@ -102,7 +116,7 @@ pub fn run(mut args: Args) -> CommandResult {
 
 fn measure(experiment: &Experiment, options: &Options, output: &Output) -> CommandResult {
     interrupt::install();
-    let (result, outcome) = experiment.run(options, &Onlooker::new(output));
+    let (result, outcome) = experiment.run(options, &RunMonitor::new(output));
     // A run that was refused must not replace an earlier result with an empty one.
     if result.cells.iter().any(|cell| !cell.trials.is_empty()) {
         let saved = output.save(&result);
@@ -122,7 +136,7 @@ pub fn failure(error: RunError) -> Failure {
 }
 
 /// Shows progress, and saves the result as it grows.
-struct Onlooker<'a> {
+struct RunMonitor<'a> {
     output: &'a Output,
     status: StatusLine,
     trial_name: RefCell<String>,
@@ -130,14 +144,14 @@ struct Onlooker<'a> {
     next_save: Cell<Option<Instant>>,
 }
 
-impl<'a> Onlooker<'a> {
+impl<'a> RunMonitor<'a> {
     fn new(output: &'a Output) -> Self {
         let next_save = Cell::new(output.saves_so_far().then(Instant::now));
         Self { output, status: StatusLine::new(), trial_name: RefCell::default(), next_save }
     }
 }
 
-impl Listener for Onlooker<'_> {
+impl Listener for RunMonitor<'_> {
     fn trial_starts(&self, result: &RunResult, cell: usize) {
         let name =
             format!("round {} {}", result.method.rounds + 1, result.label(&result.cells[cell]));
@@ -161,7 +175,7 @@ impl Listener for Onlooker<'_> {
             return;
         }
         analyse(result);
-        let saved = self.output.save_json(result);
+        let saved = self.output.save_so_far(result);
         let pause = if start.elapsed() < CHEAP { Duration::ZERO } else { start.elapsed() * 5 };
         self.next_save.set(saved.is_ok().then(|| start + pause));
         if let Err(error) = saved {

@@ -4,6 +4,8 @@ use crate::exit::{CommandResult, SUCCESS};
 use crate::output::{DirArgs, OutputArgs};
 use crate::status_line::StatusLine;
 use iocause_core::units::parse_duration;
+use iocause_experiment::executor::LocalExecutor;
+use iocause_experiment::survey;
 use iocause_sys::interrupt;
 use std::time::Duration;
 
@@ -24,7 +26,7 @@ pub fn run(args: Args) -> CommandResult {
     interrupt::install();
     let status = StatusLine::new();
     let (survey, outcome) =
-        iocause_experiment::survey::run(dir, args.budget, &|doing| status.show(doing));
+        survey::run(&LocalExecutor, dir, args.budget, &|doing| status.show(doing));
     drop(status);
     if !survey.cases.is_empty() {
         let saved = output.save(&survey);

@@ -3,7 +3,6 @@
 use super::draft::Draft;
 use super::guard::check_replaceable;
 use super::print::{STDOUT_FAILED, unless_reader_left};
-use crate::exit::{BAD_INPUT, Failure, OrExit};
 use anyhow::{Context, bail};
 use iocause_core::text::show_name;
 use iocause_sys::links;
@@ -26,10 +25,6 @@ pub enum Destination {
 impl Destination {
     pub fn checked(path: &Path) -> anyhow::Result<Self> {
         Self::classify(path).with_context(|| cannot_write(path))
-    }
-
-    pub fn optional(path: Option<&Path>) -> Result<Option<Self>, Failure> {
-        path.map(Self::checked).transpose().or_exit(BAD_INPUT)
     }
 
     fn classify(path: &Path) -> anyhow::Result<Self> {

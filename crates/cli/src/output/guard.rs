@@ -1,6 +1,5 @@
 //! Which files an output must never replace. A mistyped flag should not cost anyone their data.
 
-use iocause_core::document::Envelope;
 use iocause_core::text::show_name;
 use iocause_traces::recording;
 use std::ffi::{OsStr, OsString};
@@ -107,7 +106,7 @@ fn head(path: &Path) -> io::Result<Vec<u8>> {
 
 /// On FAT and SMB every file is executable, so even our text formats must be recognised.
 fn is_our_output(head: &[u8]) -> bool {
-    head.starts_with(recording::MAGIC) || Envelope::begins(head) || iocause_report::wrote(head)
+    head.starts_with(recording::MAGIC) || iocause_report::wrote(head)
 }
 
 fn is_program(file: &Metadata, head: &[u8]) -> bool {

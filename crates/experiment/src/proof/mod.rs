@@ -3,40 +3,43 @@
 
 pub mod arms;
 mod place;
+#[cfg(test)]
+mod tests;
+mod variant;
 mod verdict;
 
 pub use place::Place;
 
-use crate::proof::arms::{Case, Change};
+use crate::executor::{Executor, LocalExecutor};
 use crate::rounds::{Length, Rounds};
+use arms::Case;
 use iocause_core::event::FileInfo;
 use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::text::from_os;
 use iocause_core::units::{MIB, show_bytes, show_count, show_share};
-use iocause_core::{Estimate, Event, EventSink, Evidence, stats};
+use iocause_core::{Event, EventSink, Evidence};
 use iocause_diagnose::Finding;
 use iocause_diagnose::diagnosis::Diagnosis;
-use iocause_diagnose::finding::{Arm, Proof, ProofOutcome};
+use iocause_diagnose::finding::{Proof, ProofOutcome};
 use iocause_diagnose::profile::TimeUse;
-use iocause_runner::trial;
 use iocause_runner::trial::{TrialError, TrialOptions};
+use iocause_sys::environment;
 use iocause_sys::interrupt::Interrupted;
-use iocause_sys::{environment, interrupt};
 use iocause_traces::recording::{RecordingError, RecordingReader};
-use iocause_workload::Workload;
-use iocause_workload::replay::{Census, Collector, Limits, Pace, Part, Script};
-use iocause_workload::trial::{DeviceSource, Stop, Trial};
+use iocause_workload::replay::{Census, Collector, Limits, Part, Script};
+use iocause_workload::trial::{DeviceSource, Stop};
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use variant::{OtherTime, OtherTime as Rest, Variant};
 
 /// Fewer give no useful interval.
 const LEAST_ROUNDS: u32 = 3;
 /// One disturbed trial in three widens an interval past any gain, but one in six does not.
 const LEAST_UNDECIDED_ROUNDS: u32 = 6;
 /// An experiment that has not decided when its budget ends may take this many times as long.
-const PATIENCE: u32 = 4;
+const UNDECIDED_BUDGET_FACTOR: u32 = 4;
 
 pub struct Prover<'a> {
     /// The events behind `diagnosis`, in the format of `--record`.
@@ -52,7 +55,7 @@ pub struct Prover<'a> {
 
 /// Why there was no experiment.
 #[derive(Debug, thiserror::Error)]
-enum Obstacle {
+enum ReplayError {
     #[error("the sampler sees too few calls to replay them; use --tracer ptrace, or bpf as root")]
     Sampled,
     #[error("none of the calls is on a file that can be rebuilt")]
@@ -65,84 +68,26 @@ enum Obstacle {
     Stopped(#[from] Stop),
 }
 
-/// A workload, and its trials so far. The first of an experiment has no change.
-struct Variant {
-    change: Option<&'static Change>,
-    workload: Workload,
-    calls: usize,
-    trials: Vec<Trial>,
-}
-
-/// The program's time outside the replayed calls.
-#[derive(Clone, Copy, Default)]
-struct Rest {
-    seconds: f64,
-    /// The part of it that was spent on a CPU.
-    cpu_seconds: f64,
-    /// Entering and leaving the kernel is in that CPU time, and goes with each call that is spared.
-    empty_call_seconds: f64,
-}
-
-impl Variant {
-    fn new(change: Option<&'static Change>, script: &Script) -> Self {
-        let mut workload =
-            script.workload(change.map_or(arms::AS_RECORDED, |change| change.name), Pace::Full);
-        // Reading the clock would be much of the cost of a tiny call.
-        workload.phases[0].workers.iter_mut().for_each(|worker| worker.measuring.latency = false);
-        Self { change, workload, calls: script.entries.len(), trials: Vec::new() }
-    }
-
-    /// How many times faster than `baseline` it is, with the `rest` of the program added to both.
-    fn speedup(&self, baseline: &Self, rest: Rest) -> Option<Estimate> {
-        let is_underneath = self.change.is_some_and(|change| change.is_underneath);
-        let spared_calls =
-            if is_underneath { 0 } else { baseline.calls.saturating_sub(self.calls) };
-        let spared_seconds = rest.cpu_seconds.min(spared_calls as f64 * rest.empty_call_seconds);
-        let seconds = |variant: &Self, rest_seconds: f64| -> Vec<f64> {
-            variant.trials.iter().map(|trial| trial.seconds + rest_seconds).collect()
-        };
-        let (before, after) = (rest.seconds, rest.seconds - spared_seconds);
-        stats::paired_ratio(&seconds(baseline, before), &seconds(self, after))
-    }
-
-    /// Counts that are not exact can only include too much, so the least are the truest.
-    fn cleanest_trial(&self) -> Option<&Trial> {
-        self.trials.iter().min_by_key(|trial| {
-            trial.counts.device_read_bytes.unwrap_or(0)
-                + trial.counts.device_write_bytes.unwrap_or(0)
-        })
-    }
-
-    fn arm(&self, baseline: &Self, rest: Rest) -> Option<Arm> {
-        Some(Arm {
-            name: self.workload.name.clone(),
-            speedup: self.speedup(baseline, rest)?,
-            io_speedup: self.speedup(baseline, Rest::default()),
-            seconds: stats::mean(
-                &self.trials.iter().map(|trial| trial.seconds).collect::<Vec<_>>(),
-            ),
-            durability: self.change.map_or(arms::UNCHANGED, |change| change.durability).to_owned(),
-            counts: self.cleanest_trial()?.counts,
-        })
-    }
-}
-
 impl Prover<'_> {
     /// Whatever prevents the experiment makes it inconclusive, with a remark that says what.
     pub fn prove(&self, finding: &Finding) -> Result<Proof, Interrupted> {
-        let outcome = self.experiment(finding);
-        interrupt::check()?;
-        Ok(outcome.unwrap_or_else(|obstacle| Proof {
+        self.prove_on(&LocalExecutor, finding)
+    }
+
+    fn prove_on(&self, executor: &dyn Executor, finding: &Finding) -> Result<Proof, Interrupted> {
+        let proof = self.experiment(executor, finding);
+        executor.check_interrupt()?;
+        Ok(proof.unwrap_or_else(|error| Proof {
             outcome: ProofOutcome::Inconclusive,
             arms: Vec::new(),
-            remarks: vec![format!("Nothing was replayed: {obstacle}.")],
+            remarks: vec![format!("Nothing was replayed: {error}.")],
         }))
     }
 
-    fn experiment(&self, finding: &Finding) -> Result<Proof, Obstacle> {
+    fn experiment(&self, executor: &dyn Executor, finding: &Finding) -> Result<Proof, ReplayError> {
         let evidence = self.open()?.header().evidence;
         if !evidence.has(Facts::EVERY_CALL) {
-            return Err(Obstacle::Sampled);
+            return Err(ReplayError::Sampled);
         }
         let worst_file = self.worst_file(finding)?;
         let (script, part) = self.script(finding, evidence, worst_file.as_ref())?;
@@ -155,9 +100,9 @@ impl Prover<'_> {
             [Variant::new(None, &script)].into_iter().chain(changed).collect();
 
         let claim = verdict::Claim::new(finding, self.diagnosis, part.share);
-        self.run_rounds(&mut variants, &dir, |variants| claim.judge(variants).0)?;
+        self.run_rounds(executor, &mut variants, &dir, |variants| claim.judge(variants).0)?;
         let (outcome, reason) = claim.judge(&variants);
-        let rest = self.rest(&part);
+        let rest = self.other_time(&part);
         let arms = variants
             .iter()
             .filter_map(|variant| variant.arm(&variants[0], rest.unwrap_or_default()));
@@ -196,7 +141,7 @@ impl Prover<'_> {
         finding: &Finding,
         evidence: Evidence,
         worst_file: Option<&FileInfo>,
-    ) -> Result<(Script, Part), Obstacle> {
+    ) -> Result<(Script, Part), ReplayError> {
         let device = worst_file.and_then(|file| file.inode).map(|inode| inode.device);
         let mut census = Census::new(&finding.files, device, self.limits);
         self.read(&mut census)?;
@@ -204,29 +149,34 @@ impl Prover<'_> {
         let mut collector = Collector::new(evidence, part.selection.clone());
         self.read(&mut collector)?;
         let script = collector.finish();
-        if script.entries.is_empty() { Err(Obstacle::NoCalls) } else { Ok((script, part)) }
+        if script.entries.is_empty() { Err(ReplayError::NoCalls) } else { Ok((script, part)) }
     }
 
+    /// The budget is a soft limit. Once it is spent, and three rounds are whole, the first round
+    /// that decides the claim is the last. A claim that stays undecided gets four times the budget
+    /// and at least six rounds, or three if the budget is zero. Tight intervals end it sooner.
     fn run_rounds(
         &self,
+        executor: &dyn Executor,
         variants: &mut [Variant],
         dir: &Path,
         judge: impl Fn(&[Variant]) -> ProofOutcome,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), ReplayError> {
         let least_rounds =
             if self.budget.is_zero() { LEAST_ROUNDS } else { LEAST_UNDECIDED_ROUNDS };
-        let length = Length::UntilTight { budget: self.budget * PATIENCE, least_rounds };
-        let (mut rounds, start) = (Rounds::new(variants.len(), length), Instant::now());
+        let length =
+            Length::UntilTight { budget: self.budget * UNDECIDED_BUDGET_FACTOR, least_rounds };
+        let (mut rounds, start) = (Rounds::new(variants.len(), length), executor.now());
         while let Some(cell) = rounds.next_cell() {
             let round = rounds.method().rounds + 1;
             (self.progress)(round, &variants[cell].workload.name);
-            let mut trial = trial::run(&variants[cell].workload, &TrialOptions::new(dir))?;
+            let mut trial = executor.run(&variants[cell].workload, &TrialOptions::new(dir))?;
             trial.stopped.take().map_or(Ok(()), Err)?;
-            rounds.record(trial.seconds);
+            let elapsed = executor.now() - start;
+            rounds.record(trial.seconds, elapsed);
             variants[cell].trials.push(trial);
-            let is_due = rounds.method().rounds == round
-                && round >= LEAST_ROUNDS
-                && start.elapsed() >= self.budget;
+            let is_due =
+                rounds.method().rounds == round && round >= LEAST_ROUNDS && elapsed >= self.budget;
             if is_due && judge(variants) != ProofOutcome::Inconclusive {
                 break;
             }
@@ -246,7 +196,7 @@ impl Prover<'_> {
     }
 
     /// `None` for a log, whose times are mostly its tracer's.
-    fn rest(&self, part: &Part) -> Option<Rest> {
+    fn other_time(&self, part: &Part) -> Option<OtherTime> {
         let Diagnosis { time, tracer, .. } = self.diagnosis;
         let seconds = time.iter().map(|time| match time.spent_on {
             TimeUse::RunQueue => 0.0,
@@ -255,7 +205,7 @@ impl Prover<'_> {
         });
         let on_cpu = time.iter().filter(|time| time.spent_on == TimeUse::Cpu);
         let share = part.share.unwrap_or(1.0);
-        (!time.is_empty() && *tracer != Tracer::Strace).then(|| Rest {
+        (!time.is_empty() && *tracer != Tracer::Strace).then(|| OtherTime {
             seconds: seconds.sum::<f64>() * share,
             cpu_seconds: on_cpu.map(|time| time.seconds).sum::<f64>() * share,
             empty_call_seconds: environment::empty_call_seconds(),

@@ -1,6 +1,5 @@
 //! The five classic cases: how each is run, and what shows that storage has its problem.
 
-use super::slowdown;
 use crate::run_result::{Basis, Cell, Measure};
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds, three_digits};
 use iocause_core::{Estimate, stats};
@@ -155,4 +154,8 @@ fn disagreement(observed: &Observed) -> Verdict {
         "Of two identical runs in a row, one typically took {typical} times as long as the other."
     );
     Verdict { present: slowdown.map(|ratio| ratio.is_above(1.1)), slowdown, evidence }
+}
+
+pub fn slowdown(slow: &Cell, fast: &Cell) -> Option<Estimate> {
+    stats::paired_ratio(&slow.costs(Basis::Time), &fast.costs(Basis::Time))
 }

@@ -3,20 +3,21 @@
 mod classics;
 pub mod result;
 
+use crate::builtins;
+use crate::executor::Executor;
 use crate::grid::Point;
 use crate::rounds::Length;
 use crate::run::{Experiment, Listener, Options, RunError};
-use crate::run_result::{Basis, Cell, Measure, RunResult};
-use crate::survey::result::{Case, Survey};
-use classics::{CLASSICS, Classic, Observed};
+use crate::run_result::{Measure, RunResult};
+use classics::{CLASSICS, Classic, Observed, slowdown};
 use iocause_core::text::shell_word;
 use iocause_core::units::{KIB, MIB};
-use iocause_core::{Estimate, stats};
 use iocause_runner::trial::Overwrite;
 use iocause_sys::{environment, scratch};
-use iocause_workload::Params;
+use iocause_workload::{Params, Workload};
+use result::{Case, Survey};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Fewer would give intervals too wide to show even a large slowdown.
 const LEAST_ROUNDS: u32 = 3;
@@ -24,21 +25,27 @@ const LEAST_ROUNDS: u32 = 3;
 const TRIAL_SHARE: f64 = 1.0 / 16.0;
 
 /// Returns the cases that were finished, and what ended the survey early, if anything did.
-pub fn run(dir: &Path, budget: Duration, say: &dyn Fn(&str)) -> (Survey, Result<(), RunError>) {
+pub fn run(
+    executor: &dyn Executor,
+    dir: &Path,
+    budget: Duration,
+    say: &dyn Fn(&str),
+) -> (Survey, Result<(), RunError>) {
     let mut survey = Survey::default();
     let mut surveyor = Surveyor {
+        executor,
         dir,
         say,
         block_bytes: environment::storage(dir).block_bytes.unwrap_or(4 * KIB),
     };
-    let started = Instant::now();
+    let started = executor.now();
     let outcome = surveyor.safe_write_bytes().and_then(|safe_bytes| {
         survey.safe_write_bytes = safe_bytes;
         surveyor.block_bytes = surveyor.block_bytes.max(safe_bytes.unwrap_or(0));
         for (classic, left) in CLASSICS.iter().zip((1..=CLASSICS.len() as u32).rev()) {
-            survey
-                .cases
-                .push(surveyor.case(classic, budget.saturating_sub(started.elapsed()) / left)?);
+            survey.cases.push(
+                surveyor.case(classic, budget.saturating_sub(executor.now() - started) / left)?,
+            );
         }
         Ok(())
     });
@@ -46,6 +53,7 @@ pub fn run(dir: &Path, budget: Duration, say: &dyn Fn(&str)) -> (Survey, Result<
 }
 
 struct Surveyor<'a> {
+    executor: &'a dyn Executor,
     dir: &'a Path,
     say: &'a dyn Fn(&str),
     block_bytes: u64,
@@ -77,14 +85,14 @@ impl Surveyor<'_> {
     }
 
     fn case(&self, classic: &Classic, budget: Duration) -> Result<Case, RunError> {
-        let started = Instant::now();
+        let started = self.executor.now();
         let fixed = self.fit(classic, budget.mul_f64(TRIAL_SHARE))?;
         let (key, [problem, control]) = classic.contrast;
         let mut arms = vec![format!("{fixed} {key}={problem}"), format!("{fixed} {key}={control}")];
         if classic.has_fix && key != "layer" {
             arms.push(format!("{fixed} layer=cached"));
         }
-        let budget = budget.saturating_sub(started.elapsed());
+        let budget = budget.saturating_sub(self.executor.now() - started);
         let result = self.measure(
             classic.name,
             &arms,
@@ -128,14 +136,14 @@ impl Surveyor<'_> {
         };
         let mut scale = 1;
         while scale < classic.largest_scale {
-            let started = Instant::now();
+            let started = self.executor.now();
             self.measure(
                 classic.name,
                 &[format!("{} {key}={problem}", settings(scale))],
                 Length::Rounds(1),
             )?;
             // Part of a trial's time is fixed, so this never overshoots.
-            let growth = wanted.div_duration_f64(started.elapsed()) as u64;
+            let growth = wanted.div_duration_f64(self.executor.now() - started) as u64;
             let sizes = (1..=growth.max(1).ilog2()).map(|power| scale << power);
             match sizes.take_while(|next| *next <= classic.largest_scale && has_room(*next)).last()
             {
@@ -150,23 +158,23 @@ impl Surveyor<'_> {
     fn measure(&self, name: &str, arms: &[String], length: Length) -> Result<RunResult, RunError> {
         let cells = arms.iter().map(|arm| build(name, arm)).collect::<Result<_, _>>()?;
         let experiment = Experiment { name: name.to_owned(), factors: Vec::new(), cells };
-        let options =
-            Options { dir: self.dir, length, overwrite: Overwrite::Never, diagnoses: false };
+        let options = Options {
+            executor: self.executor,
+            dir: self.dir,
+            length,
+            overwrite: Overwrite::Never,
+            diagnoses: false,
+        };
         let (result, outcome) = experiment.run(&options, self);
         outcome.map(|()| result)
     }
 }
 
-fn build(name: &str, settings: &str) -> Result<(Point, iocause_workload::Workload), RunError> {
+fn build(name: &str, settings: &str) -> Result<(Point, Workload), RunError> {
     let pairs = settings.split(' ').filter_map(|setting| setting.split_once('='));
     // Cold is the default. Asked for by name, it would be refused on a filesystem in memory.
     let pairs = pairs.filter(|pair| *pair != ("cache", "cold"));
-    let workload = crate::builtins::find(name)
-        .expect("every classic is built in")
-        .build(Params::new(pairs))?;
+    let workload =
+        builtins::find(name).expect("every classic is built in").build(Params::new(pairs))?;
     Ok((Point::native(), workload))
-}
-
-fn slowdown(slow: &Cell, fast: &Cell) -> Option<Estimate> {
-    stats::paired_ratio(&slow.costs(Basis::Time), &fast.costs(Basis::Time))
 }

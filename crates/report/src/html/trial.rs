@@ -67,10 +67,10 @@ pub fn details(trial: &Trial) -> Markup {
 
 fn time(trial: &Trial) -> Markup {
     let Some(cpu) = trial.cpu else { return html! {} };
-    let shares = text::time_shares(cpu).into_iter().filter(|(share, _)| *share > 0.0);
-    let bar = |(share, label): (f64, &'static str)| Bar {
+    let shares = text::time_shares(cpu).into_iter().filter(|time| time.share > 0.0);
+    let bar = |text::TimeShare { share, label, is_io }| Bar {
         label,
-        class: if label.ends_with("I/O") { "accent" } else { "plain asked" },
+        class: if is_io { "accent" } else { "plain asked" },
         amount: Some((share, show_share(share))),
     };
     let bars: Vec<Bar> = shares.map(bar).collect();

@@ -7,6 +7,7 @@ mod lanes;
 mod names;
 mod packets;
 
+use crate::report::TraceWriter;
 use iocause_core::event::{Call, Direction, Span, TaskId, TaskInfo, Traffic};
 use iocause_core::evidence::Facts;
 use iocause_core::file_table::{FileTable, RecentMap};
@@ -70,10 +71,6 @@ impl<W: Write> PerfettoWriter<W> {
             flows: [None, None],
             latest_ns: 0,
         }
-    }
-
-    pub fn finish(self) -> io::Result<()> {
-        self.packets.finish()
     }
 
     fn path(&mut self, name: &str, file: Option<FileId>) -> Option<Detail> {
@@ -189,6 +186,12 @@ impl<W: Write> PerfettoWriter<W> {
 enum Row {
     Calls,
     States,
+}
+
+impl<W: Write> TraceWriter for PerfettoWriter<W> {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.packets.finish()
+    }
 }
 
 impl<W: Write> EventSink for PerfettoWriter<W> {

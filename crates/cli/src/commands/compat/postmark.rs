@@ -4,13 +4,12 @@ use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
 use crate::output::{Destination, print_note, print_stderr, print_stdout};
 use anyhow::{Context, anyhow};
-use iocause_compat::host::{Host, ThisHost};
+use iocause_compat::host::{Host, MAX_SCRIPT_BYTES, ThisHost};
 use iocause_compat::postmark::input::{Command, Config, SHELL_REFUSAL, Statement};
 use iocause_compat::postmark::output::Times;
 use iocause_compat::postmark::workload::{add_run, missing_locations, shortfall};
-use iocause_compat::postmark::{input as postmark, output as report};
-use iocause_compat::script;
-use iocause_compat::script::{MAX_SCRIPT_BYTES, Origin};
+use iocause_compat::postmark::{input, output};
+use iocause_compat::script::{self, Origin};
 use iocause_core::text::show_name;
 use iocause_core::units::show_seconds;
 use iocause_runner::trial::Overwrite;
@@ -30,7 +29,7 @@ struct Session {
 
 pub fn run(config: Option<&Path>) -> CommandResult {
     let mut session = Session::default();
-    print_stdout(report::BANNER)?;
+    print_stdout(output::BANNER)?;
     if let Some(path) = config.or(Some(Path::new(".pmrc")).filter(|path| path.is_file())) {
         let statements = read(path).or_exit(BAD_INPUT)?;
         session.obey_file(path, statements)?;
@@ -49,7 +48,7 @@ pub fn run(config: Option<&Path>) -> CommandResult {
 
 fn read(path: &Path) -> anyhow::Result<Vec<Statement>> {
     let bytes = ThisHost.read(path).with_context(|| show_name(path))?;
-    Ok(postmark::statements(path, &bytes, &ThisHost)?)
+    Ok(input::statements(path, &bytes, &ThisHost)?)
 }
 
 /// `None` at the end of the input.
@@ -98,13 +97,13 @@ impl Session {
             Ok(Command::Run(file)) => self.run(file.as_deref())?,
             Ok(Command::Show(file)) => {
                 let directory = std::env::current_dir().map(show_name).unwrap_or_default();
-                Report::open(file.as_deref())?.add(&report::settings(&self.config, &directory))?;
+                Report::open(file.as_deref())?.add(&output::settings(&self.config, &directory))?;
             }
             Ok(Command::Load(name)) => match read(Path::new(&name)) {
                 Ok(statements) => self.obey_file(Path::new(&name), statements)?,
                 Err(error) => mistake = Some(format!("{error:#}")),
             },
-            Ok(Command::Help) => print_stdout(report::HELP)?,
+            Ok(Command::Help) => print_stdout(output::HELP)?,
             Ok(Command::Quit) => self.has_quit = true,
             Ok(Command::Shell) => mistake = Some(SHELL_REFUSAL.to_owned()),
             Err(problem) => mistake = Some(problem),
@@ -131,13 +130,13 @@ impl Session {
         let [start, end] = [0, 1].map(|lap| result.laps_seconds[lap]);
         let times =
             Times { creation: start, transactions: end - start, deletion: result.seconds - end };
-        print_stdout(&report::stages(&self.config, &tally))?;
+        print_stdout(&output::stages(&self.config, &tally))?;
         // PostMark gives no report of a run that fell short.
         if let Some(note) = shortfall(&self.config, &tally) {
             print_note(&note);
             return Ok(());
         }
-        output.add(&report::report(&self.config, &tally, times))?;
+        output.add(&output::report(&self.config, &tally, times))?;
         if times.transactions < 10.0 {
             let [all, mixed] = [result.seconds, times.transactions].map(show_seconds);
             print_note(&format!(

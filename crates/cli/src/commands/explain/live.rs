@@ -1,11 +1,16 @@
 //! Watches a command or a process as it runs.
 
-use super::Observation;
-use super::progress::Progress;
+use super::observation::Observation;
 use super::record::{Recorded, Recorder};
 use crate::exit::Failure;
+use crate::output::print_stderr;
+use crate::status_line::StatusLine;
+use iocause_core::Counts;
+use iocause_core::evidence::Tracer;
+use iocause_core::units::{show_bytes, show_plural};
 use iocause_diagnose::profile::Profile;
 use iocause_watch::{Target, TracerChoice, Watch, WatchError};
+use std::time::Duration;
 
 pub fn observe(
     target: &Target,
@@ -18,11 +23,42 @@ pub fn observe(
     let remarks = watch.passed_over().iter().map(ToString::to_string).collect();
     recorder.expect(watch.evidence());
     let mut recorded = Recorded { sink: Profile::with_plots(watch.evidence()), recorder };
-    let progress = Progress::start(target, watch.evidence().tracer);
+    let status = announce(target, watch.evidence().tracer);
     let tick = |recorded: &mut Recorded<Profile>, elapsed| {
         recorded.recorder.flush();
-        progress.update(elapsed, || recorded.sink.totals());
+        if let Some(status) = &status {
+            status.show_on_terminal(|| totals_line(elapsed, recorded.sink.totals()));
+        }
     };
     let exit_status = watch.run(&mut recorded, tick).map_err(failed)?;
     Ok(Observation { profile: recorded.sink, exit_status, remarks })
+}
+
+/// A command has the terminal to itself, so only a running process gets a status line.
+fn announce(target: &Target, tracer: Tracer) -> Option<StatusLine> {
+    let Target::Process { pid, duration } = target else { return None };
+    let until = match duration {
+        Some(duration) => format!("for {duration:?}"),
+        None => "until it ends".to_owned(),
+    };
+    let tracer = tracer.name();
+    print_stderr(&format!(
+        "Watching process {pid} with {tracer} {until}. Ctrl-C gives the report now.\n"
+    ));
+    Some(StatusLine::new())
+}
+
+fn totals_line(elapsed: Duration, totals: Counts) -> String {
+    let calls = |calls: Option<u64>, noun, bytes: Option<u64>| {
+        Some(format!("{} ({})", show_plural(calls?, noun), show_bytes(bytes?)))
+    };
+    let parts = [
+        Some(format!("{} s", elapsed.as_secs())),
+        calls(totals.read_calls, "read", totals.read_bytes),
+        calls(totals.write_calls, "write", totals.write_bytes),
+        totals.sync_calls.map(|count| show_plural(count, "flush")),
+        totals.device_read_bytes.map(|bytes| format!("disk read {}", show_bytes(bytes))),
+        totals.device_write_bytes.map(|bytes| format!("wrote {}", show_bytes(bytes))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }

@@ -3,7 +3,7 @@
 mod demo;
 mod gate;
 mod live;
-mod progress;
+mod observation;
 mod prove;
 mod record;
 mod trace;
@@ -20,10 +20,10 @@ use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::explanation::Explanation;
-use iocause_diagnose::profile::Profile;
 use iocause_experiment::proof::Place;
 use iocause_sys::launch::Launch;
 use iocause_watch::{Target, TracerChoice};
+use observation::{Observation, Subject};
 use record::Recorder;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -73,22 +73,6 @@ pub struct Args {
     /// The command to run once, unchanged
     #[arg(trailing_var_arg = true, group = "subject", value_name = "CMD")]
     command: Vec<OsString>,
-}
-
-/// What is explained.
-struct Subject {
-    words: String,
-    /// What follows `iocause explain` to explain it again.
-    arguments: String,
-    /// What follows `iocause fix` to repeat it, if it can be repeated.
-    fix_arguments: Option<String>,
-}
-
-/// What a source of events yields.
-struct Observation {
-    profile: Profile,
-    exit_status: Option<u8>,
-    remarks: Vec<String>,
 }
 
 pub fn run(args: Args) -> CommandResult {

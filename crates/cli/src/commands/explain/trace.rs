@@ -1,7 +1,7 @@
 //! `--trace`: explains a recording, an strace log or a fio iolog.
 
+use super::observation::{Observation, Subject};
 use super::record::{Recorded, Recorder};
-use super::{Observation, Subject};
 use crate::exit::{BAD_INPUT, Failure, OrExit};
 use iocause_core::environment::Environment;
 use iocause_core::text::shell_command;

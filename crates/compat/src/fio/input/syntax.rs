@@ -95,7 +95,8 @@ impl Reader<'_> {
                 self.include(path, name, &origin, depth)?;
             } else {
                 let mut setting = Setting::parse(text, origin, self.host)?;
-                setting.quirks.is_not_utf8 = !line.is_utf8 && text.contains(r"\x");
+                setting.quirks.is_not_utf8 =
+                    !line.is_utf8 && text.contains(char::REPLACEMENT_CHARACTER);
                 let Some(section) = self.sections.last_mut() else {
                     return Err(setting.origin.error("this comes before any [job] or [global]"));
                 };

@@ -8,7 +8,7 @@ mod twister;
 pub use sequence::Tally;
 
 use crate::host::Host;
-use crate::postmark::input as postmark;
+use crate::postmark::input;
 use crate::postmark::input::{Command, Config, KEYS, SHELL_REFUSAL};
 use crate::script::Origin;
 use iocause_core::op::FileId;
@@ -138,7 +138,7 @@ pub fn load(
     workload.params = params.finish(&workload.name)?;
     let (mut config, mut runs) = (Config::default(), Vec::new());
     let (mut refusals, mut notes) = (Vec::new(), Vec::new());
-    for (origin, command) in postmark::statements(path, bytes, host)? {
+    for (origin, command) in input::statements(path, bytes, host)? {
         let command = command.map_err(|problem| origin.error(problem))?;
         notes.extend(command.difference().map(|note| origin.error(note).to_string()));
         match command {

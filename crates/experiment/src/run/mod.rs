@@ -1,24 +1,27 @@
 //! Runs a grid of workloads in rounds, on real storage and in labs.
 
+#[cfg(test)]
+mod tests;
+
+use crate::executor::Executor;
 use crate::grid::{Point, Target};
 use crate::method::Stop;
 use crate::rounds::{Length, Rounds};
 use crate::run_result::{Basis, Cell, Factor, RunResult, Summary};
 use crate::summary::summarise;
 use crate::warnings::warnings;
-use iocause_runner::lab::spec::LabSpec;
-
+use iocause_core::text::show_name;
 use iocause_core::{Estimate, stats};
-use iocause_model as model;
+use iocause_runner::lab::spec::LabSpec;
 use iocause_runner::lab::{Lab, LabError};
-use iocause_runner::trial;
-use iocause_runner::trial::{Observe, Overwrite, Progress, TrialError, TrialOptions};
-use iocause_sys::{environment, interrupt};
+use iocause_runner::trial::{self, Observe, Overwrite, Progress, TrialError, TrialOptions};
+use iocause_sys::environment;
+use iocause_sys::interrupt::Interrupted;
 use iocause_workload::{ParamError, Place, Workload};
 use std::path::Path;
 
 /// Every lab of a grid stays mounted until its end.
-pub const MAX_LABS: usize = 64;
+const MAX_LABS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
@@ -35,7 +38,7 @@ pub enum RunError {
     #[error(transparent)]
     Stopped(#[from] iocause_workload::trial::Stop),
     #[error(transparent)]
-    Interrupted(#[from] interrupt::Interrupted),
+    Interrupted(#[from] Interrupted),
     #[error(transparent)]
     Params(#[from] ParamError),
 }
@@ -52,8 +55,9 @@ impl RunError {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
+    pub executor: &'a dyn Executor,
     pub dir: &'a Path,
     pub length: Length,
     pub overwrite: Overwrite,
@@ -92,9 +96,7 @@ impl Experiment {
                 let named =
                     workload.files.iter().find(|file| matches!(file.place, Place::Named { .. }));
                 if let Some(file) = named {
-                    return Err(RunError::OutsideLab(iocause_core::text::show_name(
-                        file.place.path(),
-                    )));
+                    return Err(RunError::OutsideLab(show_name(file.place.path())));
                 }
                 Ok(Lab::check(spec)?)
             }
@@ -122,8 +124,9 @@ impl Experiment {
         };
         let outcome = self.run_rounds(&mut rounds, &mut result, options, listener);
         // A signal also reaches mkfs and senders, whose failure is then only a symptom.
-        let outcome =
-            outcome.or_else(|error| interrupt::check().map_err(RunError::from).and(Err(error)));
+        let outcome = outcome.or_else(|error| {
+            options.executor.check_interrupt().map_err(RunError::from).and(Err(error))
+        });
         match outcome {
             Ok(()) if is_exact => result.method.stop = Stop::Exact,
             Ok(()) => {}
@@ -141,6 +144,7 @@ impl Experiment {
         options: &Options,
         listener: &dyn Listener,
     ) -> Result<(), RunError> {
+        let start = options.executor.now();
         self.cells
             .iter()
             .try_for_each(|(point, workload)| Self::check_cell(point, workload, options))?;
@@ -158,14 +162,12 @@ impl Experiment {
         }
 
         while let Some(index) = rounds.next_cell() {
-            interrupt::check()?;
+            options.executor.check_interrupt()?;
             listener.trial_starts(result, index);
             let (point, workload) = &self.cells[index];
             let trial = match (&point.target, result.cells[index].trials.first()) {
                 (Target::Model(_), Some(first)) => first.clone(),
-                (Target::Model(spec), None) => {
-                    model::simulate(spec, workload, &interrupt::is_requested)
-                }
+                (Target::Model(spec), None) => options.executor.simulate(spec, workload),
                 (_, first) => {
                     let dir = lab_of(point).map_or(options.dir, Lab::path);
                     let observe = if options.diagnoses && first.is_none() {
@@ -175,7 +177,7 @@ impl Experiment {
                     };
                     let progress = |progress: &Progress| listener.trial_advances(progress);
                     let progress = Some(&progress as _);
-                    trial::run(
+                    options.executor.run(
                         workload,
                         &TrialOptions { dir, overwrite: options.overwrite, observe, progress },
                     )?
@@ -184,7 +186,7 @@ impl Experiment {
             let (cost, stopped) = (result.basis.cost(&trial), trial.stopped.clone());
             result.cells[index].trials.push(trial);
             stopped.map_or(Ok(()), Err)?;
-            rounds.record(cost);
+            rounds.record(cost, options.executor.now() - start);
             result.method = rounds.method();
             listener.trial_ended(result);
         }

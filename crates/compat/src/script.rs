@@ -132,4 +132,10 @@ mod tests {
             assert_eq!(lines(&bytes).map(|line| line.text).collect::<Vec<_>>(), ["a", "", "b"]);
         }
     }
+
+    #[test]
+    fn only_the_line_with_a_stray_byte_is_marked() {
+        let marks: Vec<_> = lines(b"caf\xc3\xa9\ncaf\xe9\n").map(|line| line.is_utf8).collect();
+        assert_eq!(marks, [true, false]);
+    }
 }

@@ -132,7 +132,7 @@ fn side(cell: &Cell) -> Option<Side> {
     Some(Side {
         seconds: stats::mean(&seconds)?,
         trials: seconds.len(),
-        provenance: cell.provenance().map(str::to_owned),
+        provenance: cell.provenance(),
         device_read_bytes: cell.typical(Measure::DeviceReadBytes).map(|bytes| bytes as u64),
         device_write_bytes: cell.typical(Measure::DeviceWriteBytes).map(|bytes| bytes as u64),
     })

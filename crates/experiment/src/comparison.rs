@@ -1,6 +1,6 @@
 //! What `iocause compare` found.
 
-use crate::run_result::Basis;
+use crate::run_result::{Basis, Provenance};
 use iocause_core::Estimate;
 use iocause_core::environment::Difference;
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,8 @@ impl Pair {
 pub struct Side {
     pub seconds: Estimate,
     pub trials: usize,
-    /// `modelled` or `emulated`, unless it ran on real storage.
-    pub provenance: Option<String>,
+    /// `None` if it ran on real storage.
+    pub provenance: Option<Provenance>,
     pub device_read_bytes: Option<u64>,
     pub device_write_bytes: Option<u64>,
 }

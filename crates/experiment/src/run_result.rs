@@ -96,9 +96,11 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// `modelled` or `emulated`, unless it ran on real storage.
-    pub fn provenance(&self) -> Option<&'static str> {
-        self.modelled.then_some("modelled").or(self.emulated.then_some("emulated"))
+    /// `None` if it ran on real storage.
+    pub fn provenance(&self) -> Option<Provenance> {
+        self.modelled
+            .then_some(Provenance::Modelled)
+            .or(self.emulated.then_some(Provenance::Emulated))
     }
 
     /// The trials that ran to their end. No other enters an estimate.
@@ -127,6 +129,23 @@ impl Cell {
     pub fn causes(&self) -> BTreeSet<Cause> {
         let findings = self.trials.iter().filter_map(|trial| trial.findings.as_ref()).flatten();
         findings.map(|finding| finding.cause).collect()
+    }
+}
+
+/// Where figures came from, if not from real storage.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Provenance {
+    Modelled,
+    Emulated,
+}
+
+impl Provenance {
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 

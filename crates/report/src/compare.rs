@@ -46,7 +46,7 @@ fn pairs(comparison: &Comparison) -> String {
         let [reads, writes] = [side.device_read_bytes, side.device_write_bytes]
             .map(|bytes| bytes.map(show_bytes).unwrap_or_default());
         let mut name = comparison.results.get(result).cloned().unwrap_or_default();
-        name.extend(side.provenance.iter().map(|provenance| format!(" ({provenance})")));
+        name.extend(side.provenance.iter().map(|provenance| format!(" ({})", provenance.name())));
         [
             cell.to_owned(),
             name,

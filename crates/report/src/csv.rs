@@ -3,7 +3,7 @@
 use iocause_core::Estimate;
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
-use iocause_experiment::run_result::{Basis, Cell, Factor, Measure, RunResult};
+use iocause_experiment::run_result::{Basis, Cell, Factor, Measure, Provenance, RunResult};
 use iocause_workload::trial::Trial;
 
 type Figure = fn(&Trial) -> Option<u64>;
@@ -48,7 +48,7 @@ fn row(result: &RunResult, cell: &Cell) -> Vec<(String, String)> {
             row.text(&factor.key, result.value(cell, index).unwrap_or_default());
         }
     }
-    row.text("source", cell.provenance().unwrap_or("measured"));
+    row.text("source", cell.provenance().map_or("measured", Provenance::name));
     row.number("trials", Some(cell.whole_trials().count() as f64));
     row.estimate("seconds", cell.seconds);
     row.estimate(if result.basis == Basis::Time { "ratio" } else { "ratio_per_byte" }, cell.ratio);

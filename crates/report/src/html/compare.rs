@@ -8,7 +8,7 @@ use crate::explain::Tone;
 use iocause_core::environment::{Difference, Environment};
 use iocause_core::units::show_plural;
 use iocause_experiment::comparison::{Comparison, Pair, Side};
-use iocause_experiment::run_result::Basis;
+use iocause_experiment::run_result::{Basis, Provenance};
 use maud::{Markup, html};
 
 const MAX_DIFFERENCES: usize = 64;
@@ -37,7 +37,7 @@ pub fn page(comparison: &Comparison, environment: &Environment) -> String {
         ),
     };
     let sides = pairs.iter().flat_map(|pair| [&pair.baseline, &pair.other]);
-    let provenances = sides.map(|side| side.provenance.as_deref()).collect();
+    let provenances = sides.map(|side| side.provenance).collect();
     let first = comparison.results.first().map_or("", String::as_str);
     let later = comparison.results.get(1..).unwrap_or_default().join(", ");
     let differences = [
@@ -86,7 +86,7 @@ fn ratios(comparison: &Comparison) -> Markup {
     };
     let rows = comparison.pairs.iter().map(|pair| Row {
         label: name(pair) + if pair.basis == Basis::Time { "" } else { ", for each byte" },
-        tag: pair.other.provenance.as_deref().or(pair.baseline.provenance.as_deref()),
+        tag: pair.other.provenance.or(pair.baseline.provenance).map(Provenance::name),
         estimate: Some(pair.ratio),
         ..Row::default()
     });
@@ -108,7 +108,7 @@ fn times(comparison: &Comparison) -> Markup {
     }
     let rows = sides.iter().map(|(label, side)| Row {
         label: label.clone(),
-        tag: side.provenance.as_deref(),
+        tag: side.provenance.map(Provenance::name),
         estimate: Some(side.seconds),
         ..Row::default()
     });

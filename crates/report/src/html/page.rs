@@ -5,6 +5,7 @@ use super::words::{capitalised, command, name, prose};
 use crate::explain::Tone;
 use iocause_core::environment::Environment;
 use iocause_core::text::printable;
+use iocause_experiment::run_result::Provenance;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::collections::BTreeSet;
 
@@ -77,19 +78,19 @@ pub fn tone_class(tone: Option<Tone>) -> &'static str {
 }
 
 /// Says which figures are not those of real storage, given where each cell's came from.
-pub fn provenance_notices(provenances: &BTreeSet<Option<&str>>) -> Markup {
+pub fn provenance_notices(provenances: &BTreeSet<Option<Provenance>>) -> Markup {
     let which = if provenances.len() == 1 { "These figures" } else { "Figures with this mark" };
     let meanings = [
-        ("modelled", "come from a model. No I/O was done for them."),
-        ("emulated", "were measured on an emulated disk, whose delays are made up."),
+        (Provenance::Modelled, "come from a model. No I/O was done for them."),
+        (Provenance::Emulated, "were measured on an emulated disk, whose delays are made up."),
     ];
-    html! { @for (word, meaning) in meanings { @if provenances.contains(&Some(word)) {
-        p.notice { span.tag { (word) } " " (which) " " (meaning) }
+    html! { @for (provenance, meaning) in meanings { @if provenances.contains(&Some(provenance)) {
+        p.notice { span.tag { (provenance.name()) } " " (which) " " (meaning) }
     } } }
 }
 
 /// The notice for a result whose directory is on the lab's disk.
 pub fn emulation_notice(environment: &Environment) -> Markup {
-    let provenance = environment.storage.emulated_disk.as_ref().map(|_| "emulated");
+    let provenance = environment.storage.emulated_disk.as_ref().map(|_| Provenance::Emulated);
     provenance_notices(&BTreeSet::from([provenance]))
 }

@@ -10,7 +10,7 @@ use crate::{estimate, run as text};
 use iocause_core::environment::Environment;
 use iocause_core::units::{show_bytes, show_plural, show_seconds};
 use iocause_experiment::method::Stop;
-use iocause_experiment::run_result::{Basis, Cell, RunResult};
+use iocause_experiment::run_result::{Basis, Cell, Provenance, RunResult};
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
         (Stop::Failed, _) => ("failed", Some(Tone::Problem)),
         (Stop::Interrupted | Stop::Unfinished, _) => ("unfinished", Some(Tone::Doubt)),
         (_, [None]) => ("measured", None),
-        (_, [Some(word)]) => (*word, Some(Tone::Doubt)),
+        (_, [Some(provenance)]) => (provenance.name(), Some(Tone::Doubt)),
         _ => ("mixed", Some(Tone::Doubt)),
     };
     let places = Vec::from_iter(text::places(result, environment)).join("; ");
@@ -106,7 +106,13 @@ fn label(result: &RunResult, cell: &Cell) -> String {
 /// A cell's time, with its trials.
 pub fn time_row(label: String, cell: &Cell) -> Row<'static> {
     let samples = cell.costs(Basis::Time);
-    Row { label, tag: cell.provenance(), estimate: cell.seconds, samples, is_baseline: false }
+    Row {
+        label,
+        tag: cell.provenance().map(Provenance::name),
+        estimate: cell.seconds,
+        samples,
+        is_baseline: false,
+    }
 }
 
 fn times(result: &RunResult) -> Markup {
@@ -122,7 +128,7 @@ fn times(result: &RunResult) -> Markup {
 fn ratios(result: &RunResult) -> Markup {
     let row = |(index, cell): (usize, &Cell)| Row {
         label: label(result, cell),
-        tag: cell.provenance(),
+        tag: cell.provenance().map(Provenance::name),
         estimate: cell.ratio,
         is_baseline: index == 0,
         ..Row::default()
@@ -141,7 +147,7 @@ fn each_cell(result: &RunResult) -> Markup {
         @for cell in result.cells.iter().take(MAX_DETAILED_CELLS) {
             @if let Some(middle) = text::median_trial(cell) { details {
                 summary {
-                    (name(&label(result, cell))) (tag(cell.provenance())) " "
+                    (name(&label(result, cell))) (tag(cell.provenance().map(Provenance::name))) " "
                     span.aside { (crate::trial::speed(middle)) }
                     @for cause in cell.causes() { " " span.cause.problem { (cause.name()) } }
                 }

@@ -6,7 +6,7 @@
 pub mod arguments;
 mod arithmetic;
 mod compound;
-pub mod job;
+pub(crate) mod job;
 mod lacking;
 mod options;
 mod syntax;

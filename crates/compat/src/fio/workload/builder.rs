@@ -2,11 +2,11 @@
 
 use super::catalog::{self, Catalog};
 use super::context::{Context, Placement};
+use super::iolog::Log;
 use super::random::{Choice, Seeds};
-use super::replay::Log;
 use super::sizing::{self, Region, Sizes};
 use super::task::Task;
-use super::{Jobs, Member, checks};
+use super::{Jobs, Member, checks, worker};
 use crate::fio::input::job::{READ, WRITE};
 use crate::fio::input::{Job, Remarks};
 use crate::script::ScriptError;
@@ -226,7 +226,7 @@ impl<'a> Builder<'a> {
             1 => job.name().to_owned(),
             _ => format!("{}.{clone}", job.name()),
         };
-        phase.workers.push(task.into_worker(name, after));
+        phase.workers.push(worker::of_task(task, name, after));
         let shared =
             self.members.last().filter(|last| job.report.by_group && last.group == self.group);
         let steady_state = steady_state(&job).map(|goal| {

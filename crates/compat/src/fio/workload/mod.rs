@@ -11,13 +11,15 @@ mod context;
 mod distribution;
 mod file_set;
 mod header;
+mod iolog;
+mod iolog_stream;
 mod random;
-mod replay;
 mod requests;
 mod sizing;
 mod stream;
 mod task;
 mod visits;
+mod worker;
 mod written;
 
 pub use context::{Context, Placement};

@@ -129,7 +129,7 @@ impl<'a> Layout<'a> {
             let is_cliff = cliffs.any(|cliff| cliff.measure == measure && self.is_at(cliff, cell));
             html! { td.cliff[is_cliff] style=[shades.as_ref().map(|shades| shades.style(figure))] {
                 (show(figure))
-                @if let Some(word) = cell.provenance() { small { (word) } }
+                @if let Some(provenance) = cell.provenance() { small { (provenance.name()) } }
             } }
         };
         html! { figure {

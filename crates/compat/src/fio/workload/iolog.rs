@@ -1,15 +1,12 @@
 //! `read_iolog`: a job whose I/O comes from a log.
 
-use super::contents::Contents;
-use super::task::Task;
 use crate::fio::input::Job;
 use crate::host::Host;
 use iocause_core::event::Event;
-use iocause_core::op::{FileId, Op};
+use iocause_core::op::Op;
 use iocause_traces::iolog;
-use iocause_workload::{MAX_FILES, MAX_IO_BYTES, Notice, OpStream, Step};
+use iocause_workload::{MAX_FILES, MAX_IO_BYTES};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 /// At 40 bytes each, this is 2 GB.
 const MAX_CALLS: usize = 50_000_000;
@@ -19,7 +16,7 @@ const MAX_CALLS: usize = 50_000_000;
 pub struct Log {
     pub files: Vec<LoggedFile>,
     /// Each with its time in nanoseconds.
-    calls: Vec<(u64, Op)>,
+    pub calls: Vec<(u64, Op)>,
     pub max_io_bytes: u64,
     pub total_bytes: u64,
 }
@@ -75,68 +72,5 @@ impl Log {
             _ => {}
         }
         Ok(())
-    }
-}
-
-pub struct LogStream {
-    task: Arc<Task>,
-    log: Arc<Log>,
-    contents: Contents,
-    position: usize,
-    now_ns: u64,
-    /// The files that `end_fsync` has yet to flush.
-    unflushed: Vec<FileId>,
-    is_closing: bool,
-}
-
-impl LogStream {
-    pub fn new(task: Arc<Task>, log: Arc<Log>) -> Self {
-        let written = task.regions.iter().zip(&log.files).filter(|(_, file)| file.write_end > 0);
-        let flushed = written.map(|(region, _)| region.file).filter(|_| task.job.flush.at_end);
-        let (unflushed, contents) = (flushed.collect(), Contents::new(task.clone()));
-        Self { task, log, contents, position: 0, now_ns: 0, unflushed, is_closing: false }
-    }
-}
-
-impl OpStream for LogStream {
-    fn next(&mut self) -> Option<Step> {
-        let Some(&(time_ns, op)) = self.log.calls.get(self.position) else {
-            self.is_closing = true;
-            let kind = iocause_core::op::SyncKind::All;
-            return self.unflushed.pop().map(|file| Step::Do(Op::Sync { file, kind }));
-        };
-        if time_ns > self.now_ns && !self.task.job.access.iolog_ignores_time {
-            self.now_ns = time_ns;
-            return Some(Step::Until { ns: time_ns });
-        }
-        self.position += 1;
-        let index = op.file().0 as usize;
-        let file = self.task.regions[index].file;
-        Some(Step::Do(match op {
-            Op::Open { .. } => {
-                let flags = self.task.open_flags_to(self.log.files[index].write_end > 0);
-                Op::Open { file, flags }
-            }
-            Op::Read { offset, len, .. } => Op::Read { file, offset, len },
-            Op::Write { offset, len, .. } => Op::Write { file, offset, len },
-            Op::Sync { kind, .. } => Op::Sync { file, kind },
-            Op::Writeback { offset, len, wait, .. } => Op::Writeback { file, offset, len, wait },
-            _ => Op::Close { file },
-        }))
-    }
-
-    fn notify(&mut self, notice: Notice) -> bool {
-        if notice == Notice::TimeUp {
-            self.position = self.log.calls.len();
-        }
-        true
-    }
-
-    fn counts_sync(&self) -> bool {
-        !(self.is_closing && self.task.is_peer)
-    }
-
-    fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {
-        self.contents.fill(offset, buffer);
     }
 }

@@ -4,11 +4,10 @@
 //! It runs as root under `bash -e`, in an empty directory, with `iocause` on the `PATH`. Blocks of
 //! any other kind, such as `console`, are only shown.
 
-use iocause_testkit::{need_root, scratch};
+use iocause_testkit::{clean_command, need_root, scratch};
 use libtest_mimic::{Arguments, Failed, Trial};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// Commands that build or test the project. Running one from here would run this test again.
 const SET_UP_COMMANDS: [&str; 4] = ["cargo ", "git clone ", "scripts/", ".ci/"];
@@ -85,12 +84,11 @@ fn run(script: &str) -> Result<(), Failed> {
     // A file, since a process left in the background would hold a pipe open.
     let log_path = logs.path().join("output");
     let log = fs::File::create(&log_path)?;
-    let status = Command::new("timeout")
+    let status = clean_command("timeout")
         .args(["--kill-after=10s", TIME_LIMIT, "bash", "-exc"])
         .arg(format!("{PRELUDE}\n{}", commands.join("\n")))
         .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH")?))
         .current_dir(dir.path())
-        .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log)
         .status()?;

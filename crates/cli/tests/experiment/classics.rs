@@ -1,13 +1,13 @@
 //! The classic cases on the real kernel, each beside a control.
 
-use crate::{IOCAUSE, iocause, items, results};
+use super::results;
+use crate::IOCAUSE;
 use iocause_core::units::MIB;
-use iocause_testkit::{assert_near, need_program, need_root, read_json, scratch, succeed};
+use iocause_testkit::{
+    assert_near, causes, iocause, items, need_program, need_root, read_json, scratch, succeed,
+    trial_count,
+};
 use serde_json::{Value, json};
-
-fn count(cell: &Value, name: &str) -> u64 {
-    cell["trials"][0][name].as_u64().unwrap_or_else(|| panic!("no {name} in {cell}"))
-}
 
 #[test]
 fn a_network_fed_overwrite_reads_only_when_three_factors_meet() {
@@ -16,7 +16,7 @@ fn a_network_fed_overwrite_reads_only_when_three_factors_meet() {
          --vary file=existing,truncated --vary cache=cold,warm --vary feed=tcp,pipe",
     );
     let reads: Vec<u64> =
-        items(&result["cells"]).iter().map(|cell| count(cell, "device_read_bytes")).collect();
+        items(&result["cells"]).iter().map(|cell| trial_count(cell, "device_read_bytes")).collect();
     assert!(
         reads[0] > MIB / 4 && reads[1..].iter().all(|bytes| *bytes < reads[0] / 4),
         "{reads:?}"
@@ -39,7 +39,8 @@ fn a_larger_buffer_lessens_the_reads_of_a_network_fed_overwrite() {
     let (result, _) = results(
         "run net-receive --on lab:disk=ssd,latency=2ms --set size=2m --set clients=1 --vary buffer=8k,256k --rounds 1",
     );
-    let [small, large] = [0, 1].map(|cell| count(&result["cells"][cell], "device_read_bytes"));
+    let [small, large] =
+        [0, 1].map(|cell| trial_count(&result["cells"][cell], "device_read_bytes"));
     assert!(large < small / 2, "{small} and {large}");
 }
 
@@ -52,27 +53,23 @@ fn xfs_with_32k_blocks_reads_all_that_4k_writes_replace() {
         "run overwrite --on lab:fs=xfs,block=32k --set size=16m --vary write_size=4k,32k --rounds 1",
     );
     let [partial, whole] = items(&result["cells"]) else { panic!("{result}") };
-    assert_near(count(partial, "device_read_bytes"), 16 * MIB, 0.01);
-    assert_near(count(partial, "device_write_bytes"), 16 * MIB, 0.01);
-    assert_eq!(count(whole, "device_read_bytes"), 0);
+    assert_near(trial_count(partial, "device_read_bytes"), 16 * MIB, 0.01);
+    assert_near(trial_count(partial, "device_write_bytes"), 16 * MIB, 0.01);
+    assert_eq!(trial_count(whole, "device_read_bytes"), 0);
     assert_eq!(
         (&whole["storage"]["block_bytes"], &whole["emulated"]),
         (&json!(32768), &json!(false))
     );
 }
 
-fn causes(findings: &Value) -> Vec<&str> {
-    items(findings).iter().map(|finding| finding["cause"].as_str().unwrap()).collect()
-}
-
 /// For each cell of a run, whether it was diagnosed with `cause`.
 fn diagnosed(arguments: &str, cause: &str) -> Vec<bool> {
     let (result, _) = results(&format!("run {arguments} --rounds 1"));
-    let has_cause = |cell: &Value| causes(&cell["trials"][0]["findings"]).contains(&cause);
+    let has_cause = |cell: &Value| causes(&cell["trials"][0]).contains(&cause);
     items(&result["cells"]).iter().map(has_cause).collect()
 }
 
-/// The findings for `command`, run in a lab beside a cold file of 8 MiB, `data`.
+/// The explanation of `command`, run in a lab beside a cold file of 8 MiB, `data`.
 fn explained(spec: &str, command: &str) -> Value {
     let dir = scratch();
     let script = format!(
@@ -82,7 +79,7 @@ fn explained(spec: &str, command: &str) -> Value {
     succeed(
         iocause(dir.path(), &format!("lab size=128m,{spec} -- sh -ec")).args([&script, IOCAUSE]),
     );
-    read_json(&dir.path().join("result.json"))["findings"].take()
+    read_json(&dir.path().join("result.json"))
 }
 
 #[test]
@@ -101,7 +98,7 @@ fn a_direct_copy_interferes_only_where_the_wait_is_more_than_its_transfer() {
     }
     let copy = |block| format!("dd if=data of=copy bs={block} iflag=direct oflag=direct");
     assert_eq!(causes(&explained("disk=hdd", &copy("64k"))), ["read-write-interference"]);
-    assert_eq!(explained("disk=ssd,transfer=60m", &copy("256k")), json!([]));
+    assert_eq!(explained("disk=ssd,transfer=60m", &copy("256k"))["findings"], json!([]));
 }
 
 #[test]
@@ -121,7 +118,10 @@ fn a_scan_that_outruns_its_read_ahead_has_not_missed_it() {
     if !need_root() {
         return;
     }
-    assert_eq!(explained("disk=hdd,readahead=64k", "dd if=data of=/dev/null bs=64k"), json!([]));
+    assert_eq!(
+        explained("disk=hdd,readahead=64k", "dd if=data of=/dev/null bs=64k")["findings"],
+        json!([])
+    );
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_writer_is_throttled_under_a_dirty_limit_and_not_without() {
     }
     let writer = "dd if=/dev/zero of=new bs=1M count=24";
     assert_eq!(causes(&explained("disk=hdd,dirty_limit=4m", writer)), ["dirty-throttling"]);
-    assert_eq!(explained("disk=hdd", writer), json!([]));
+    assert_eq!(explained("disk=hdd", writer)["findings"], json!([]));
 }
 
 #[test]

@@ -1,11 +1,10 @@
-use crate::{iocause, items, refusal, stdout};
-use iocause_testkit::{read_json, scratch, succeed};
+use iocause_testkit::{ends_with, iocause, items, read_json, refusal, scratch, stdout, succeed};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::Path;
 
 /// Saved by the first release: `overwrite` with writes of 1k and 4k, in five rounds.
-const STORED: &str = include_str!("run-schema-1.json");
+const STORED: &str = include_str!("../fixtures/early/run-schema-1.json");
 
 /// Saves the stored result as `name`, with its cells' times replaced by these multiples of one series.
 fn save(dir: &Path, name: &str, scales: [f64; 2], change: impl FnOnce(&mut Value)) {
@@ -62,7 +61,7 @@ fn the_gate_trips_only_on_a_measurable_slowdown_beyond_its_limit() {
         result["cells"][0]["trials"][0]["seconds"] = json!(9.0)
     });
     let gate = |arguments: &str, status| {
-        refusal(&mut iocause(dir.path(), &format!("compare {arguments}")), status)
+        ends_with(&mut iocause(dir.path(), &format!("compare {arguments}")), status)
     };
     assert!(gate("base base slow --fail-if-slower 5%", 3).contains("slow write_size=4k"));
     gate("base slow --fail-if-slower 25%", 0);
@@ -87,7 +86,7 @@ fn what_cannot_be_compared_is_named() {
         ("cut", "line"),
         ("missing", "No such file"),
     ] {
-        let said = refusal(&mut iocause(dir.path(), &format!("compare good {name}")), 2);
+        let said = refusal(&mut iocause(dir.path(), &format!("compare good {name}")));
         assert!(
             said.starts_with(&format!("iocause: {name}: ")) && said.contains(problem),
             "{said}"

@@ -1,5 +1,7 @@
-use crate::{eventually, iocause, is_empty, refusal, stdout, unprivileged};
-use iocause_testkit::{need_program, need_root, scratch, succeed};
+use iocause_testkit::{
+    Place, ends_with, entries, eventually, iocause, need_program, need_root, refusal, scratch,
+    stdout, succeed,
+};
 use rustix::process::{Pid, Signal};
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -52,7 +54,7 @@ fn each_filesystem_has_the_settings_asked_for_and_all_run_at_once() {
             });
         }
     });
-    assert!(is_empty(dir.path()));
+    assert!(entries(dir.path()).is_empty());
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn an_emulated_disk_returns_what_was_written_and_says_what_it_is() {
     let dir = scratch();
     let script = "head -c 3000000 /dev/urandom > $OLDPWD/data; cp $OLDPWD/data copy; sync copy
                   dd if=copy iflag=direct bs=1M status=none | cmp - $OLDPWD/data";
-    let said = refusal(&mut in_lab(dir.path(), "disk=hdd,size=32m", script), 0);
+    let said = ends_with(&mut in_lab(dir.path(), "disk=hdd,size=32m", script), 0);
     assert!(said.contains("emulated disk (35 MiB/s, seek 8.00 ms"), "{said}");
 }
 
@@ -76,8 +78,8 @@ fn the_commands_status_is_ours_and_its_leftovers_end() {
     let output = in_lab(dir.path(), "size=16m", "sleep 600 & echo $!; exit 7").output().unwrap();
     assert_eq!(output.status.code(), Some(7));
     assert!(!is_running(stdout(&output).trim()));
-    refusal(&mut iocause(dir.path(), "lab size=16m -- no-such-program"), 127);
-    assert!(is_empty(dir.path()));
+    ends_with(&mut iocause(dir.path(), "lab size=16m -- no-such-program"), 127);
+    assert!(entries(dir.path()).is_empty());
 }
 
 #[test]
@@ -90,7 +92,7 @@ fn what_a_command_mounts_in_the_lab_is_not_removed_with_it() {
     let script = "mkdir inner; mount --bind $PRECIOUS inner; mount --bind $PRECIOUS $IOCAUSE_LAB";
     succeed(in_lab(dir.path(), "size=16m", script).env("PRECIOUS", precious.path()));
     assert_eq!(fs::read(precious.path().join("data")).unwrap(), b"keep");
-    assert!(is_empty(dir.path()));
+    assert!(entries(dir.path()).is_empty());
 }
 
 #[test]
@@ -125,7 +127,7 @@ fn nothing_is_left_after_sigkill_in_the_middle_of_writing() {
         eventually("the device is detached", || attachment(device) != ours);
         assert_ne!(read_ahead(), "52\n");
         assert!(!is_running(shell));
-        assert!(is_empty(dir.path()));
+        assert!(entries(dir.path()).is_empty());
     }
 }
 
@@ -133,15 +135,16 @@ fn nothing_is_left_after_sigkill_in_the_middle_of_writing() {
 fn refusals_name_the_remedy() {
     let dir = scratch();
     let lab = |spec: &str| iocause(dir.path(), &format!("lab {spec} -- /bin/true"));
-    assert!(refusal(&mut lab("fs=zfs"), 2).contains("ext4, xfs or btrfs"));
+    assert!(refusal(&mut lab("fs=zfs")).contains("ext4, xfs or btrfs"));
     assert!(
-        refusal(&mut unprivileged(scratch().path(), "lab -- true"), 125).contains("needs root")
+        ends_with(&mut Place::new().unprivileged_iocause("lab -- true"), 125)
+            .contains("needs root")
     );
     if !need_root() {
         return;
     }
-    assert!(refusal(lab("fs=xfs").env("PATH", dir.path()), 125).contains("package xfsprogs"));
-    assert!(refusal(&mut lab("size=16m,mount=nonsense"), 125).contains("option 'nonsense'"));
-    assert!(refusal(&mut lab("size=8t"), 125).contains("--dir"));
-    assert!(is_empty(dir.path()));
+    assert!(ends_with(lab("fs=xfs").env("PATH", dir.path()), 125).contains("package xfsprogs"));
+    assert!(ends_with(&mut lab("size=16m,mount=nonsense"), 125).contains("option 'nonsense'"));
+    assert!(ends_with(&mut lab("size=8t"), 125).contains("--dir"));
+    assert!(entries(dir.path()).is_empty());
 }

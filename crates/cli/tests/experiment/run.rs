@@ -1,5 +1,9 @@
-use crate::{eventually, iocause, is_empty, items, refusal, results, stdout};
-use iocause_testkit::{need_root, read_json, scratch, succeed};
+use super::results;
+use crate::IOCAUSE;
+use iocause_testkit::{
+    ends_with, entries, eventually, iocause, items, need_root, read_json, refusal, scratch, stdout,
+    succeed,
+};
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 use std::fs;
@@ -104,9 +108,8 @@ fn another_programs_traffic_is_warned_of() {
         dd if=/dev/zero of=noise bs=1M count=16 conv=fsync status=none
         while :; do dd if=noise of=/dev/null bs=1M iflag=direct status=none; done &
         "$0" run seek-update --set updates=20 --set sync=direct --rounds 2 --json -"#;
-    let output = succeed(
-        iocause(dir.path(), "lab disk=ssd,size=64m -- sh -ec").args([script, crate::IOCAUSE]),
-    );
+    let output =
+        succeed(iocause(dir.path(), "lab disk=ssd,size=64m -- sh -ec").args([script, IOCAUSE]));
     let result: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(warned_cells(&result, "other-traffic").is_some(), "{}", result["warnings"]);
     assert_eq!(result["cells"][0]["emulated"], true);
@@ -143,7 +146,7 @@ fn ctrl_c_reports_what_was_measured() {
     assert_eq!(output.status.code(), Some(143));
     assert!(stdout(&output).contains("then interrupted"));
     assert_eq!(read_json(&json)["method"]["stop"], "interrupted");
-    assert!(is_empty(dir.path()));
+    assert!(entries(dir.path()).is_empty());
 }
 
 #[test]
@@ -154,7 +157,7 @@ fn sigkill_leaves_the_finished_trials_and_no_scratch_files() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(read_json(&json)["method"]["stop"], "unfinished");
-    eventually("the scratch directory is gone", || is_empty(dir.path()));
+    eventually("the scratch directory is gone", || entries(dir.path()).is_empty());
 }
 
 #[test]
@@ -172,10 +175,10 @@ fn bad_input_is_refused_before_any_cell_runs() {
         ("--json .", "directory"),
         ("--dir old.json", "--dir old.json"),
     ] {
-        let said = refusal(&mut iocause(dir.path(), &format!("run overwrite {arguments}")), 2);
+        let said = refusal(&mut iocause(dir.path(), &format!("run overwrite {arguments}")));
         assert!(said.contains(remedy), "{arguments}: {said}");
     }
-    refusal(&mut iocause(dir.path(), "run overwrite --set size=900t --json old.json"), 1);
+    ends_with(&mut iocause(dir.path(), "run overwrite --set size=900t --json old.json"), 1);
     assert_eq!(fs::read(dir.path().join("old.json")).unwrap(), b"old");
 }
 
@@ -197,5 +200,5 @@ fn standard_output_takes_one_json_object_or_may_be_closed() {
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["method"]["rounds"], 2);
 
     let (_, closed) = std::io::pipe().unwrap();
-    assert_eq!(refusal(iocause(dir.path(), &format!("{TINY} --rounds 1")).stdout(closed), 0), "");
+    assert_eq!(ends_with(iocause(dir.path(), &format!("{TINY} --rounds 1")).stdout(closed), 0), "");
 }

@@ -1,5 +1,5 @@
-use crate::{IOCAUSE, iocause, items, unprivileged};
-use iocause_testkit::{need_program, need_root, scratch, succeed};
+use crate::IOCAUSE;
+use iocause_testkit::{Place, entries, iocause, items, need_program, need_root, scratch, succeed};
 use serde_json::Value;
 use std::process::Command;
 
@@ -15,8 +15,8 @@ fn present<'a>(survey: &'a Value, name: &str) -> &'a Value {
 
 #[test]
 fn it_needs_no_root_and_tries_all_five() {
-    let dir = scratch();
-    let survey = survey(&mut unprivileged(dir.path(), SURVEY));
+    let place = Place::new();
+    let survey = survey(&mut place.unprivileged_iocause(SURVEY));
     let names: Vec<&Value> = items(&survey["cases"]).iter().map(|case| &case["name"]).collect();
     assert_eq!(names, ["seek-update", "overwrite", "net-receive", "bonnie", "postmark"]);
     for case in items(&survey["cases"]) {
@@ -26,7 +26,7 @@ fn it_needs_no_root_and_tries_all_five() {
     }
     assert_eq!(present(&survey, "overwrite"), true);
     assert_eq!(survey["safe_write_bytes"], rustix::param::page_size());
-    assert!(dir.path().read_dir().unwrap().all(|entry| entry.unwrap().file_name() == "iocause"));
+    assert_eq!(entries(place.dir()), ["iocause"]);
 }
 
 #[test]

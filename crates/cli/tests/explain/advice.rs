@@ -1,28 +1,11 @@
 //! Following the advice for a well-known program removes the finding.
 
-use crate::real_programs::{REFILL, cold_database_with_free_pages};
-use crate::{Explained, MIB, Place};
-use iocause_testkit::{evict, need_program};
-
-impl Explained {
-    #[track_caller]
-    fn advises(&self, cause: &str, name: &str, words: &str) {
-        let advice = self.finding(cause, name)["advice"].as_array().unwrap();
-        assert!(
-            advice.iter().any(|advice| advice["text"].as_str().unwrap().contains(words)),
-            "{}",
-            self.text
-        );
-        assert!(
-            advice
-                .iter()
-                .all(|advice| advice["durability"].as_str().is_some_and(|text| !text.is_empty()))
-        );
-    }
-}
+use super::real_programs::{REFILL, cold_database_with_free_pages};
+use iocause_core::units::MIB;
+use iocause_testkit::{Place, evict, need_program, skip};
 
 fn with(program: &str) -> Option<Place> {
-    Place::new().filter(|_| need_program(program))
+    Place::for_root().filter(|_| need_program(program))
 }
 
 #[test]
@@ -54,7 +37,7 @@ fn sqlite_page_size() {
     cold_database_with_free_pages(&place);
     let cure = "PRAGMA page_size=4096; VACUUM";
     place.explain_words(&["sqlite3", "db", REFILL]).advises("read-before-write", "db", cure);
-    place.sh(&format!("sqlite3 db '{cure}; PRAGMA secure_delete=off; DELETE FROM t'"));
+    place.shell(&format!("sqlite3 db '{cure}; PRAGMA secure_delete=off; DELETE FROM t'"));
     evict(&place.path("db"));
     place.explain_words(&["sqlite3", "db", REFILL]).is_innocent();
 }
@@ -79,11 +62,11 @@ fn sqlite_is_known_by_its_files_in_any_program() {
 
 #[test]
 fn berkeley_db() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     place.compile("berkeley", include_str!("programs/berkeley.c"), &["-ldb"]);
     let setting = "set_flags DB_TXN_WRITE_NOSYNC";
     place.explain("./berkeley commit").advises("sync-storm", "log.0", setting);
-    place.sh(&format!("echo '{setting}' > DB_CONFIG"));
+    place.shell(&format!("echo '{setting}' > DB_CONFIG"));
     place.explain("./berkeley commit").lacks("sync-storm");
     place.explain("./berkeley sync 1").advises(
         "sync-storm",
@@ -97,28 +80,28 @@ fn berkeley_db() {
 fn git() {
     let Some(place) = with("git") else { return };
     let add = |setting: &str| {
-        place.sh(&format!(
+        place.shell(&format!(
             "rm -rf .git; git init -q; git config core.fsync loose-object; {setting}"
         ));
         place.explain("git add files")
     };
-    place.sh("mkdir files; seq 1000 | split -l 1 -a 3 - files/");
+    place.shell("mkdir files; seq 1000 | split -l 1 -a 3 - files/");
     let batch = "git config core.fsyncMethod batch";
     add("").advises("sync-storm", "objects", batch);
     add(batch).lacks("sync-storm");
 
-    place.sh("git -c user.name=test -c user.email=test@localhost commit -qm files");
+    place.shell("git -c user.name=test -c user.email=test@localhost commit -qm files");
     let read = "git cat-file --batch-all-objects --batch";
-    place.sh("find .git/objects -type f -exec dd if={} iflag=nocache count=0 status=none ';'");
+    place.shell("find .git/objects -type f -exec dd if={} iflag=nocache count=0 status=none ';'");
     place.explain(read).advises("small-files", "objects", "git gc");
-    place.sh("git gc -q");
+    place.shell("git gc -q");
     place.explain(read).is_innocent();
 }
 
 #[test]
 fn rsync() {
     let Some(place) = with("rsync") else { return };
-    place.sh("mkdir files; seq 300 | split -l 1 -a 3 - files/");
+    place.shell("mkdir files; seq 300 | split -l 1 -a 3 - files/");
     place.explain("rsync -r --fsync files/ first").advises("sync-storm", "first", "drop --fsync");
     place.explain_sh("rsync -r files/ second && sync -f second").lacks("sync-storm");
 }
@@ -131,12 +114,12 @@ fn postgresql() {
         .map(|version| version.path().join("bin"))
         .find(|bin| bin.join("postgres").exists())
     else {
-        iocause_testkit::skip("it needs PostgreSQL");
+        skip("it needs PostgreSQL");
         return;
     };
     let tool = format!("setpriv --reuid=65534 --regid=65534 --clear-groups {}", bin.display());
-    place.sh(&format!("{tool}/initdb --no-sync -D cluster"));
-    place.sh("(echo 'CREATE TABLE IF NOT EXISTS t(a int)'; yes 'INSERT INTO t VALUES (1)' | head -n 1000) > inserts");
+    place.shell(&format!("{tool}/initdb --no-sync -D cluster"));
+    place.shell("(echo 'CREATE TABLE IF NOT EXISTS t(a int)'; yes 'INSERT INTO t VALUES (1)' | head -n 1000) > inserts");
     let insert = |options: &str| {
         place.explain_sh(&format!(
             "{tool}/postgres --single {options} -D cluster postgres < inserts"
@@ -181,7 +164,7 @@ fn python() {
 #[test]
 fn tar() {
     let Some(place) = with("tar") else { return };
-    place.sh(
+    place.shell(
         "mkdir files; seq 5000 | split -l 1 -a 3 - files/; tar cf files.tar files; rm -r files",
     );
     let extracted = place.explain("tar xf files.tar");

@@ -1,11 +1,11 @@
 //! Every family of calls is seen, whatever the language.
 
-use crate::{KIB, MIB, Place};
-use iocause_testkit::{assert_near, need_program};
+use iocause_core::units::{KIB, MIB};
+use iocause_testkit::{Place, assert_near, need_program};
 
 #[test]
 fn copies_vectors_renames_and_stdio() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     place.compile("families", include_str!("programs/families.c"), &[]);
     place.cold("data", MIB);
     let explained = place.explain("./families");
@@ -26,10 +26,12 @@ fn copies_vectors_renames_and_stdio() {
 #[test]
 fn go_java_static_programs_and_grandchildren() {
     let has_tools = |_: &Place| ["go", "javac", "busybox"].into_iter().all(need_program);
-    let Some(place) = Place::new().filter(has_tools) else { return };
+    let Some(place) = Place::for_root().filter(has_tools) else { return };
     std::fs::write(place.path("writer.go"), include_str!("programs/writer.go")).unwrap();
     std::fs::write(place.path("Writer.java"), include_str!("programs/Writer.java")).unwrap();
-    place.sh("HOME=${HOME:-$PWD} go build -buildvcs=false -o writer writer.go; javac Writer.java");
+    place.shell(
+        "HOME=${HOME:-$PWD} go build -buildvcs=false -o writer writer.go; javac Writer.java",
+    );
     let dd = "busybox dd if=/dev/zero of=data bs=1000 count=2000 conv=notrunc";
     for (script, program) in [
         ("./writer", "writer"),
@@ -54,7 +56,7 @@ fn go_java_static_programs_and_grandchildren() {
 
 #[test]
 fn libaio_and_io_uring() {
-    let Some(place) = Place::new().filter(|_| need_program("fio")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("fio")) else { return };
     let fio = |options: &str| {
         place.cold("data", 4 * MIB);
         place.explain(&format!(

@@ -1,10 +1,12 @@
 //! Each kind of problem in a small program, with its control.
 
-use crate::{Explained, KIB, MIB, Place};
-use iocause_testkit::{assert_near, evict, need_program, outside_material, succeed, warm_file};
+use iocause_core::units::{KIB, MIB};
+use iocause_testkit::{
+    Explained, Place, assert_near, evict, need_program, outside_material, succeed, warm_file,
+};
 
 fn with_patterns() -> Option<Place> {
-    let place = Place::new()?;
+    let place = Place::for_root()?;
     place.compile("patterns", include_str!("programs/patterns.c"), &[]);
     Some(place)
 }
@@ -54,7 +56,9 @@ fn a_reused_log_reads_its_old_pages_and_an_allocated_one_does_not() {
 #[test]
 fn one_small_write_to_each_of_many_cold_files_reads_them_all() {
     let Some(place) = with_patterns() else { return };
-    place.sh("mkdir data; head -c 3000000 /dev/urandom | split -b 3000 -d -a 3 - data/; sync -f .");
+    place.shell(
+        "mkdir data; head -c 3000000 /dev/urandom | split -b 3000 -d -a 3 - data/; sync -f .",
+    );
     for (pattern, evidence) in [("headers", "cut into"), ("tails", "appended")] {
         (0..1000).for_each(|number| evict(&place.path(&format!("data/{number:03}"))));
         let cold = place.explain(&format!("./patterns {pattern}"));
@@ -154,7 +158,7 @@ fn reading_memory_is_a_note_and_no_finding() {
 #[test]
 fn publicly_reported_cases_and_their_controls() {
     let Some(cases) = outside_material("cases") else { return };
-    let Some(place) = Place::new().filter(|_| need_program("python3")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("python3")) else { return };
     for (name, cause, file) in [
         ("redo_512", "read-before-write", "redo.log"),
         ("recycled_wal", "read-before-write", "0002.wal"),

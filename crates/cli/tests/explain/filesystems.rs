@@ -1,7 +1,8 @@
 //! The same figures on other filesystems, where the kernel takes other paths to the device.
 
-use crate::{Explained, IOCAUSE, MIB, Place};
-use iocause_testkit::{assert_near, need_program};
+use crate::IOCAUSE;
+use iocause_core::units::MIB;
+use iocause_testkit::{Explained, Place, assert_near, need_program};
 
 const MAKE_COLD: &str =
     "dd if=/dev/urandom of=data bs=1M count=4 conv=fsync; dd if=data iflag=nocache count=0";
@@ -15,7 +16,7 @@ fn explain_in_lab(place: &Place, spec: &str, prepare: &str, script: &str) -> Exp
 #[test]
 fn ext4_xfs_btrfs_and_overlays_agree() {
     let Some(place) =
-        Place::new().filter(|_| need_program("mkfs.xfs") && need_program("mkfs.btrfs"))
+        Place::for_root().filter(|_| need_program("mkfs.xfs") && need_program("mkfs.btrfs"))
     else {
         return;
     };
@@ -40,7 +41,7 @@ fn ext4_xfs_btrfs_and_overlays_agree() {
 
 #[test]
 fn compressed_write_back_is_unmeasured_and_says_so() {
-    let Some(place) = Place::new().filter(|_| need_program("mkfs.btrfs")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("mkfs.btrfs")) else { return };
     let script = "dd if=/dev/zero of=data bs=1M count=8 conv=fsync";
     let explained = explain_in_lab(&place, "fs=btrfs,mount=compress", ":", script);
     assert!(explained.file("data")["device_write_bytes"].is_null(), "{}", explained.text);

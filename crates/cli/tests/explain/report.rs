@@ -1,13 +1,14 @@
 //! The command's output, its gates and its errors.
 
-use crate::{IOCAUSE, MIB, Place};
-use iocause_testkit::{need_program, succeed};
+use crate::IOCAUSE;
+use iocause_core::units::MIB;
+use iocause_testkit::{Place, clean_command, need_program, scratch, succeed};
 
 const STORM: [&str; 6] = ["dd", "if=/dev/zero", "of=data", "bs=4k", "count=200", "oflag=dsync"];
 
 #[test]
 fn the_demo_fits_a_screen_and_leaves_nothing() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     let output = succeed(place.command(IOCAUSE).args(["explain", "--demo"]));
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(text.contains("read-before-write") && text.contains("16 MiB of old data"), "{text}");
@@ -21,7 +22,7 @@ fn the_demo_fits_a_screen_and_leaves_nothing() {
 
 #[test]
 fn json_has_the_promised_fields() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     let explained = place.explain_words(&STORM);
     let json = &explained.json;
     assert_eq!(
@@ -40,7 +41,7 @@ fn json_has_the_promised_fields() {
 
 #[test]
 fn fail_on_trips_only_for_the_causes_named() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     let status = |causes: &str, command: &[&str]| {
         place
             .command(IOCAUSE)
@@ -62,7 +63,7 @@ fn fail_on_trips_only_for_the_causes_named() {
 
 #[test]
 fn colour_follows_the_terminal_and_no_color() {
-    let Some(place) = Place::new().filter(|_| need_program("script")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("script")) else { return };
     let on_terminal = |no_color: &str| {
         let mut script = place.command("script");
         script.args(["-qec", &format!("'{IOCAUSE}' explain -- true"), "/dev/null"]);
@@ -75,7 +76,7 @@ fn colour_follows_the_terminal_and_no_color() {
 
 #[test]
 fn a_hostile_file_name_stays_text() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     let name = "a\x1b[31m\nb'";
     place.cold(name, 2 * MIB);
     let explained = place.explain_words(&[
@@ -96,7 +97,7 @@ fn a_hostile_file_name_stays_text() {
 
 #[test]
 fn without_btf_the_message_says_what_to_do() {
-    let Some(place) = Place::new().filter(|_| need_program("unshare")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("unshare")) else { return };
     let script = format!(
         "mount -t tmpfs none /sys/kernel/btf; exec '{IOCAUSE}' explain --tracer bpf -- touch ran"
     );
@@ -112,9 +113,9 @@ fn the_committed_bpf_object_is_what_its_source_builds() {
         return;
     }
     let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../watch/bpf");
-    let scratch = iocause_testkit::scratch();
+    let scratch = scratch();
     let fresh = scratch.path().join("tracer.o");
-    succeed(std::process::Command::new(source.join("build")).arg(&fresh));
+    succeed(clean_command(source.join("build")).arg(&fresh));
     let is_same = std::fs::read(fresh).unwrap() == std::fs::read(source.join("tracer.o")).unwrap();
     assert!(is_same, "run crates/watch/bpf/build and commit tracer.o");
 }

@@ -1,7 +1,6 @@
 //! Where the time of a program goes when it is not file I/O.
 
-use crate::{Explained, Place};
-use iocause_testkit::need_program;
+use iocause_testkit::{Explained, Place, need_program};
 
 /// A busy machine adds a wait for the CPU to any program, so that is left out.
 #[track_caller]
@@ -16,7 +15,7 @@ fn assert_reason(explained: &Explained, reason: &str) {
 
 #[test]
 fn programs_that_compute_sleep_or_wait() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     assert_reason(&place.explain_sh("i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done"), "cpu");
     assert_reason(&place.explain("sleep 0.5"), "timer");
     assert_reason(&place.explain_sh("sleep 0.5 | cat"), "pipe");
@@ -29,14 +28,14 @@ fn programs_that_compute_sleep_or_wait() {
 
 #[test]
 fn the_wait_to_be_let_go_is_not_the_commands() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::for_root() else { return };
     let blames_a_socket = |_: &u32| place.explain("true").text.contains("waiting for a socket");
     assert!((0..5).filter(blames_a_socket).count() <= 1);
 }
 
 #[test]
 fn waits_behind_poll_and_futex_are_told_apart() {
-    let Some(place) = Place::new().filter(|_| need_program("python3")) else { return };
+    let Some(place) = Place::for_root().filter(|_| need_program("python3")) else { return };
     let start = "import os, select, socket, threading\n";
     let later = "threading.Timer(0.6, lambda: os.write(w, b'x')).start()\n";
     let sockets = "a, b = socket.socketpair(); r, w = a.fileno(), b.fileno()\n";

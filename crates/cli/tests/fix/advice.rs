@@ -1,7 +1,11 @@
 //! The default mode: what it reads ahead, and what it leaves alone.
 
-use crate::support::{Fixed, IOCAUSE, MIB, Place, eventually};
-use iocause_testkit::{evict, need_program, need_root, succeed, warm_file};
+use super::SCAN;
+use crate::IOCAUSE;
+use iocause_core::units::MIB;
+use iocause_testkit::{
+    Fixed, Place, eventually, evict, need_program, need_root, succeed, warm_file,
+};
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
@@ -11,7 +15,9 @@ use std::process::Stdio;
 const BYTES: u64 = 32 * MIB;
 
 fn scan(options: &str, arguments: &str) -> Fixed {
-    Place::with_cold_data(BYTES).with_scan().fix(&format!("{options} -- ./scan data {arguments}"))
+    Place::with_cold_data(BYTES)
+        .with_program("scan", SCAN)
+        .fix(&format!("{options} -- ./scan data {arguments}"))
 }
 
 /// Most of what `./scan` needed was read for it, and little else.
@@ -27,9 +33,9 @@ fn scans_are_read_ahead(options: &str) {
     assert_spared(&scan(options, "write 1448 1448"), BYTES);
     assert_spared(&scan(options, "write 512 -512"), BYTES);
     assert_spared(&scan(options, "read 8192 -8192"), BYTES);
-    let place = Place::with_cold_data(16 * BYTES).with_scan();
+    let place = Place::with_cold_data(16 * BYTES).with_program("scan", SCAN);
     for arguments in ["read 4096 65536", "read 4096 -65536", "write 65535 65535"] {
-        evict(&place.join("data"));
+        evict(&place.path("data"));
         assert_spared(&place.fix(&format!("{options} -- ./scan data {arguments}")), BYTES);
     }
 }
@@ -55,7 +61,7 @@ fn a_long_overwrite_by_a_child_is_read_ahead_and_flushed_behind() {
     fixed.assert_did("flush-behind", 8 * MIB);
     assert_eq!(
         fixed.json["actions"][0]["path"],
-        fs::canonicalize(place.join("data")).unwrap().to_str().unwrap()
+        fs::canonicalize(place.path("data")).unwrap().to_str().unwrap()
     );
     succeed(place.command("cmp").args(["-n", "66608000", "data", "/dev/zero"]));
 }
@@ -66,7 +72,7 @@ fn a_go_program_is_helped_though_it_cannot_be_coalesced() {
         return;
     }
     let place = Place::with_cold_data(BYTES);
-    fs::write(place.join("writer.go"), include_str!("programs/writer.go")).unwrap();
+    fs::write(place.path("writer.go"), include_str!("programs/writer.go")).unwrap();
     place.shell("go build writer.go");
     let fixed = place.fix("--coalesce data -- ./writer data");
     fixed.assert_did("read-ahead", BYTES / 2);
@@ -78,14 +84,14 @@ fn an_ordinary_user_is_helped_with_pwrite() {
     if !need_root() {
         return;
     }
-    let place = Place::with_cold_data(BYTES).with_scan();
+    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
     let fixed = place.finish(&mut place.fix_command_as_nobody("-- ./scan data write 1448 1448"));
     assert_spared(&fixed.succeeded(), BYTES);
 }
 
 #[test]
 fn a_running_process_is_helped() {
-    let place = Place::with_cold_data(2 * BYTES).with_scan();
+    let place = Place::with_cold_data(2 * BYTES).with_program("scan", SCAN);
     let mut scan = place.command("./scan");
     scan.args(["data", "write", "1448", "1448", "wait"])
         .stdin(Stdio::piped())
@@ -94,7 +100,7 @@ fn a_running_process_is_helped() {
     let mut fix = place.fix_command(&format!("--pid {}", scan.id()));
     let fix = fix.stdout(Stdio::piped()).spawn().unwrap();
     let watched = format!("/proc/{}/io", scan.id());
-    eventually(|| {
+    eventually("fix watches the process", || {
         let open = fs::read_dir(format!("/proc/{}/fd", fix.id())).unwrap().flatten();
         open.flat_map(|entry| fs::read_link(entry.path())).any(|path| path == *watched)
     });
@@ -123,7 +129,7 @@ fn a_network_fed_overwrite_is_helped_in_both_modes() {
         // A first short read shifts all that follow off the block boundaries.
         let (first, rest) = payload.split_at(1448);
         sender.write_all(first).unwrap();
-        eventually(|| rustix::io::ioctl_fionread(&socket) == Ok(0));
+        eventually("the first bytes are read", || rustix::io::ioctl_fionread(&socket) == Ok(0));
         drop(socket);
         sender.write_all(rest).unwrap();
         drop(sender);
@@ -131,29 +137,29 @@ fn a_network_fed_overwrite_is_helped_in_both_modes() {
             .result_of(receive.wait_with_output().unwrap())
             .succeeded()
             .assert_did(action, BYTES / 4);
-        assert!(fs::read(place.join("data")).unwrap() == payload);
+        assert!(fs::read(place.path("data")).unwrap() == payload);
     }
 }
 
 #[test]
 fn healthy_work_is_left_alone() {
-    let place = Place::with_cold_data(BYTES).with_scan();
+    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
     for arguments in ["write 4096 4096", "write 1048576 1048576", "read 1000 1000"] {
-        evict(&place.join("data"));
+        evict(&place.path("data"));
         place.fix(&format!("-- ./scan data {arguments}")).assert_did_nothing();
     }
     place
         .fix("-- dd if=/dev/zero of=log bs=1448 count=20000 oflag=append conv=notrunc")
         .assert_did_nothing();
-    warm_file(&place.join("data"), BYTES);
+    warm_file(&place.path("data"), BYTES);
     place.fix("-- ./scan data write 1448 1448").assert_did_nothing();
 }
 
 #[test]
 fn random_work_gets_next_to_no_read_ahead() {
-    let place = Place::with_cold_data(4 * BYTES).with_scan();
+    let place = Place::with_cold_data(4 * BYTES).with_program("scan", SCAN);
     for arguments in ["read 4096 0", "write 512 0"] {
-        evict(&place.join("data"));
+        evict(&place.path("data"));
         let fixed = place.fix(&format!("-- ./scan data {arguments}"));
         let own_bytes: u64 = fixed.printed().trim().parse().unwrap();
         assert!(fixed.bytes("read-ahead") <= own_bytes / 20, "{}", fixed.report());
@@ -169,8 +175,8 @@ fn direct_io_is_skipped_with_a_reason() {
 
 #[test]
 fn a_sync_storm_is_left_to_the_program() {
-    let place = Place::new().with_scan();
-    warm_file(&place.join("data"), 2_000_000);
+    let place = Place::new().with_program("scan", SCAN);
+    warm_file(&place.path("data"), 2_000_000);
     let fixed = place.fix("-- ./scan data write 200 200 sync");
     fixed.assert_did_nothing();
     fixed.assert_skipped("Only the program can cure");
@@ -178,8 +184,8 @@ fn a_sync_storm_is_left_to_the_program() {
 
 #[test]
 fn unwritten_extents_are_not_cached() {
-    let place = Place::with_cold_data(BYTES).with_scan();
-    let file = File::options().write(true).open(place.join("data")).unwrap();
+    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    let file = File::options().write(true).open(place.path("data")).unwrap();
     rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), BYTES, BYTES / 8).unwrap();
     let fixed = place.fix("-- ./scan data write 1448 1448 written");
     fixed.assert_did("read-ahead", BYTES / 2);
@@ -200,12 +206,12 @@ fn advice_never_waits_for_write_back_or_borrows_a_descriptor() {
     if !need_program("strace") {
         return;
     }
-    let place = Place::with_cold_data(2 * BYTES).with_scan();
+    let place = Place::with_cold_data(2 * BYTES).with_program("scan", SCAN);
     let calls = "trace=sync_file_range,fsync,fdatasync,pidfd_getfd,readahead";
     place.shell(&format!(
         "strace -o calls -e {calls} '{IOCAUSE}' fix -- ./scan data write 1448 1448"
     ));
-    let calls = fs::read_to_string(place.join("calls")).unwrap();
+    let calls = fs::read_to_string(place.path("calls")).unwrap();
     let made: Vec<&str> = calls.lines().filter(|line| line.contains(" = ")).collect();
     assert!(!made.is_empty());
     assert!(made.iter().all(|line| line.contains(", SYNC_FILE_RANGE_WRITE)")), "{calls}");

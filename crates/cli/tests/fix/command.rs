@@ -1,7 +1,8 @@
 //! Arguments, exit statuses and the report.
 
-use crate::support::{IOCAUSE, MIB, Place};
-use iocause_testkit::{succeed, warm_file};
+use crate::IOCAUSE;
+use iocause_core::units::MIB;
+use iocause_testkit::{Place, succeed, warm_file};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -67,7 +68,7 @@ fn help_states_the_contract() {
 fn odd_names_stay_text() {
     let place = Place::new();
     let name = OsStr::from_bytes(b"a\x1b[31m\n\xff*[x].db");
-    warm_file(&place.path().join(name), MIB);
+    warm_file(&place.dir().join(name), MIB);
     let mut command = place.fix_command("--coalesce");
     let script = r#"dd if=/dev/zero of="$0" bs=100 count=100 conv=notrunc status=none"#;
     let fixed =

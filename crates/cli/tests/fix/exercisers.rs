@@ -1,7 +1,8 @@
 //! Other people's checkers, run under both modes. A process outside `fix` checks each result.
 
-use crate::support::{Fixed, MIB, Place};
-use iocause_testkit::{evict, need_program};
+use super::SCAN;
+use iocause_core::units::MIB;
+use iocause_testkit::{Fixed, Place, evict, need_program};
 use std::fs;
 
 /// `mmap_weight` is that of fsx's reads, and of its writes, through a mapping.
@@ -11,7 +12,7 @@ fn configure_fsx(place: &Place, mmap_weight: f64) {
          mapwrite = {mmap_weight:?}\nread = 10\nwrite = 30\ntruncate = 0.05\nclose_open = 1\n\
          fsync = 0.02\nsendfile = 1\ncopy_file_range = 1\npunch_hole = 0.1\n"
     );
-    fs::write(place.join("fsx.toml"), settings).unwrap();
+    fs::write(place.path("fsx.toml"), settings).unwrap();
 }
 
 const FSX: &str = "fsx -q -S 7 -N 8000 -f fsx.toml";
@@ -56,7 +57,7 @@ fn fsx_passes_with_its_file_read_ahead() {
     );
     for mmap_weight in [0.0, 10.0] {
         until_engaged("read-ahead", 1, || {
-            let place = Place::new().with_scan();
+            let place = Place::new().with_program("scan", SCAN);
             configure_fsx(&place, mmap_weight);
             let fixed = place.fix_script("", &script);
             place.shell(&format!("{FSX} expected && cmp expected exercised"));
@@ -77,7 +78,7 @@ fn fio_verifies_what_it_wrote() {
             until_engaged(action, 8 * MIB, || {
                 let place = Place::with_cold_data(48 * MIB);
                 let fixed = place.fix(&format!("{options} -- {job} {engine}"));
-                evict(&place.join("data"));
+                evict(&place.path("data"));
                 place.shell(&format!("{job} --verify_only"));
                 fixed
             });
@@ -103,7 +104,7 @@ fn several_sqlite_processes_leave_a_sound_database() {
             place.shell(&format!(
                 "sqlite3 db '{setup} {fill} DELETE FROM t; PRAGMA journal_mode = {journal}'"
             ));
-            evict(&place.join("db"));
+            evict(&place.path("db"));
             let work = ROWS.replace("COUNT", "1500").repeat(3);
             let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{work}'");
             let fixed =

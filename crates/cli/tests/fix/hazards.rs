@@ -1,18 +1,18 @@
 //! Runs the scenarios of `programs/hazards.c` with and without the shim, and compares.
 
-use crate::support::{Fixed, MIB, Place};
-use iocause_testkit::{compile_c, need_program, warm_file};
+use iocause_core::units::MIB;
+use iocause_testkit::{Fixed, Place, compile_c, need_program, warm_file};
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Output;
 
-struct Bench(Place);
+struct Scenarios(Place);
 
-impl Bench {
+impl Scenarios {
     fn new(source: &str) -> Option<Self> {
         (need_program("cc") && need_program("busybox")).then(|| {
             let place = Place::new();
-            compile_c(place.path(), "program", source, &["-w"]);
+            compile_c(place.dir(), "program", source, &["-w"]);
             Self(place)
         })
     }
@@ -22,11 +22,11 @@ impl Bench {
     }
 
     fn reset(&self) {
-        ["data", "other"].iter().for_each(|name| warm_file(&self.0.join(name), MIB));
+        ["data", "other"].iter().for_each(|name| warm_file(&self.0.path(name), MIB));
     }
 
     fn files(&self) -> [Vec<u8>; 2] {
-        ["data", "other"].map(|name| fs::read(self.0.join(name)).unwrap())
+        ["data", "other"].map(|name| fs::read(self.0.path(name)).unwrap())
     }
 
     fn plain(&self, arguments: &str) -> Output {
@@ -60,8 +60,8 @@ macro_rules! same_with_and_without {
     ($($test:ident: $scenarios:literal,)+) => {$(
         #[test]
         fn $test() {
-            let Some(bench) = Bench::of_hazards() else { return };
-            $scenarios.split_whitespace().for_each(|scenario| drop(bench.assert_same(scenario)));
+            let Some(scenarios) = Scenarios::of_hazards() else { return };
+            $scenarios.split_whitespace().for_each(|scenario| drop(scenarios.assert_same(scenario)));
         }
     )+};
 }
@@ -93,15 +93,15 @@ same_with_and_without! {
 
 #[test]
 fn bytes_really_are_held() {
-    let Some(bench) = Bench::of_hazards() else { return };
+    let Some(scenarios) = Scenarios::of_hazards() else { return };
     // iocause writes them out if the machine stalls for a second, so one run in a few must do.
-    let plain = bench.plain("is_held").stdout;
-    assert!((0..5).any(|_| bench.coalesced("is_held").succeeded().output.stdout != plain));
+    let plain = scenarios.plain("is_held").stdout;
+    assert!((0..5).any(|_| scenarios.coalesced("is_held").succeeded().output.stdout != plain));
 }
 
 #[test]
 fn signs_of_sharing_are_reported() {
-    let Some(bench) = Bench::of_hazards() else { return };
+    let Some(scenarios) = Scenarios::of_hazards() else { return };
     for (scenario, words) in [
         ("by_system", "started another process"),
         ("by_mmap", "mmap"),
@@ -110,18 +110,18 @@ fn signs_of_sharing_are_reported() {
         ("second_open", "opened twice"),
         ("by_raw_truncate", "changed it while bytes were held"),
     ] {
-        bench.coalesced(scenario).assert_skipped(words);
+        scenarios.coalesced(scenario).assert_skipped(words);
     }
 }
 
 #[test]
 fn a_late_error_reaches_the_program_and_fails_the_command() {
-    let Some(bench) = Bench::of_hazards() else { return };
-    let fixed = bench.coalesced("error_reaches_calls");
+    let Some(scenarios) = Scenarios::of_hazards() else { return };
+    let fixed = scenarios.coalesced("error_reaches_calls");
     let too_large = "File too large";
     let read_write_fsync_fsync_close = ["ok", too_large, too_large, "ok", too_large];
     assert_eq!(fixed.printed().lines().collect::<Vec<_>>(), read_write_fsync_fsync_close);
-    for fixed in [fixed, bench.coalesced("error_at_exit")] {
+    for fixed in [fixed, scenarios.coalesced("error_at_exit")] {
         assert_eq!(fixed.output.status.code(), Some(125));
         assert_eq!(fixed.json["exit_status"], 0);
         assert_eq!(fixed.json["lost_writes"][0]["bytes"], 2000);
@@ -131,17 +131,17 @@ fn a_late_error_reaches_the_program_and_fails_the_command() {
 
 #[test]
 fn a_dead_writers_bytes_never_replace_newer_ones() {
-    let Some(bench) = Bench::of_hazards() else { return };
-    let fixed = bench.coalesced("changed_after_death");
+    let Some(scenarios) = Scenarios::of_hazards() else { return };
+    let fixed = scenarios.coalesced("changed_after_death");
     assert_eq!(fixed.json["lost_writes"][0]["bytes"], 2000, "{}", fixed.report());
-    assert!(!bench.files()[0].contains(&b'a'));
+    assert!(!scenarios.files()[0].contains(&b'a'));
 }
 
 #[test]
 fn random_calls_give_the_same_results_and_bytes() {
-    let Some(bench) = Bench::new(include_str!("programs/random_calls.c")) else { return };
+    let Some(scenarios) = Scenarios::new(include_str!("programs/random_calls.c")) else { return };
     let seeds = std::env::var("IOCAUSE_TEST_SEEDS").map_or(25, |count| count.parse().unwrap());
     let gathered =
-        (1..=seeds).map(|seed| bench.assert_same(&format!("{seed} 300")).bytes("coalesce"));
+        (1..=seeds).map(|seed| scenarios.assert_same(&format!("{seed} 300")).bytes("coalesce"));
     assert!(gathered.sum::<u64>() > seeds * MIB);
 }

@@ -1,7 +1,10 @@
 //! What `--coalesce` gains, when it declines, and how its library is kept.
 
-use crate::support::{MIB, NOBODY, Place, eventually};
-use iocause_testkit::{cold_file, compile_c, need_program, need_root, succeed, warm_file};
+use super::SCAN;
+use iocause_core::units::MIB;
+use iocause_testkit::{
+    NOBODY, Place, cold_file, compile_c, eventually, need_program, need_root, succeed, warm_file,
+};
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -13,22 +16,22 @@ const DD: &str = "dd if=/dev/zero of=data bs=1448 count=1000 conv=notrunc status
 
 #[test]
 fn a_cold_overwrite_reads_at_most_two_blocks() {
-    let place = Place::with_cold_data(16 * MIB).with_scan();
+    let place = Place::with_cold_data(16 * MIB).with_program("scan", SCAN);
     let fixed = place.fix("--coalesce data -- ./scan data write 1448 1448 fsync");
     let written_bytes = 16 * MIB / 1448 * 1448;
     assert_eq!(fixed.bytes("coalesce"), written_bytes, "{}", fixed.report());
     let read_bytes = fixed.printed().trim().parse::<u64>().unwrap() + fixed.bytes("read-ahead");
     assert!(read_bytes <= 2 * rustix::param::page_size() as u64, "{read_bytes}");
-    let data = fs::read(place.join("data")).unwrap();
+    let data = fs::read(place.path("data")).unwrap();
     assert_eq!(data.iter().position(|byte| *byte != b'n'), Some(written_bytes as usize));
 }
 
 #[test]
 fn only_the_files_named_are_coalesced() {
     let place = Place::new();
-    fs::create_dir_all(place.join("tree/deep")).unwrap();
+    fs::create_dir_all(place.path("tree/deep")).unwrap();
     let names = ["a.db", "b.log", "tree/deep/c"];
-    names.iter().for_each(|name| warm_file(&place.join(name), 2 * MIB));
+    names.iter().for_each(|name| warm_file(&place.path(name), 2 * MIB));
     let script = names.map(|name| DD.replace("data", name)).join(";");
     let fixed = place.fix_script("--coalesce *.db --coalesce tree --coalesce absent", &script);
     let actions = fixed.json["actions"].as_array().unwrap().iter();
@@ -50,7 +53,7 @@ fn one_writer_after_another_is_coalesced_and_in_order() {
 #[test]
 fn a_file_that_an_outsider_has_open_is_written_through() {
     let place = Place::with_cold_data(2 * MIB);
-    let _reader = File::open(place.join("data")).unwrap();
+    let _reader = File::open(place.path("data")).unwrap();
     let fixed = place.fix(&format!("--coalesce data -- {DD}"));
     assert_eq!(fixed.bytes("coalesce"), 0);
     fixed.assert_skipped("shared with another process");
@@ -82,7 +85,7 @@ fn it_says_why_it_cannot_engage_and_falls_back() {
 
     let source = r#"#include <stdio.h>
         int main() { FILE *f = fopen("data", "r+"); for (int i = 0; i < 9999; i++) fputs("line\n", f); }"#;
-    compile_c(place.path(), "streams", source, &[]);
+    compile_c(place.dir(), "streams", source, &[]);
     place.fix("--coalesce data -- ./streams").assert_skipped("used through stdio");
     place
         .fix(&format!("--coalesce data -- {DD} oflag=dsync count=20"))
@@ -104,7 +107,7 @@ fn a_setuid_program_is_named_as_such() {
 #[test]
 fn a_sanitized_program_still_starts() {
     let place = Place::with_cold_data(MIB);
-    compile_c(place.path(), "scan", include_str!("programs/scan.c"), &["-fsanitize=address"]);
+    compile_c(place.dir(), "scan", SCAN, &["-fsanitize=address"]);
     place.fix("--coalesce data -- ./scan data write 1448 1448").assert_did("coalesce", MIB - 1448);
 }
 
@@ -114,7 +117,7 @@ fn a_full_disk_fails_the_program_and_the_command() {
         return;
     }
     let place = Place::new();
-    let lab = iocause_runner::lab::Lab::create(&"size=64m".parse().unwrap(), place.path()).unwrap();
+    let lab = iocause_runner::lab::Lab::create(&"size=64m".parse().unwrap(), place.dir()).unwrap();
     let data = lab.path().join("data");
     File::create(&data).unwrap().set_len(200 * MIB).unwrap();
     let dd = format!("dd if=/dev/zero of={} bs=1448 count=100000 conv=notrunc", data.display());
@@ -139,44 +142,44 @@ fn another_user_cannot_replace_the_library() {
     );
     // In this directory anyone may rename anything, so it must be passed over.
     let fixed =
-        place.finish(place.fix_command(&as_nobody).arg(attempts).env("TMPDIR", place.path()));
+        place.finish(place.fix_command(&as_nobody).arg(attempts).env("TMPDIR", place.dir()));
     let fixed = fixed.succeeded();
     let directory = fixed.printed();
-    assert!(!Path::new(directory.trim()).starts_with(place.path()));
+    assert!(!Path::new(directory.trim()).starts_with(place.dir()));
     assert!(!Path::new(directory.trim()).exists());
     assert!(!fixed.report().contains("ld.so"), "{}", fixed.report());
 }
 
 /// A private directory for the library.
 fn temporary_directory(place: &Place) -> std::path::PathBuf {
-    fs::set_permissions(place.path(), Permissions::from_mode(0o700)).unwrap();
-    fs::create_dir(place.join("tmp")).unwrap();
-    fs::set_permissions(place.join("tmp"), Permissions::from_mode(0o700)).unwrap();
-    place.join("tmp")
+    fs::set_permissions(place.dir(), Permissions::from_mode(0o700)).unwrap();
+    fs::create_dir(place.path("tmp")).unwrap();
+    fs::set_permissions(place.path("tmp"), Permissions::from_mode(0o700)).unwrap();
+    place.path("tmp")
 }
 
 #[test]
 fn the_library_stays_while_a_process_can_still_load_it() {
     let place = Place::new();
     let temporary = temporary_directory(&place);
-    cold_file(&place.join("data"), 2 * MIB);
+    cold_file(&place.path("data"), 2 * MIB);
     place.shell("mkfifo go");
     let script = format!("(read _ <go; {DD}; touch done) >errors 2>&1 &");
     let mut command = place.fix_command("--coalesce data -- sh -c");
     let fixed = place.finish(command.arg(script).env("TMPDIR", &temporary)).succeeded();
-    fs::write(place.join("go"), "\n").unwrap();
-    eventually(|| place.join("done").exists());
+    fs::write(place.path("go"), "\n").unwrap();
+    eventually("the process has finished", || place.path("done").exists());
     assert!(fixed.report().contains("left processes running"), "{}", fixed.report());
     assert_eq!(fs::read_dir(temporary).unwrap().count(), 1);
-    assert_eq!(fs::read_to_string(place.join("errors")).unwrap(), "");
-    assert!(fs::read(place.join("data")).unwrap().starts_with(&vec![0; 1_448_000]));
+    assert_eq!(fs::read_to_string(place.path("errors")).unwrap(), "");
+    assert!(fs::read(place.path("data")).unwrap().starts_with(&vec![0; 1_448_000]));
 }
 
 #[test]
 fn the_command_finishes_its_work_if_iocause_is_killed() {
     let place = Place::new();
     let temporary = temporary_directory(&place);
-    cold_file(&place.join("data"), 2 * MIB);
+    cold_file(&place.path("data"), 2 * MIB);
     let script = format!("kill -KILL $PPID; {DD}; echo finished");
     let mut command = place.fix_command("--coalesce data -- sh -c");
     let output = command.arg(script).env("TMPDIR", temporary).process_group(0).output().unwrap();
@@ -192,7 +195,7 @@ fn an_outsider_who_opens_the_file_in_mid_stream_is_noticed() {
     let mut fix = fix.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut feed = fix.stdin.take().unwrap();
     feed.write_all(&vec![1; 8 * MIB as usize]).unwrap();
-    let _outsider = File::open(place.join("data")).unwrap();
+    let _outsider = File::open(place.path("data")).unwrap();
     feed.write_all(&vec![1; 16 * MIB as usize]).unwrap();
     drop(feed);
     let fixed = place.result_of(fix.wait_with_output().unwrap()).succeeded();
@@ -206,7 +209,7 @@ fn a_flush_that_cannot_write_another_processs_bytes_fails() {
         return;
     }
     let place = Place::with_cold_data(MIB);
-    std::os::unix::fs::chown(place.join("data"), Some(NOBODY), None).unwrap();
+    std::os::unix::fs::chown(place.path("data"), Some(NOBODY), None).unwrap();
     // Any other way to wait would make the shim write the bytes out first.
     let writer = "import os, time; f = os.open('data', os.O_WRONLY); os.fchmod(f, 0o444); \
                   os.write(f, b'new'); end = time.time() + 3\nwhile time.time() < end: pass";
@@ -214,5 +217,5 @@ fn a_flush_that_cannot_write_another_processs_bytes_fails() {
     let mut fix = place.fix_command_as_nobody("--coalesce data -- sh -c");
     let fixed = place.finish(fix.args([script, writer])).succeeded();
     assert_eq!(fixed.printed(), "refused\n", "{}", fixed.report());
-    assert!(fs::read(place.join("data")).unwrap().starts_with(b"new"));
+    assert!(fs::read(place.path("data")).unwrap().starts_with(b"new"));
 }

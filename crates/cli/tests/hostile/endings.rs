@@ -1,12 +1,16 @@
 //! A full disk, a closed pipe or a signal leaves no scratch data and no half-written result.
 
-use crate::{IOCAUSE, assert_fails, entries, eventually, iocause, said, strace_log};
-use iocause_testkit::{need_root, read_json, scratch, succeed};
+use super::strace_log;
+use crate::IOCAUSE;
+use iocause_testkit::{
+    assert_fails, clean_command, comes_true, entries, iocause, need_program, need_root, read_json,
+    said, scratch, succeed,
+};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 const OLD_RESULT: &str = r#"{"old": true}"#;
@@ -23,7 +27,8 @@ const SAVING: [&str; 6] = [
 fn inputs() -> tempfile::TempDir {
     let dir = scratch();
     fs::write(dir.path().join("log"), strace_log(20, 2000)).unwrap();
-    fs::write(dir.path().join("saved"), include_str!("../experiment/run-schema-1.json")).unwrap();
+    fs::write(dir.path().join("saved"), include_str!("../fixtures/early/run-schema-1.json"))
+        .unwrap();
     fs::create_dir(dir.path().join("work")).unwrap();
     dir
 }
@@ -45,7 +50,7 @@ fn a_full_disk_keeps_the_old_result_and_fails_the_command() {
         "survey",
     ];
     for arguments in SAVING.into_iter().chain(others) {
-        let mut command = Command::new("unshare");
+        let mut command = clean_command("unshare");
         command
             .args(["--mount", "sh", "-c", script, OLD_RESULT, IOCAUSE])
             .args(arguments.split(' '));
@@ -63,7 +68,7 @@ fn a_limit_on_file_size_keeps_the_old_result() {
     let work = dir.path().join("work");
     for arguments in SAVING.into_iter().chain(["explain --demo"]) {
         fs::write(work.join("out"), OLD_RESULT).unwrap();
-        let mut command = Command::new("prlimit");
+        let mut command = clean_command("prlimit");
         command.args(["--fsize=100", IOCAUSE]).args(arguments.split(' ')).current_dir(&work);
         let output = command.output().unwrap();
         assert!(said(&output).contains("File too large"), "{arguments}: {output:?}");
@@ -75,7 +80,7 @@ fn a_limit_on_file_size_keeps_the_old_result() {
 #[test]
 fn a_recording_that_runs_out_of_room_fails_and_says_that_it_is_cut() {
     let dir = inputs();
-    let mut command = Command::new("prlimit");
+    let mut command = clean_command("prlimit");
     command.args(["--fsize=4000", IOCAUSE, "explain", "--trace", "log", "--record", "cut"]);
     assert_fails(command.current_dir(dir.path()), 1, "cannot write the recording cut");
     assert_fails(&mut iocause(dir.path(), "explain --trace cut"), 0, "cut short");
@@ -125,21 +130,19 @@ fn stop_after(delay: Duration, signal: Signal, work: &Path, arguments: &str) {
     let logs = scratch();
     let log = File::create(logs.path().join("log")).unwrap();
     fs::write(work.join("out"), OLD_RESULT).unwrap();
-    // A test that runs in the background of a shell would inherit SIGINT as ignored.
-    let mut command = Command::new("env");
-    command.args(["--default-signal", IOCAUSE]).args(arguments.split(' ')).process_group(0);
-    command.current_dir(work).env("TMPDIR", work).stdin(Stdio::null());
+    let mut command = iocause(work, arguments);
+    command.env("TMPDIR", work).process_group(0);
     let mut child = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
     std::thread::sleep(delay);
     kill_process_group(Pid::from_child(&child), signal).unwrap();
-    let has_ended = eventually(|| child.try_wait().unwrap().is_some());
+    let has_ended = comes_true(|| child.try_wait().unwrap().is_some());
     child.kill().unwrap();
     let status = child.wait().unwrap();
     let said = fs::read_to_string(logs.path().join("log")).unwrap();
     let by_signal =
         status.signal().or(status.code().map(|code| code - 128)) == Some(signal.as_raw());
     assert!(has_ended && (status.success() || by_signal), "{context}: {status}\n{said}");
-    assert!(eventually(|| entries(work) == ["out"]), "{context} left {:?}", entries(work));
+    assert!(comes_true(|| entries(work) == ["out"]), "{context} left {:?}", entries(work));
     assert!(read_json(&work.join("out")).is_object());
 }
 
@@ -181,7 +184,7 @@ fn fix_can_be_stopped_at_any_moment() {
 
 #[test]
 fn a_signal_while_a_result_is_written_leaves_no_draft() {
-    if !iocause_testkit::need_program("strace") {
+    if !need_program("strace") {
         return;
     }
     let dir = inputs();
@@ -190,7 +193,7 @@ fn a_signal_while_a_result_is_written_leaves_no_draft() {
         [("write", "TERM"), ("write", "KILL"), ("fsync", "KILL"), ("linkat", "TERM")]
     {
         fs::write(work.join("out"), OLD_RESULT).unwrap();
-        let mut strace = Command::new("strace");
+        let mut strace = clean_command("strace");
         strace.args(["-o", "/dev/null", "-e", &format!("inject={call}:signal={signal}"), IOCAUSE]);
         let output = strace.args(SAVING[5].split(' ')).current_dir(&work).output().unwrap();
         assert!(output.status.signal().is_some(), "{call}: {output:?}");

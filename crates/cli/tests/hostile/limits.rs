@@ -1,7 +1,8 @@
 //! Each limit refuses its input under a cap on memory and CPU time, and large input below them fits.
 
-use crate::{IOCAUSE, assert_fails, entries, strace_log};
-use iocause_testkit::{scratch, succeed};
+use super::strace_log;
+use crate::IOCAUSE;
+use iocause_testkit::{assert_fails, clean_command, entries, scratch, succeed};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +10,7 @@ use std::process::Command;
 /// CPU seconds do not grow with the machine's load. Work that is quadratic in these inputs, or that
 /// is done before a refusal, takes many times the cap.
 fn capped(dir: &Path, arguments: &str) -> Command {
-    let mut command = Command::new("prlimit");
+    let mut command = clean_command("prlimit");
     command.args(["--data=268435456", "--cpu=15", IOCAUSE]).args(arguments.split(' '));
     command.current_dir(dir).stdin(File::open("/dev/zero").unwrap());
     command

@@ -1,14 +1,13 @@
 //! Nothing that another user plants, or that a trace names, leads a write outside scratch space.
 
-use crate::{assert_fails, entries, eventually, iocause};
-use iocause_testkit::{need_root, scratch, succeed};
+use iocause_testkit::{
+    NOBODY, assert_fails, comes_true, entries, iocause, need_root, scratch, succeed,
+};
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use tempfile::TempDir;
-
-const NOBODY: u32 = 65_534;
 
 /// A directory that holds one file, and must stay as it is.
 struct Precious(TempDir);
@@ -81,7 +80,7 @@ fn a_link_planted_during_a_run_is_not_followed() {
     let jobs = "compat fio --rw=write --size=4k --name=first --name=second --create_on_open=1 --startdelay=2";
     let mut run =
         iocause(dir.path(), jobs).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    assert!(eventually(|| dir.path().join("first.0.0").exists()));
+    assert!(comes_true(|| dir.path().join("first.0.0").exists()));
     // On a very slow machine the job may come first, and then there is no link to follow.
     let is_planted = symlink(precious.file(), dir.path().join("second.0.0")).is_ok();
     assert_eq!(run.wait().unwrap().success(), !is_planted);
@@ -99,7 +98,7 @@ fn a_scratch_directory_swapped_for_a_link_is_not_followed() {
         let mut paths = entries(dir.path()).into_iter().map(|name| dir.path().join(name));
         paths.find(|path| path.join("first").exists())
     };
-    assert!(eventually(|| {
+    assert!(comes_true(|| {
         laying_out().is_some_and(|ours| {
             fs::rename(&ours, dir.path().join("moved")).is_ok()
                 && symlink(precious.0.path(), ours).is_ok()

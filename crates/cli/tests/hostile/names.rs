@@ -1,7 +1,8 @@
 //! Names with markup, escape codes, newlines and bytes that are not UTF-8 stay text.
 
-use crate::{iocause, said};
-use iocause_testkit::{cold_file, need_program, need_root, read_json, scratch, succeed};
+use iocause_testkit::{
+    clean_command, cold_file, iocause, need_program, need_root, read_json, said, scratch, succeed,
+};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -94,7 +95,7 @@ fn reports_and_json_show_a_name_as_text() {
         "{} if=/dev/zero of=./@ bs=1000 count=4000 conv=notrunc status=none",
         program.display()
     );
-    succeed(Command::new("strace").args(words(&format!("-o @.log {dd}"), NAME)).current_dir(&dir));
+    succeed(clean_command("strace").args(words(&format!("-o @.log {dd}"), NAME)).current_dir(&dir));
     fs::write(dir.join(name).with_extension("fio"), "[\x1b[2J\x07]\nsize=64k\nfilename=\x1b]0;")
         .unwrap();
 
@@ -144,7 +145,8 @@ fn a_suggested_command_gives_a_shell_the_same_words() {
             .collect();
         for command in commands {
             let script = format!("iocause() {{ printf '%s\\0' \"$@\"; }}; {command}");
-            let given = succeed(Command::new("bash").args(["-c", &script]).current_dir(dir.path()));
+            let given =
+                succeed(clean_command("bash").args(["-c", &script]).current_dir(dir.path()));
             assert!(given.stdout.ends_with(&expected), "{command}\n{report}");
         }
         assert!(!dir.path().join("run").exists());

@@ -1,10 +1,11 @@
 //! An output replaces an earlier result, and never a program or someone's data.
 
-use crate::{assert_fails, entries, iocause, strace_log};
-use iocause_testkit::{need_program, read_json, scratch, succeed};
+use super::strace_log;
+use iocause_testkit::{
+    assert_fails, clean_command, entries, iocause, need_program, read_json, scratch, succeed,
+};
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 
 #[test]
 fn no_command_replaces_a_program_or_a_binary_file() {
@@ -98,7 +99,7 @@ fn a_database_survives_even_if_it_is_made_during_the_run() {
         "app.db",
     );
     let rows =
-        succeed(Command::new("sqlite3").args(["app.db", "select a from t"]).current_dir(dir));
+        succeed(clean_command("sqlite3").args(["app.db", "select a from t"]).current_dir(dir));
     assert_eq!(rows.stdout, b"7\n");
 }
 

@@ -1,7 +1,7 @@
 //! A file gives the same result however an editor saved it.
 
-use crate::{assert_fails, iocause, said, strace_log};
-use iocause_testkit::{scratch, succeed};
+use super::strace_log;
+use iocause_testkit::{assert_fails, iocause, said, scratch, succeed};
 use std::fs;
 
 fn assert_same_however_saved(clean: &str, arguments: &str, more_forms: &[String]) {
@@ -53,7 +53,7 @@ fn an_iolog() {
 
 #[test]
 fn a_saved_result() {
-    let result = include_str!("../experiment/run-schema-1.json");
+    let result = include_str!("../fixtures/early/run-schema-1.json");
     assert_same_however_saved(result, "compare input input", &[]);
 }
 

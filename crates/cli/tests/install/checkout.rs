@@ -1,6 +1,6 @@
 //! A copy of the source to install from, and a way to run what was installed without any source.
 
-use iocause_testkit::succeed;
+use iocause_testkit::{clean_command, succeed};
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -58,7 +58,7 @@ impl Checkout {
     }
 
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut command = clean_command(program);
         command.current_dir(self.path());
         command.env("CARGO_HOME", workshop().join("home"));
         command.env("CARGO_TARGET_DIR", workshop().join("target"));
@@ -81,7 +81,7 @@ impl Drop for Checkout {
 /// Runs `program` in a mount namespace where empty folders cover all source and all builds.
 pub fn with_source_hidden(program: &Path) -> Command {
     let script = r#"mount -t tmpfs none "$0"; mount -t tmpfs none "$1"; shift; exec "$@""#;
-    let mut command = Command::new("unshare");
+    let mut command = clean_command("unshare");
     command.args(["--mount", "sh", "-ec", script]).args([workshop(), original()]).arg(program);
     command.env_clear().env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin");
     command

@@ -1,7 +1,6 @@
 //! `compat bonnie++`, against the installed program and its CSV reader.
 
-use crate::{command, failure, listing, stdout};
-use iocause_testkit::{need_program, need_root, scratch, succeed};
+use iocause_testkit::{command, listing, need_program, need_root, refusal, run, scratch, succeed};
 use std::fs::{self, File};
 
 const OURS: &str = "iocause compat bonnie++";
@@ -17,7 +16,7 @@ fn the_csv_has_bonnies_fields_and_its_reader_takes_it() {
     let user = if user == 0 { "-u root" } else { "" };
     for flags in ["-s 8 -r 4 -n 1:100:10:2 -f", "-s 0 -n 1:3000:0:1:1024"] {
         let [theirs, ours] = ["bonnie++", OURS].map(|program| {
-            let row = stdout(dir, &format!("{program} -q {user} -m box -z 5 {flags}"));
+            let row = run(dir, &format!("{program} -q {user} -m box -z 5 {flags}"));
             fs::write(dir.join("row"), &row).unwrap();
             let table =
                 succeed(command(dir, "bon_csv2txt").stdin(File::open(dir.join("row")).unwrap()));
@@ -38,7 +37,7 @@ fn the_csv_has_bonnies_fields_and_its_reader_takes_it() {
 
 #[test]
 fn several_runs_print_a_heading_and_a_row_each() {
-    let rows = stdout(scratch().path(), &format!("{OURS} -s 1:4k:20:2 -n 0 -f -b -D -x 2 -m a,b"));
+    let rows = run(scratch().path(), &format!("{OURS} -s 1:4k:20:2 -n 0 -f -b -D -x 2 -m a,b"));
     assert_eq!(rows.lines().map(|row| row.split(',').count()).collect::<Vec<_>>(), [50; 3]);
 }
 
@@ -50,9 +49,11 @@ fn it_runs_as_the_user_that_is_asked_for() {
     let scratch = scratch();
     let dir = scratch.path();
     fs::create_dir(dir.join("roots")).unwrap();
-    stdout(dir, &format!("{OURS} -s 1:8k:5 -n 0 -f -u nobody"));
+    run(dir, &format!("{OURS} -s 1:8k:5 -n 0 -f -u nobody"));
     let said =
         command(dir, &format!("{OURS} -s 1 -n 0 -f -u nobody -d roots")).output().unwrap().stderr;
     assert!(String::from_utf8_lossy(&said).contains("ermission denied"));
-    assert!(failure(dir, &format!("{OURS} -s 1 -u no-such-user"), 2).contains("no user"));
+    assert!(
+        refusal(&mut command(dir, &format!("{OURS} -s 1 -u no-such-user"))).contains("no user")
+    );
 }

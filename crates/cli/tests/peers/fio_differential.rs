@@ -1,7 +1,7 @@
 //! The same jobs through fio and through iocause.
 
-use crate::{command, failures, listing, stdout};
-use iocause_testkit::{need_program, read_json, scratch, skip};
+use super::failures;
+use iocause_testkit::{command, listing, need_program, read_json, run, scratch, skip};
 use std::fs;
 use std::path::Path;
 
@@ -12,8 +12,7 @@ const REPLAY_LOG: &str = "fio version 2 iolog\nold add\nold open\nold write 8192
 /// Later releases seed their random numbers differently.
 pub fn need_fio_3_33() -> bool {
     need_program("fio")
-        && (stdout(Path::new("."), "fio --version").trim() == "fio-3.33"
-            || skip("it needs fio 3.33"))
+        && (run(Path::new("."), "fio --version").trim() == "fio-3.33" || skip("it needs fio 3.33"))
 }
 
 fn cases() -> Vec<(&'static str, &'static str)> {
@@ -96,8 +95,8 @@ fn the_cases_cover_every_engine_and_option() {
     let here = Path::new(".");
     let words: Vec<&str> =
         CASES.split([' ', '\n', '=']).map(|it| it.trim_start_matches('-')).collect();
-    let names = stdout(here, "iocause compat fio --cmdhelp")
-        + &stdout(here, "iocause compat fio --enghelp");
+    let names =
+        run(here, "iocause compat fio --cmdhelp") + &run(here, "iocause compat fio --enghelp");
     let is_untested =
         |name: &&str| !words.contains(name) && !ELSEWHERE.split(' ').any(|it| it == *name);
     assert_eq!(names.lines().filter(is_untested).collect::<Vec<_>>(), [""; 0]);
@@ -108,7 +107,7 @@ fn every_option_of_fio_is_run_or_refused_by_name() {
     if !need_fio_3_33() {
         return;
     }
-    let help = stdout(Path::new("."), "fio --cmdhelp");
+    let help = run(Path::new("."), "fio --cmdhelp");
     let names = help.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
     let known: Vec<&str> = iocause_compat::fio::input::known_names().collect();
     assert!(names.clone().count() > 200);

@@ -1,8 +1,7 @@
 //! What `compat fio` prints, and the jobs that the clock ends.
 
-use crate::fio_differential::need_fio_3_33;
-use crate::{failure, json, listing, stdout};
-use iocause_testkit::{need_program, scratch};
+use super::fio_differential::need_fio_3_33;
+use iocause_testkit::{command, listing, need_program, refusal, run, run_json, scratch};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
@@ -28,7 +27,7 @@ fn the_json_has_every_field_of_fios() {
         return;
     }
     let [theirs, ours] = ["fio", OURS].map(|program| {
-        let report = json(
+        let report = run_json(
             scratch().path(),
             &format!("{program} --disk_util=0 {MIXED} --output-format=json"),
         );
@@ -45,10 +44,10 @@ fn the_text_formats_have_fios_lines_and_fields() {
         return;
     }
     let [theirs, ours] = ["fio", OURS].map(|program| {
-        let text = stdout(scratch().path(), &format!("{program} --disk_util=0 {MIXED}"));
+        let text = run(scratch().path(), &format!("{program} --disk_util=0 {MIXED}"));
         let wanted = ["a: (g=0)", "fio-", "     issued", "  Description", "Run status"];
         let lines = text.lines().filter(|line| wanted.iter().any(|start| line.starts_with(start)));
-        let terse = stdout(scratch().path(), &format!("{program} --disk_util=0 {MIXED} --minimal"));
+        let terse = run(scratch().path(), &format!("{program} --disk_util=0 {MIXED} --minimal"));
         let fields: Vec<&str> = terse.trim().split(';').collect();
         let kept = [0, 1, 2, 5, 46, fields.len() - 1].map(|at| format!("{at} {}", fields[at]));
         lines.map(str::to_owned).chain(kept).collect::<Vec<_>>()
@@ -66,7 +65,7 @@ fn fio_plot_draws_the_json_and_the_logs() {
     fs::create_dir(dir.join("results")).unwrap();
     for depth in [1, 2] {
         let name = format!("results/randread-iodepth-{depth}-numjobs-1");
-        stdout(
+        run(
             dir,
             &format!(
                 "{OURS} --name=a --size=1m --rw=randread --bs=4k --ioengine=libaio --iodepth={depth} \
@@ -78,7 +77,7 @@ fn fio_plot_draws_the_json_and_the_logs() {
     for (chart, file) in [("-l", "bars.png"), ("-H", "histogram.png"), ("-g -t iops", "lines.png")]
     {
         let depths = if chart == "-H" { "1" } else { "1 2" };
-        stdout(
+        run(
             dir,
             &format!("fio-plot -i results -T t -r randread -d {depths} -n 1 {chart} -o {file}"),
         );
@@ -88,7 +87,7 @@ fn fio_plot_draws_the_json_and_the_logs() {
 
 #[test]
 fn the_clock_ends_and_paces_jobs() {
-    let report = json(
+    let report = run_json(
         scratch().path(),
         &format!(
             "{OURS} --output-format=json --ioengine=null --size=1m --time_based --rate_iops=200 \
@@ -108,7 +107,7 @@ fn the_clock_ends_and_paces_jobs() {
 #[test]
 fn the_rate_of_one_direction_does_not_hold_back_the_other() {
     let job = "--name=a --ioengine=null --size=4m --rw=randrw --rate_iops=,1 --output-format=json";
-    let report = json(scratch().path(), &format!("{OURS} {job}"));
+    let report = run_json(scratch().path(), &format!("{OURS} {job}"));
     let count = |way: &str| report["jobs"][0][way]["total_ios"].as_u64().unwrap();
     assert!(count("write") < 100 && count("read") + count("write") == 1024, "{report}");
 }
@@ -121,7 +120,7 @@ fn job_files_take_flags_as_defaults_and_run_in_turn() {
     fs::write(dir.join("b.fio"), "[global]\nrw=write\n[three]\n").unwrap();
     let summary = |flags: &str| -> Vec<String> {
         let report =
-            json(dir, &format!("{OURS} --size=8k a.fio b.fio --output-format=json {flags}"));
+            run_json(dir, &format!("{OURS} --size=8k a.fio b.fio --output-format=json {flags}"));
         let jobs = report["jobs"].as_array().unwrap().iter();
         jobs.map(|job| format!("{} {}", job["groupid"], job["read"]["io_bytes"])).collect()
     };
@@ -133,7 +132,7 @@ fn job_files_take_flags_as_defaults_and_run_in_turn() {
 fn checking_flags_do_no_io() {
     let scratch = scratch();
     let dir = scratch.path();
-    stdout(dir, &format!("{OURS} --name=a --size=1m --rw=write --parse-only"));
+    run(dir, &format!("{OURS} --name=a --size=1m --rw=write --parse-only"));
     for (flags, expected) in [
         ("--rw=write --readonly", "--readonly"),
         ("--bs=1.5k --warnings-fatal", "fio differs"),
@@ -142,7 +141,7 @@ fn checking_flags_do_no_io() {
         ("--write_lat_log=missing/log", "cannot write missing/log"),
         ("--allow_file_create=0", "must exist"),
     ] {
-        let said = failure(dir, &format!("{OURS} --name=a --size=1m {flags}"), 2);
+        let said = refusal(&mut command(dir, &format!("{OURS} --name=a --size=1m {flags}")));
         assert!(said.contains(expected), "{said}");
     }
     assert_eq!(listing(dir), []);

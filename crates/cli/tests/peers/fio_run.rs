@@ -1,13 +1,16 @@
 //! `iocause run JOB.fio`: plans, keys, and the safety of the user's files.
 
-use crate::{command, failure, json, listing, stdout};
-use iocause_testkit::{need_program, need_root, outside_material, scratch, succeed};
+use crate::IOCAUSE;
+use iocause_testkit::{
+    command, listing, need_program, need_root, outside_material, refusal, run, run_json, scratch,
+    succeed,
+};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
 
 fn plan(dir: &Path, arguments: &str) -> Value {
-    json(dir, &format!("iocause run {arguments} --plan --json -"))["cells"][0].take()
+    run_json(dir, &format!("iocause run {arguments} --plan --json -"))["cells"][0].take()
 }
 
 #[test]
@@ -16,12 +19,16 @@ fn keys_are_fio_options_and_nothing_is_left_behind() {
     let dir = scratch.path();
     let job = "[global]\nrw=write\nsize=4g\nbssplit=1k/50:2k/50\n[a]\ndirectory=new\nnumjobs=2";
     fs::write(dir.join("job"), job).unwrap();
-    let result = json(dir, "iocause run job --set size=256k --vary bs=4k,32k --rounds 1 --json -");
+    let result =
+        run_json(dir, "iocause run job --set size=256k --vary bs=4k,32k --rounds 1 --json -");
     let writes = |cell: usize| &result["cells"][cell]["trials"][0]["write_calls"];
     assert_eq!([writes(0), writes(1)], [128, 16]);
     assert_eq!(result["cells"][1]["params"]["bs"], "32k");
     assert_eq!(listing(dir).len(), 1);
-    assert!(failure(dir, "iocause run job --set iodpeth=2", 2).contains("did you mean 'iodepth'"));
+    assert!(
+        refusal(&mut command(dir, "iocause run job --set iodpeth=2"))
+            .contains("did you mean 'iodepth'")
+    );
 }
 
 #[test]
@@ -35,9 +42,12 @@ fn a_plan_has_the_jobs_the_files_and_the_refusals() {
     assert_eq!([&plan["jobs"][1]["phase"], &plan["jobs"][1]["workers"]], [2, 3]);
     assert_eq!([&plan["files"][1]["path"], &plan["files"][1]["start"]], ["a.0.1", "laid-out"]);
     assert_eq!(plan["refusals"].as_array().unwrap().len(), 2, "the option, and the space");
-    let text = stdout(dir, "iocause run job.fio --plan");
+    let text = run(dir, "iocause run job.fio --plan");
     assert!(text.contains("would be refused") && text.contains("line 9: flow=1"), "{text}");
-    assert!(failure(dir, "iocause run job.fio", 2).contains("job.fio:9: iocause does not support"));
+    assert!(
+        refusal(&mut command(dir, "iocause run job.fio"))
+            .contains("job.fio:9: iocause does not support")
+    );
     assert_eq!(listing(dir).len(), 1);
 }
 
@@ -48,14 +58,17 @@ fn an_existing_file_is_written_only_with_leave() {
     let precious = vec![7; 65_536];
     fs::write(dir.join("precious"), &precious).unwrap();
     fs::write(dir.join("job.fio"), "[a]\nfilename=precious\nunlink=1").unwrap();
-    let run = "iocause run job.fio --rounds 1";
-    stdout(dir, run);
+    let once = "iocause run job.fio --rounds 1";
+    run(dir, once);
     for keys in ["--set rw=write", "--set size=1m", "--set rw=rw --set directory=."] {
-        assert!(failure(dir, &format!("{run} {keys}"), 2).contains("--allow-overwrite"), "{keys}");
+        assert!(
+            refusal(&mut command(dir, &format!("{once} {keys}"))).contains("--allow-overwrite"),
+            "{keys}"
+        );
     }
     assert_eq!(plan(dir, "job.fio --set rw=write")["files"][0]["start"], "existing-overwritten");
     assert_eq!(fs::read(dir.join("precious")).unwrap(), precious);
-    stdout(dir, &format!("{run} --set rw=write --allow-overwrite"));
+    run(dir, &format!("{once} --set rw=write --allow-overwrite"));
     assert_ne!(fs::read(dir.join("precious")).unwrap(), precious);
 }
 
@@ -67,7 +80,7 @@ fn files_made_in_a_named_directory_are_removed() {
         storage.path().display()
     );
     fs::write(scratch.path().join("job.fio"), job).unwrap();
-    let result = json(scratch.path(), "iocause run job.fio --rounds 2 --json -");
+    let result = run_json(scratch.path(), "iocause run job.fio --rounds 2 --json -");
     assert_eq!(result["cells"][0]["trials"][1]["read_bytes"], 65_536);
     assert_eq!(listing(storage.path()), []);
 }
@@ -80,8 +93,8 @@ fn direct_reads_are_counted_on_every_engine_however_fast_they_come() {
     let scratch = scratch();
     let job = "[a]\nsize=16m\nrw=randread\ndirect=1\niodepth=32";
     fs::write(scratch.path().join("job"), job).unwrap();
-    let run = "iocause run job --vary ioengine=psync,libaio,io_uring --rounds 1 --json -";
-    let result = json(scratch.path(), run);
+    let words = "iocause run job --vary ioengine=psync,libaio,io_uring --rounds 1 --json -";
+    let result = run_json(scratch.path(), words);
     for trial in (0..3).map(|cell| &result["cells"][cell]["trials"][0]) {
         assert_eq!(trial["device_source"], "bpf", "{trial}");
         assert_eq!([&trial["device_read_requests"], &trial["device_read_bytes"]], [4096, 16 << 20]);
@@ -105,17 +118,18 @@ fn a_device_needs_leave_and_a_mounted_one_is_never_written() {
     let scratch = scratch();
     let dir = scratch.path();
     fs::write(dir.join("image"), vec![0; 8 << 20]).unwrap();
-    let device = LoopDevice(stdout(dir, "losetup --find --show image").trim().to_owned());
+    let device = LoopDevice(run(dir, "losetup --find --show image").trim().to_owned());
     let write = format!("iocause compat fio --name=a --filename={} --rw=write --bs=1m", device.0);
-    assert!(failure(dir, &write, 2).contains("--allow-overwrite"));
-    let report = json(dir, &format!("{write} --allow-overwrite --unlink=1 --output-format=json"));
+    assert!(refusal(&mut command(dir, &write)).contains("--allow-overwrite"));
+    let report =
+        run_json(dir, &format!("{write} --allow-overwrite --unlink=1 --output-format=json"));
     assert_eq!(report["jobs"][0]["write"]["io_bytes"], 8 << 20);
 
-    stdout(dir, &format!("mkfs.ext4 -q -F {}", device.0));
-    let ours = write.replacen("iocause", env!("CARGO_BIN_EXE_iocause"), 1);
+    run(dir, &format!("mkfs.ext4 -q -F {}", device.0));
+    let ours = write.replacen("iocause", IOCAUSE, 1);
     let script = format!("mkdir at && mount {} at && {ours} --allow-overwrite", device.0);
     fs::write(dir.join("script"), script).unwrap();
-    assert!(failure(dir, "unshare --mount sh script", 2).contains("mounted"));
+    assert!(refusal(&mut command(dir, "unshare --mount sh script")).contains("mounted"));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Verification, and what writes contain.
 
-use crate::fio_differential::need_fio_3_33;
-use crate::{command, failure, failures, stdout};
-use iocause_testkit::scratch;
+use super::failures;
+use super::fio_differential::need_fio_3_33;
+use iocause_testkit::{command, ends_with, run, scratch};
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
@@ -37,12 +37,12 @@ fn every_method_catches_one_flipped_bit() {
     for method in METHODS {
         let scratch = scratch();
         let dir = scratch.path();
-        stdout(dir, &format!("{OURS} {JOB} {method} --rw=randwrite"));
-        stdout(dir, &format!("{OURS} {JOB} {method} --rw=read"));
+        run(dir, &format!("{OURS} {JOB} {method} --rw=randwrite"));
+        run(dir, &format!("{OURS} {JOB} {method} --rw=read"));
         change(dir, |data| data[3 * 8192 + 300] ^= 4);
         for check in ["--rw=read", "--rw=randwrite --verify_only", "--ioengine=libaio --iodepth=4"]
         {
-            let said = failure(dir, &format!("{OURS} {JOB} {method} {check}"), 1);
+            let said = ends_with(&mut command(dir, &format!("{OURS} {JOB} {method} {check}")), 1);
             assert!(said.contains("verify failed") && said.contains("24576"), "{method}: {said}");
         }
     }
@@ -59,10 +59,10 @@ fn misplaced_missing_and_damaged_blocks_are_told_apart() {
     for (damage, expected) in damages {
         let scratch = scratch();
         let dir = scratch.path();
-        stdout(dir, &format!("{OURS} {JOB} --verify=crc32c --rw=write"));
+        run(dir, &format!("{OURS} {JOB} --verify=crc32c --rw=write"));
         change(dir, damage);
         fs::write(dir.join("check.fio"), "[v]\nfilename=data\nbs=8k\nverify=crc32c").unwrap();
-        let said = failure(dir, "iocause run check.fio --rounds 1", 1);
+        let said = ends_with(&mut command(dir, "iocause run check.fio --rounds 1"), 1);
         assert!(said.contains(expected), "{said}");
     }
 }
@@ -70,9 +70,11 @@ fn misplaced_missing_and_damaged_blocks_are_told_apart() {
 #[test]
 fn a_write_that_never_lands_fails_its_own_read_back() {
     let scratch = scratch();
-    let said = failure(
-        scratch.path(),
-        &format!("{OURS} {JOB} --filename=/dev/zero --rw=write --verify=md5"),
+    let said = ends_with(
+        &mut command(
+            scratch.path(),
+            &format!("{OURS} {JOB} --filename=/dev/zero --rw=write --verify=md5"),
+        ),
         1,
     );
     assert!(said.contains("no header"), "{said}");
@@ -86,7 +88,7 @@ fn fio_and_iocause_check_each_others_data() {
     let wrong = failures(&METHODS, |method| {
         [("fio", OURS), (OURS, "fio")].into_iter().find_map(|(writer, reader)| {
             let scratch = scratch();
-            stdout(scratch.path(), &format!("{writer} {JOB} {method} --rw=write --do_verify=0"));
+            run(scratch.path(), &format!("{writer} {JOB} {method} --rw=write --do_verify=0"));
             let read =
                 command(scratch.path(), &format!("{reader} {JOB} {method}")).output().unwrap();
             let said = String::from_utf8_lossy(&read.stderr);
@@ -104,7 +106,7 @@ fn fio_and_iocause_check_each_others_data() {
 fn writes_hold_what_the_buffer_options_ask() {
     let written = |options: &str| {
         let scratch = scratch();
-        stdout(scratch.path(), &format!("{OURS} {JOB} --rw=write {options}"));
+        run(scratch.path(), &format!("{OURS} {JOB} --rw=write {options}"));
         fs::read(scratch.path().join("data")).unwrap()
     };
     let different = |data: Vec<u8>, len| data.chunks(len).collect::<HashSet<_>>().len();

@@ -1,7 +1,8 @@
 //! PostMark's calls and reports, against the installed program.
 
-use crate::{command, failure, failures, json, listing, stdout};
-use iocause_testkit::{need_program, scratch, succeed};
+use super::failures;
+use crate::IOCAUSE;
+use iocause_testkit::{command, listing, need_program, refusal, run, run_json, scratch, succeed};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
@@ -18,9 +19,9 @@ fn calls(program: &str, config: &str) -> Vec<String> {
     let dir = scratch.path();
     ["one", "two", "three"].iter().for_each(|name| fs::create_dir(dir.join(name)).unwrap());
     fs::write(dir.join("config"), config).unwrap();
-    let program = program.replace("iocause", env!("CARGO_BIN_EXE_iocause"));
+    let program = program.replace("iocause", IOCAUSE);
     let traced = "openat,read,write,close,unlink,unlinkat,mkdir,mkdirat,rmdir";
-    stdout(dir, &format!("strace -ff -qq -y -s0 -e trace={traced} -o trace {program} config"));
+    run(dir, &format!("strace -ff -qq -y -s0 -e trace={traced} -o trace {program} config"));
     let traces = listing(dir).into_iter().filter(|(name, _)| name.starts_with("trace."));
     let text: String =
         traces.map(|(name, _)| fs::read_to_string(dir.join(name)).unwrap()).collect();
@@ -134,7 +135,7 @@ fn the_built_in_and_a_config_file_run_the_same_sequence() {
         let words = format!(
             "iocause run {workload} --set transactions=80 --set seed=7 --rounds 1 --json -"
         );
-        let trial = json(dir, &words)["cells"][0]["trials"][0].take();
+        let trial = run_json(dir, &words)["cells"][0]["trials"][0].take();
         ["read_bytes", "write_bytes", "write_calls"].map(|count| trial[count].as_u64().unwrap())
     };
     assert_eq!(counts("config"), counts("postmark --set number=30 --set bias_read=2"));
@@ -146,7 +147,7 @@ fn the_built_in_and_a_config_file_run_the_same_sequence() {
 fn a_run_that_is_out_of_files_has_no_report() {
     let scratch = scratch();
     fs::write(scratch.path().join("config"), "set number 3\nset bias create 0\nrun").unwrap();
-    let printed = stdout(scratch.path(), &format!("{OURS} config"));
+    let printed = run(scratch.path(), &format!("{OURS} config"));
     assert!(printed.contains("out of files!") && !printed.contains("seconds"), "{printed}");
 }
 
@@ -174,7 +175,10 @@ fn no_shell_runs_and_no_file_of_the_users_is_lost() {
     .unwrap();
     let before = listing(dir);
     for program in ["iocause run", OURS] {
-        assert!(failure(dir, &format!("{program} config"), 2).contains("config:4: '!' is refused"));
+        assert!(
+            refusal(&mut command(dir, &format!("{program} config")))
+                .contains("config:4: '!' is refused")
+        );
     }
     assert_eq!(listing(dir), before);
 }

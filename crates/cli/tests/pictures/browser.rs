@@ -1,7 +1,7 @@
 //! The pages as Chromium lays them out: wide and narrow, light and dark.
 
 use super::*;
-use iocause_testkit::{cold_file, need_program, scratch};
+use iocause_testkit::{clean_command, cold_file, iocause, need_program, printed, scratch};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,7 +31,7 @@ fn inspect(pages: &BTreeMap<String, String>) -> Vec<View> {
         "<!doctype html><meta charset=utf-8><body><script>const pages = {pages};\n{script}</script>"
     );
     fs::write(dir.path().join("harness.html"), harness).unwrap();
-    let mut chromium = Command::new("timeout");
+    let mut chromium = clean_command("timeout");
     chromium.args(["600", "chromium"]).args(FLAGS.split_whitespace());
     chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}", dir.path().join("profile").display()));

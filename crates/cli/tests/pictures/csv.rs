@@ -1,14 +1,16 @@
 //! Grids as CSV, read back by Python's `csv` module.
 
 use super::*;
-use iocause_testkit::{need_program, read_json, scratch};
+use iocause_testkit::{
+    clean_command, entries, iocause, need_program, printed, read_json, refusal, scratch, succeed,
+};
 use serde_json::Value;
 use std::fs;
 
 fn rows(path: &Path) -> Vec<Value> {
     let script =
         "import csv, json, sys; print(json.dumps(list(csv.DictReader(open(sys.argv[1])))))";
-    serde_json::from_str(&printed(Command::new("python3").args(["-c", script]).arg(path))).unwrap()
+    serde_json::from_str(&printed(clean_command("python3").args(["-c", script]).arg(path))).unwrap()
 }
 
 #[test]
@@ -54,5 +56,5 @@ fn only_a_run_has_a_grid() {
     let dir = scratch();
     let said = refusal(iocause(dir.path(), "report --csv r.csv").arg(fixture("fix")));
     assert!(said.contains("only 'run' gives a grid"), "{said}");
-    assert!(names_in(dir.path()).is_empty());
+    assert!(entries(dir.path()).is_empty());
 }

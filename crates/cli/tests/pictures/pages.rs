@@ -1,7 +1,10 @@
 //! What the pages say and draw.
 
 use super::*;
-use iocause_testkit::{cold_file, need_root, read_json, scratch};
+use crate::IOCAUSE;
+use iocause_testkit::{
+    clean_command, cold_file, entries, iocause, need_root, printed, read_json, scratch, succeed,
+};
 use serde_json::json;
 use std::fs;
 
@@ -25,7 +28,7 @@ fn every_command_writes_the_page_that_report_makes_of_its_json() {
         assert!(page == page_of(&dir.path().join(format!("{name}.json"))), "{name}");
         assert!(section(&page, "repeat").contains(&arguments), "{name}");
     }
-    assert_eq!(names_in(dir.path()).len(), 11);
+    assert_eq!(entries(dir.path()).len(), 11);
 }
 
 #[test]
@@ -105,9 +108,9 @@ fn a_full_disk_leaves_the_old_page() {
     let dir = scratch();
     let script = r#"mount -t tmpfs -o size=16k none "$PWD" && cd "$PWD" && echo old >page.html &&
         ! "$0" report "$1" --html page.html && ls -A && cat page.html"#;
-    let mut command = Command::new("unshare");
+    let mut command = clean_command("unshare");
     command.current_dir(dir.path()).args(["--mount", "sh", "-c", script]);
-    let output = succeed(command.arg(env!("CARGO_BIN_EXE_iocause")).arg(fixture("run")));
+    let output = succeed(command.arg(IOCAUSE).arg(fixture("run")));
     assert_eq!(String::from_utf8_lossy(&output.stdout), "page.html\nold\n");
     assert!(String::from_utf8_lossy(&output.stderr).contains("No space left"));
 }

@@ -1,7 +1,10 @@
 //! Recordings as Perfetto traces, read back with Perfetto's own schema.
 
 use super::*;
-use iocause_testkit::{cold_file, need_program, need_root, read_json, scratch};
+use iocause_testkit::{
+    clean_command, cold_file, entries, iocause, need_program, need_root, printed, read_json,
+    refusal, scratch, succeed,
+};
 use serde_json::Value;
 use std::ffi::OsString;
 use std::fs;
@@ -13,7 +16,7 @@ const LOG_LINE: &str =
     "7 1700000000.000100 pwrite64(3</data/a>, \"\"..., 100, 0) = 100 <0.000050>\n";
 
 fn events(trace: &Path) -> Vec<Value> {
-    let mut decode = Command::new("perfetto-python");
+    let mut decode = clean_command("perfetto-python");
     serde_json::from_str(&printed(decode.args(["-c", include_str!("decode_trace.py")]).arg(trace)))
         .unwrap()
 }
@@ -102,5 +105,5 @@ fn an_export_streams_and_a_kill_leaves_no_part_of_it() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(written_bytes > Some(1 << 20), "{written_bytes:?}");
-    assert_eq!(names_in(dir.path()), [""; 0]);
+    assert_eq!(entries(dir.path()), [""; 0]);
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use iocause_report::SavedResult;
-use iocause_testkit::{read_json, scratch};
+use iocause_testkit::{entries, iocause, printed, read_json, refusal, scratch};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs;
@@ -63,7 +63,7 @@ fn wrong_damaged_and_newer_files_are_named_and_replace_no_page() {
     }
     assert!(refusal(&mut iocause(dir.path(), "report absent.json")).contains("No such file"));
     assert_eq!(fs::read_to_string(dir.path().join("page.html")).unwrap(), "old");
-    assert_eq!(names_in(dir.path()), ["bad.json", "page.html"]);
+    assert_eq!(entries(dir.path()), ["bad.json", "page.html"]);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn an_output_replaces_neither_an_input_nor_another_output() {
     }
     let wrapped = iocause(dir.path(), "explain --html absent/page.html -- touch ran").output();
     assert_eq!(wrapped.unwrap().status.code(), Some(125));
-    assert_eq!(names_in(dir.path()), ["a.json"]);
+    assert_eq!(entries(dir.path()), ["a.json"]);
     assert_eq!(read_json(&dir.path().join("a.json")), read_json(&fixture("run")));
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use iocause_core::event::{Call, Direction, FileInfo, TaskId, Timing, Traffic};
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
-use iocause_testkit::{read_json, scratch};
+use iocause_testkit::{iocause, printed, read_json, scratch};
 use iocause_traces::recording::{Header, RecordingWriter};
 use std::fs;
 use std::io::Write;

@@ -1,8 +1,9 @@
 //! `--pid`: a process that was running first, perhaps in a container, and that must be left unharmed.
 
-use crate::behaviour::interrupted_on_terminal;
-use crate::harness::{Bench, Job, Report, eventually, tracers};
-use iocause_testkit::{need_program, need_root, succeed};
+use super::behaviour::interrupted_on_terminal;
+use iocause_testkit::{
+    Explained, Job, Place, eventually, need_program, need_root, succeed, tracers,
+};
 use rustix::process::Signal;
 use std::process::Command;
 
@@ -13,56 +14,56 @@ fn attachable() -> impl Iterator<Item = &'static str> {
     tracers().into_iter().filter(|tracer| *tracer != "ptrace")
 }
 
-fn start_storm(bench: &Bench, command: &mut Command) -> Job {
+fn start_storm(place: &Place, command: &mut Command) -> Job {
     let job = Job::start(command);
-    await_growth(bench);
+    await_growth(place);
     job
 }
 
-fn await_growth(bench: &Bench) {
-    let size = || bench.path("data").metadata().map_or(0, |file| file.len());
+fn await_growth(place: &Place) {
+    let size = || place.path("data").metadata().map_or(0, |file| file.len());
     let before = size();
     eventually("the file grows", || size() > before);
 }
 
-fn explain_pid(bench: &Bench, tracer: &str, job: &Job) -> Command {
-    let mut explain = bench.explain(tracer);
+fn explain_pid(place: &Place, tracer: &str, job: &Job) -> Command {
+    let mut explain = place.explain_command(tracer);
     explain.args(["--pid", &job.0.id().to_string()]);
     explain
 }
 
-fn assert_storm(report: &Report, path: &str) {
+fn assert_storm(report: &Explained, path: &str) {
     assert_eq!(report.files_blamed_for("sync-storm"), [path], "{report}");
-    assert_eq!(report.0["findings"][0]["processes"][0]["program"], "dd", "{report}");
+    assert_eq!(report.json["findings"][0]["processes"][0]["program"], "dd", "{report}");
 }
 
 #[test]
 fn a_running_child_and_its_open_file_are_found() {
     for tracer in attachable() {
-        let bench = Bench::favoured();
-        let storm = start_storm(&bench, bench.unprivileged("sh").args(["-c", STORM]));
-        succeed(explain_pid(&bench, tracer, &storm).args(["--for", "1s"]));
-        assert_storm(&bench.report(), bench.path("data").to_str().unwrap());
+        let place = Place::favoured();
+        let storm = start_storm(&place, place.unprivileged("sh").args(["-c", STORM]));
+        succeed(explain_pid(&place, tracer, &storm).args(["--for", "1s"]));
+        assert_storm(&place.explained(), place.path("data").to_str().unwrap());
 
-        let mut watcher = Job::start(&mut explain_pid(&bench, tracer, &storm));
+        let mut watcher = Job::start(&mut explain_pid(&place, tracer, &storm));
         assert!(watcher.error_line().contains(tracer));
         watcher.signal(Signal::KILL);
         watcher.finish();
-        await_growth(&bench);
+        await_growth(&place);
     }
 }
 
 #[test]
 fn later_children_are_followed_and_the_watch_ends_with_the_process() {
     for tracer in attachable() {
-        let bench = Bench::favoured();
+        let place = Place::favoured();
         let script = "read go; dd if=/dev/zero of=data bs=512 count=2000 oflag=dsync; true";
-        let mut program = Job::start(bench.unprivileged("sh").args(["-c", script]));
-        let mut watcher = Job::start(&mut explain_pid(&bench, tracer, &program));
+        let mut program = Job::start(place.unprivileged("sh").args(["-c", script]));
+        let mut watcher = Job::start(&mut explain_pid(&place, tracer, &program));
         watcher.error_line();
         assert_eq!(program.finish(), Some(0));
         assert_eq!(watcher.finish(), Some(0));
-        assert_storm(&bench.report(), bench.path("data").to_str().unwrap());
+        assert_storm(&place.explained(), place.path("data").to_str().unwrap());
     }
 }
 
@@ -72,13 +73,13 @@ fn a_terminal_shows_live_totals_until_ctrl_c() {
         return;
     }
     for tracer in attachable() {
-        let bench = Bench::favoured();
-        let storm = start_storm(&bench, bench.unprivileged("sh").args(["-c", STORM]));
-        let explain = explain_pid(&bench, tracer, &storm);
-        let (status, shown) = interrupted_on_terminal(&bench, tracer, &explain, "\r1 s ");
+        let place = Place::favoured();
+        let storm = start_storm(&place, place.unprivileged("sh").args(["-c", STORM]));
+        let explain = explain_pid(&place, tracer, &storm);
+        let (status, shown) = interrupted_on_terminal(&place, tracer, &explain, "\r1 s ");
         assert_eq!(status, Some(0), "{shown}");
         assert!(shown.contains(" writes") && shown.contains("sync-storm"), "{shown}");
-        await_growth(&bench);
+        await_growth(&place);
     }
 }
 
@@ -88,16 +89,16 @@ fn a_process_in_a_container_is_explained_with_its_own_paths() {
         return;
     }
     for tracer in attachable() {
-        let bench = Bench::favoured();
+        let place = Place::favoured();
         let inside = format!("mount --bind . /mnt && cd /mnt && {STORM}");
-        let mut container = bench.as_is("unshare");
+        let mut container = place.command("unshare");
         container.args(["--mount-proc", "--pid", "--kill-child", "sh", "-c", &inside]);
-        let storm = start_storm(&bench, &mut container);
+        let storm = start_storm(&place, &mut container);
         let pid = storm.0.id().to_string();
         let arguments =
             ["explain", "--json", "report.json", "--tracer", tracer, "--for", "1s", "--pid", &pid];
-        succeed(bench.as_is(&bench.iocause).args(arguments));
-        assert_storm(&bench.report(), "/mnt/data");
+        succeed(place.command(place.reachable_iocause()).args(arguments));
+        assert_storm(&place.explained(), "/mnt/data");
     }
 }
 
@@ -115,19 +116,19 @@ fn iocause_works_inside_a_pid_namespace() {
     // Without --mount-proc, /proc is that of the outer namespace.
     for namespaces in ["--mount-proc", "--mount"] {
         for (tracer, script) in cases {
-            let bench = Bench::favoured();
-            let mut inside = bench.as_is("unshare");
+            let place = Place::favoured();
+            let mut inside = place.command("unshare");
             inside.args([namespaces, "--pid", "--kill-child", "sh", "-c", script]);
-            succeed(inside.arg(&bench.iocause).arg(tracer));
-            assert_storm(&bench.report(), bench.path("data").to_str().unwrap());
+            succeed(inside.arg(place.reachable_iocause()).arg(tracer));
+            assert_storm(&place.explained(), place.path("data").to_str().unwrap());
         }
     }
 }
 
 #[test]
 fn a_process_that_cannot_be_watched_gets_advice() {
-    let bench = Bench::favoured();
-    let idle = Job::start(&mut bench.as_is("cat"));
+    let place = Place::favoured();
+    let idle = Job::start(&mut place.command("cat"));
     let pid = idle.0.id().to_string();
     let mut cases =
         vec![("auto", "4294967295", 2, "no running process"), ("ptrace", &pid, 1, "cannot attach")];
@@ -135,7 +136,8 @@ fn a_process_that_cannot_be_watched_gets_advice() {
         cases.push(("auto", &pid, 1, "as that user"));
     }
     for (tracer, pid, status, advice) in cases {
-        let output = bench.explain(tracer).args(["--pid", pid, "--for", "1s"]).output().unwrap();
+        let output =
+            place.explain_command(tracer).args(["--pid", pid, "--for", "1s"]).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(status), "{said}");
         assert!(said.contains(advice), "{said}");

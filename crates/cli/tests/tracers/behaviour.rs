@@ -1,22 +1,19 @@
 //! The program behaves as it does unwatched: streams, terminal, signals and exit status.
 
-use crate::harness::{Bench, Job, eventually, tracers};
-use iocause_testkit::{compile_c, need_program, succeed};
+use iocause_testkit::{
+    Job, Place, compile_c, eventually, need_program, need_root, said, stderr, succeed, tracers,
+};
 use rustix::process::{Signal, WaitOptions, waitpid};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-fn said(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
 #[test]
 fn streams_and_exit_status_are_the_commands() {
-    let bench = Bench::new();
+    let place = Place::new();
     for tracer in tracers() {
-        let mut job = Job::start(bench.explain(tracer).args([
+        let mut job = Job::start(place.explain_command(tracer).args([
             "--",
             "sh",
             "-c",
@@ -25,17 +22,14 @@ fn streams_and_exit_status_are_the_commands() {
         job.0.stdin.take().unwrap().write_all(b"in\n").unwrap();
         assert_eq!([job.line(), job.error_line(), job.line()], ["in", "own", ""], "{tracer}");
         assert_eq!(job.finish(), Some(42), "{tracer}");
-        let killed =
-            bench.explain(tracer).args(["--", "sh", "-c", "kill -SEGV $$"]).output().unwrap();
+        let killed = place
+            .explain_command(tracer)
+            .args(["--", "sh", "-c", "kill -SEGV $$"])
+            .output()
+            .unwrap();
         assert_eq!(killed.status.code(), Some(128 + libc::SIGSEGV), "{tracer}");
-        assert_eq!(bench.report().0["tracer"], tracer);
+        assert_eq!(place.explained().json["tracer"], tracer);
     }
-}
-
-/// glibc's `posix_spawn` leaves its own two signals ignored, and is used for only some commands.
-fn without_posix_spawn(command: &mut Command) -> &mut Command {
-    // SAFETY: the closure does nothing.
-    unsafe { command.pre_exec(|| Ok(())) }
 }
 
 /// Starts the command with odd dispositions, a mask, a closed input and an extra descriptor.
@@ -67,36 +61,36 @@ fn the_command_inherits_what_it_would_unwatched() {
         &["env"],
     ];
     let preparations: [fn(&mut Command) -> &mut Command; 2] =
-        [without_posix_spawn, with_odd_inheritance];
-    let bench = Bench::new();
+        [|command| command, with_odd_inheritance];
+    let place = Place::new();
     for (tracer, prepare) in
         tracers().into_iter().flat_map(|tracer| preparations.map(|it| (tracer, it)))
     {
         for probe in probes {
-            let alone = succeed(prepare(bench.for_tracer(tracer, probe[0]).args(&probe[1..])));
-            let watched = succeed(prepare(bench.explain(tracer).arg("--").args(probe)));
+            let alone = succeed(prepare(place.for_tracer(tracer, probe[0]).args(&probe[1..])));
+            let watched = succeed(prepare(place.explain_command(tracer).arg("--").args(probe)));
             assert!(watched.stdout == alone.stdout, "{probe:?} differs under {tracer}");
         }
     }
 }
 
-fn start_signal_printer(bench: &Bench, tracer: &str) -> (Job, String) {
-    let mut job = Job::start(bench.explain(tracer).args(["--", "./signals"]));
+fn start_signal_printer(place: &Place, tracer: &str) -> (Job, String) {
+    let mut job = Job::start(place.explain_command(tracer).args(["--", "./signals"]));
     let pid = job.line();
     (job, pid)
 }
 
-fn with_signal_printer() -> Bench {
-    let bench = Bench::new();
-    compile_c(bench.dir(), "signals", include_str!("programs/signals.c"), &[]);
-    bench
+fn with_signal_printer() -> Place {
+    let place = Place::new();
+    compile_c(place.dir(), "signals", include_str!("programs/signals.c"), &[]);
+    place
 }
 
 #[test]
 fn each_signal_arrives_once() {
-    let bench = with_signal_printer();
+    let place = with_signal_printer();
     for tracer in tracers() {
-        let (mut job, _) = start_signal_printer(&bench, tracer);
+        let (mut job, _) = start_signal_printer(&place, tracer);
         for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1] {
             for send in [Job::signal, Job::signal_group] {
                 send(&job, signal);
@@ -112,10 +106,10 @@ fn each_signal_arrives_once() {
 
 #[test]
 fn a_stopped_job_is_seen_stopped_and_goes_on() {
-    let bench = with_signal_printer();
+    let place = with_signal_printer();
     for tracer in tracers() {
         for send in [Job::signal_group, Job::signal] {
-            let (mut job, pid) = start_signal_printer(&bench, tracer);
+            let (mut job, pid) = start_signal_printer(&place, tracer);
             send(&job, Signal::TSTP);
             let (_, status) = waitpid(Some(job.pid()), WaitOptions::UNTRACED).unwrap().unwrap();
             assert_eq!(status.stopping_signal(), Some(libc::SIGTSTP), "{tracer}");
@@ -131,9 +125,6 @@ fn a_stopped_job_is_seen_stopped_and_goes_on() {
 /// Runs its arguments on a terminal, types a line and then Ctrl-C, and prints all that was shown.
 const TYPIST: &str = r#"
 import os, pty, sys
-import signal
-# In the background of a shell, SIGINT is inherited as ignored.
-signal.signal(signal.SIGINT, signal.SIG_DFL)
 pid, terminal = pty.fork()
 if pid == 0:
     os.execv(sys.argv[1], sys.argv[1:])
@@ -154,15 +145,15 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 /// `command` on a terminal, where Ctrl-C is typed once `cue` has been shown.
 pub fn interrupted_on_terminal(
-    bench: &Bench,
+    place: &Place,
     tracer: &str,
     command: &Command,
     cue: &str,
 ) -> (Option<i32>, String) {
-    let mut typist = bench.for_tracer(tracer, "python3");
+    let mut typist = place.for_tracer(tracer, "python3");
     typist.args(["-c", TYPIST]).arg(command.get_program()).args(command.get_args());
     let output = typist.env("CUE", cue).env("TERM", "xterm").output().unwrap();
-    (output.status.code(), said(&output.stdout) + &said(&output.stderr))
+    (output.status.code(), said(&output))
 }
 
 #[test]
@@ -172,22 +163,22 @@ fn ctrl_c_on_a_terminal_still_gives_a_report() {
     }
     let script = r#"test -t 0 -a -t 1 && read line </dev/tty && echo "got $line" | tee log && exec sleep 60"#;
     for tracer in tracers() {
-        let bench = Bench::new();
-        let mut explain = bench.explain(tracer);
+        let place = Place::new();
+        let mut explain = place.explain_command(tracer);
         explain.args(["--", "sh", "-c", script]);
-        let (status, shown) = interrupted_on_terminal(&bench, tracer, &explain, "got typed");
+        let (status, shown) = interrupted_on_terminal(&place, tracer, &explain, "got typed");
         assert_eq!(status, Some(128 + libc::SIGINT), "{tracer}: {shown}");
         assert!(shown.contains("got typed") && shown.contains(tracer), "{shown}");
-        assert_eq!(bench.report().0["exit_status"], 128 + libc::SIGINT);
+        assert_eq!(place.explained().json["exit_status"], 128 + libc::SIGINT);
     }
 }
 
 #[test]
 fn a_command_that_cannot_run_gets_advice() {
-    let bench = Bench::new();
+    let place = Place::new();
     for (name, text, mode) in [("plain", "true", 0o644), ("orphan", "#!/no/such/shell\n", 0o755)] {
-        succeed(bench.as_is("sh").args(["-c", r#"printf %s "$1" > "$0""#, name, text]));
-        std::fs::set_permissions(bench.path(name), PermissionsExt::from_mode(mode)).unwrap();
+        succeed(place.command("sh").args(["-c", r#"printf %s "$1" > "$0""#, name, text]));
+        std::fs::set_permissions(place.path(name), PermissionsExt::from_mode(mode)).unwrap();
     }
     let cases = [
         ("no-such-command", 127, "check the spelling"),
@@ -199,63 +190,63 @@ fn a_command_that_cannot_run_gets_advice() {
     ];
     for tracer in tracers() {
         for (program, status, advice) in cases {
-            let output = bench.explain(tracer).args(["--", program]).output().unwrap();
+            let output = place.explain_command(tracer).args(["--", program]).output().unwrap();
             assert_eq!(output.status.code(), Some(status), "{program} under {tracer}");
-            assert!(said(&output.stderr).contains(advice), "{}", said(&output.stderr));
-            assert!(!bench.path("report.json").exists());
+            assert!(stderr(&output).contains(advice), "{}", stderr(&output));
+            assert!(!place.path("report.json").exists());
         }
     }
 }
 
 #[test]
 fn without_privileges_bpf_is_refused_and_auto_falls_back() {
-    let bench = Bench::new();
+    let place = Place::new();
     let explain = |tracer| {
         let arguments =
             ["explain", "--json", "report.json", "--tracer", tracer, "--", "touch", "ran"];
-        bench.unprivileged(&bench.iocause).args(arguments).output().unwrap()
+        place.unprivileged(place.reachable_iocause()).args(arguments).output().unwrap()
     };
     let refused = explain("bpf");
     assert_eq!(refused.status.code(), Some(125));
-    assert!(said(&refused.stderr).contains("sudo"), "{}", said(&refused.stderr));
-    assert!(!bench.path("ran").exists());
+    assert!(stderr(&refused).contains("sudo"), "{}", stderr(&refused));
+    assert!(!place.path("ran").exists());
 
     let fallen_back = explain("auto");
-    assert!(fallen_back.status.success() && bench.path("ran").exists());
-    assert!(said(&fallen_back.stderr).contains("bpf tracer"), "{}", said(&fallen_back.stderr));
-    assert_eq!(bench.report().0["tracer"], "ptrace");
+    assert!(fallen_back.status.success() && place.path("ran").exists());
+    assert!(stderr(&fallen_back).contains("bpf tracer"), "{}", stderr(&fallen_back));
+    assert_eq!(place.explained().json["tracer"], "ptrace");
 }
 
 #[test]
 fn a_kernel_without_btf_is_named_as_the_reason() {
-    if !iocause_testkit::need_root() {
+    if !need_root() {
         return;
     }
-    let bench = Bench::new();
+    let place = Place::new();
     let explain = |tracer| {
         // The empty directory is mounted in a namespace of this test's own.
         let script = r#"mount -t tmpfs none /sys/kernel/btf && exec "$0" explain --json report.json --tracer "$1" -- true"#;
-        bench
-            .as_is("unshare")
+        place
+            .command("unshare")
             .args(["--mount", "sh", "-c", script])
-            .arg(&bench.iocause)
+            .arg(place.reachable_iocause())
             .arg(tracer)
             .output()
             .unwrap()
     };
     let refused = explain("bpf");
     assert_eq!(refused.status.code(), Some(125));
-    assert!(said(&refused.stderr).contains("BTF"), "{}", said(&refused.stderr));
+    assert!(stderr(&refused).contains("BTF"), "{}", stderr(&refused));
     assert!(explain("auto").status.success());
-    assert_eq!(bench.report().0["tracer"], "ptrace");
+    assert_eq!(place.explained().json["tracer"], "ptrace");
 }
 
 #[test]
 fn the_command_outlives_a_killed_iocause() {
     for tracer in tracers() {
-        let bench = Bench::new();
+        let place = Place::new();
         let script = "echo ready; read go; cat /etc/passwd > copy && echo copied";
-        let mut job = Job::start(bench.explain(tracer).args(["--", "sh", "-c", script]));
+        let mut job = Job::start(place.explain_command(tracer).args(["--", "sh", "-c", script]));
         assert_eq!(job.line(), "ready");
         let input = job.0.stdin.take();
         job.signal(Signal::KILL);
@@ -268,9 +259,9 @@ fn the_command_outlives_a_killed_iocause() {
 #[test]
 fn a_daemon_outlives_the_command() {
     for tracer in tracers() {
-        let bench = Bench::new();
+        let place = Place::new();
         let script = "exec 3<&0; (read go <&3; cat /etc/passwd > copy && echo copied) &";
-        let mut job = Job::start(bench.explain(tracer).args(["--", "sh", "-c", script]));
+        let mut job = Job::start(place.explain_command(tracer).args(["--", "sh", "-c", script]));
         let input = job.0.stdin.take();
         assert_eq!(job.finish(), Some(0), "{tracer}");
         drop(input);

@@ -1,10 +1,12 @@
 //! Which tracer establishes which cause. The table in the manual is the expectation.
 
-use crate::harness::{Bench, Report, tracers};
-use iocause_testkit::{cold_file, compile_c, need_program, pin, succeed, warm_file};
+use iocause_core::units::MIB;
+use iocause_testkit::{
+    Explained, Place, assert_near, cold_file, compile_c, evict, need_program, need_root, pin,
+    succeed, tracers, warm_file,
+};
 
 const MANUAL: &str = include_str!("../../../../docs/tracers.md");
-const MIB: u64 = 1 << 20;
 
 /// Whether the manual says that `tracer` establishes `cause`.
 fn is_promised(cause: &str, tracer: &str) -> bool {
@@ -16,17 +18,17 @@ fn is_promised(cause: &str, tracer: &str) -> bool {
     cells(&format!("`{cause}`"))[column.expect("a column")].starts_with("yes")
 }
 
-fn run(tracer: &str, prepare: fn(&Bench), script: &str) -> Report {
-    let bench = Bench::new();
+fn run(tracer: &str, prepare: fn(&Place), script: &str) -> Explained {
+    let place = Place::new();
     if script.contains("./causes") {
-        compile_c(bench.dir(), "causes", include_str!("programs/causes.c"), &[]);
+        compile_c(place.dir(), "causes", include_str!("programs/causes.c"), &[]);
     }
-    prepare(&bench);
-    bench.explain_script(tracer, script)
+    prepare(&place);
+    place.explain_script(tracer, script)
 }
 
 /// Each tracer either finds `cause` first, on the right file, or says that it could not check it.
-fn check(cause: &str, prepare: fn(&Bench), script: &str) {
+fn check(cause: &str, prepare: fn(&Place), script: &str) {
     for tracer in tracers() {
         let report = run(tracer, prepare, script);
         if is_promised(cause, tracer) {
@@ -36,30 +38,30 @@ fn check(cause: &str, prepare: fn(&Bench), script: &str) {
             assert!(report.causes()[0] == cause || cause == "repeated-writeback", "{report}");
         } else {
             assert!(report.is_unchecked(cause), "{report}");
-            assert_ne!(report.0["verdict"], "not-file-io", "{report}");
+            assert_ne!(report.json["verdict"], "not-file-io", "{report}");
         }
     }
 }
 
-fn check_innocent(prepare: fn(&Bench), script: &str) -> Vec<Report> {
+fn check_innocent(prepare: fn(&Place), script: &str) -> Vec<Explained> {
     let reports = ["ptrace", "proc"].map(|tracer| run(tracer, prepare, script));
     reports.iter().for_each(|report| assert_eq!(report.causes(), [""; 0], "{script}\n{report}"));
     reports.into()
 }
 
-fn nothing(_: &Bench) {}
+fn nothing(_: &Place) {}
 
-fn cold(bench: &Bench) {
-    cold_file(&bench.path("data"), 16 * MIB);
+fn cold(place: &Place) {
+    cold_file(&place.path("data"), 16 * MIB);
 }
 
-fn large_and_cold(bench: &Bench) {
-    cold_file(&bench.path("data"), 64 * MIB);
+fn large_and_cold(place: &Place) {
+    cold_file(&place.path("data"), 64 * MIB);
 }
 
-fn warm(bench: &Bench) {
-    warm_file(&bench.path("data"), 16 * MIB);
-    pin(&bench.path("data"));
+fn warm(place: &Place) {
+    warm_file(&place.path("data"), 16 * MIB);
+    pin(&place.path("data"));
 }
 
 const UNALIGNED_DD: &str = "dd if=/dev/zero of=data bs=1000 count=16777 conv=notrunc";
@@ -72,7 +74,7 @@ fn read_before_write_by_dd() {
 #[test]
 fn dd_is_innocent_where_nothing_need_be_read() {
     let sparse =
-        |bench: &Bench| drop(succeed(bench.unprivileged("truncate").args(["-s16M", "data"])));
+        |place: &Place| drop(succeed(place.unprivileged("truncate").args(["-s16M", "data"])));
     check_innocent(cold, "dd if=/dev/zero of=data bs=1M count=16 conv=notrunc");
     check_innocent(cold, "dd if=/dev/zero of=data bs=1000 count=16777");
     check_innocent(warm, UNALIGNED_DD);
@@ -81,22 +83,22 @@ fn dd_is_innocent_where_nothing_need_be_read() {
 
 #[test]
 fn a_cold_input_is_not_blamed_on_the_writes() {
-    let cold_input = |bench: &Bench| {
-        cold(bench);
-        warm_file(&bench.path("copy"), 16 * MIB);
-        pin(&bench.path("copy"));
+    let cold_input = |place: &Place| {
+        cold(place);
+        warm_file(&place.path("copy"), 16 * MIB);
+        pin(&place.path("copy"));
     };
     check_innocent(cold_input, "dd if=data of=copy bs=1000 conv=notrunc");
     check_innocent(cold, "cp data copy");
 }
 
 /// A cold database of 1 KiB pages, after `statements`.
-fn database(bench: &Bench, statements: &str) {
+fn database(place: &Place, statements: &str) {
     let script = format!(
         "PRAGMA page_size=1024; PRAGMA secure_delete=0; CREATE TABLE t(v); {FILL} {statements}"
     );
-    succeed(bench.unprivileged("sqlite3").args(["data", &script]));
-    iocause_testkit::evict(&bench.path("data"));
+    succeed(place.unprivileged("sqlite3").args(["data", &script]));
+    evict(&place.path("data"));
 }
 
 const FILL: &str = "INSERT INTO t SELECT randomblob(900) FROM generate_series(1, 15000);";
@@ -105,7 +107,7 @@ const FILL: &str = "INSERT INTO t SELECT randomblob(900) FROM generate_series(1,
 fn read_before_write_by_sqlite() {
     if need_program("sqlite3") {
         let script = format!("sqlite3 data 'PRAGMA secure_delete=0; {FILL}'");
-        check("read-before-write", |bench| database(bench, "DELETE FROM t;"), &script);
+        check("read-before-write", |place| database(place, "DELETE FROM t;"), &script);
     }
 }
 
@@ -113,7 +115,7 @@ fn read_before_write_by_sqlite() {
 fn sqlite_is_innocent_when_it_updates_or_imports() {
     if need_program("sqlite3") {
         check_innocent(
-            |bench| database(bench, ""),
+            |place| database(place, ""),
             "sqlite3 data 'UPDATE t SET v = randomblob(900) WHERE rowid <= 5000'",
         );
         check_innocent(nothing, &format!("sqlite3 data 'CREATE TABLE t(v); {FILL}'"));
@@ -127,7 +129,7 @@ fn ptrace_tells_stores_from_loads_through_a_mapping() {
     let loaded = &check_innocent(large_and_cold, "./causes load_and_store")[0];
     for report in [&stored, loaded] {
         let read_bytes = report.file("data")["device_read_bytes"].as_u64().expect("device reads");
-        iocause_testkit::assert_near(read_bytes, 1000 * rustix::param::page_size() as u64, 0.05);
+        assert_near(read_bytes, 1000 * rustix::param::page_size() as u64, 0.05);
     }
 }
 
@@ -136,7 +138,7 @@ const SYNCED_DD: &str = "dd if=/dev/zero of=data bs=512 count=1500 oflag=dsync";
 #[test]
 fn sync_storm() {
     check("sync-storm", nothing, SYNCED_DD);
-    check("sync-storm", |bench| warm_file(&bench.path("data"), 0), "./causes flush_each");
+    check("sync-storm", |place| warm_file(&place.path("data"), 0), "./causes flush_each");
 }
 
 #[test]
@@ -158,14 +160,14 @@ fn tiny_writes_to_a_pipe_are_no_file_io() {
 
 #[test]
 fn reopen_churn() {
-    check("reopen-churn", |bench| warm_file(&bench.path("data"), 0), "./causes reopen");
+    check("reopen-churn", |place| warm_file(&place.path("data"), 0), "./causes reopen");
 }
 
 #[test]
 fn small_files() {
-    let archive = |bench: &Bench| {
+    let archive = |place: &Place| {
         let script = "mkdir data; head -c 500000 /dev/zero | split -b 100 -a 4 - data/; tar cf all.tar data; rm -r data";
-        succeed(bench.as_is("sh").args(["-c", script]));
+        succeed(place.command("sh").args(["-c", script]));
     };
     check("small-files", archive, "tar xf all.tar");
 }
@@ -178,7 +180,7 @@ fn missed_readahead() {
 #[test]
 fn wasted_readahead() {
     check("wasted-readahead", large_and_cold, "./causes look_up");
-    assert_eq!(run("ptrace", large_and_cold, "./causes look_up").0["verdict"], "inconclusive");
+    assert_eq!(run("ptrace", large_and_cold, "./causes look_up").json["verdict"], "inconclusive");
 }
 
 #[test]
@@ -188,16 +190,16 @@ fn direct_io_misaligned() {
 
 #[test]
 fn dirty_throttling() {
-    if !iocause_testkit::need_root() {
+    if !need_root() {
         return;
     }
     for tracer in tracers() {
-        let bench = Bench::new();
-        let mut lab = bench.as_is(&bench.iocause);
-        lab.args(["lab", "disk=hdd,dirty_limit=4m", "--"]).arg(&bench.iocause);
-        lab.args(["explain", "--tracer", tracer, "--json"]).arg(bench.path("report.json"));
+        let place = Place::new();
+        let mut lab = place.command(place.reachable_iocause());
+        lab.args(["lab", "disk=hdd,dirty_limit=4m", "--"]).arg(place.reachable_iocause());
+        lab.args(["explain", "--tracer", tracer, "--json"]).arg(place.path("report.json"));
         succeed(lab.args(["--", "dd", "if=/dev/zero", "of=data", "bs=64k", "count=512"]));
-        let report = bench.report();
+        let report = place.explained();
         assert_eq!(
             report.causes() == ["dirty-throttling"],
             is_promised("dirty-throttling", tracer),
@@ -217,7 +219,7 @@ fn time_that_is_not_file_io_gets_its_real_reason() {
     ];
     for (reason, script) in programs {
         for report in check_innocent(nothing, script) {
-            assert_eq!(report.0["verdict"], "not-file-io", "{report}");
+            assert_eq!(report.json["verdict"], "not-file-io", "{report}");
             assert_eq!(report.main_use_of_time(), reason, "{report}");
         }
     }

@@ -1,23 +1,24 @@
 //! One suite of programs that make known calls, under every tracer and in a real strace log.
 
-use crate::harness::{Bench, Report, tracers};
-use iocause_testkit::{assert_near, cold_file, compile_c, need_program, succeed};
+use iocause_testkit::{
+    Explained, Place, assert_near, cold_file, compile_c, find_file, need_program, succeed, tracers,
+};
 
 const FIELDS: [&str; 5] = ["read_calls", "read_bytes", "write_calls", "write_bytes", "sync_calls"];
 
 /// Runs a scene under each source of events, checks the counts that each one claims, and returns
 /// the reports.
-fn check(scene: &str, expected: &[(&str, [u64; 5])]) -> Vec<Report> {
+fn check(scene: &str, expected: &[(&str, [u64; 5])]) -> Vec<Explained> {
     let strace = need_program("strace").then_some("strace");
     let observe = |source: &str| {
-        let bench = Bench::new();
-        compile_c(bench.dir(), "known", include_str!("programs/known_calls.c"), &["-w"]);
-        cold_file(&bench.path("cold"), 1 << 20);
+        let place = Place::new();
+        compile_c(place.dir(), "known", include_str!("programs/known_calls.c"), &["-w"]);
+        cold_file(&place.path("cold"), 1 << 20);
         if source == "strace" {
             succeed(
-                bench.as_is("strace").args(["-f", "-ttt", "-T", "-o", "log", "./known", scene]),
+                place.command("strace").args(["-f", "-ttt", "-T", "-o", "log", "./known", scene]),
             );
-            succeed(bench.as_is(&bench.iocause).args([
+            succeed(place.command(place.reachable_iocause()).args([
                 "explain",
                 "--trace",
                 "log",
@@ -25,12 +26,12 @@ fn check(scene: &str, expected: &[(&str, [u64; 5])]) -> Vec<Report> {
                 "report.json",
             ]));
         } else {
-            succeed(bench.explain(source).args(["--", "./known", scene]));
+            succeed(place.explain_command(source).args(["--", "./known", scene]));
         }
-        let report = bench.report();
-        assert_eq!(report.0["tracer"], source);
+        let report = place.explained();
+        assert_eq!(report.json["tracer"], source);
         for (name, counts) in expected {
-            let claimed = FIELDS.map(|field| report.file(name)[field].as_u64());
+            let claimed = FIELDS.map(|field| find_file(&report.json, name)?[field].as_u64());
             let wanted = if source == "proc" { [None; 5] } else { counts.map(Some) };
             assert_eq!(claimed, wanted, "{FIELDS:?} of {name} under {source}");
         }
@@ -90,8 +91,9 @@ fn a_file_that_is_renamed_while_open() {
 fn hidden_reads_agree_where_they_are_measured() {
     let read_bytes = 1_000_000u64.next_multiple_of(rustix::param::page_size() as u64);
     for report in check("cold", &[("cold", [0, 0, 1000, 1_000_000, 0])]) {
-        let claimed = report.file("cold")["device_read_bytes"].as_u64();
-        match report.0["tracer"].as_str() {
+        let claimed =
+            find_file(&report.json, "cold").and_then(|row| row["device_read_bytes"].as_u64());
+        match report.json["tracer"].as_str() {
             Some("strace") => assert_eq!(claimed, None),
             Some("proc") => assert!(claimed.is_none_or(|bytes| bytes <= read_bytes), "{claimed:?}"),
             _ => assert_near(claimed.expect("device reads"), read_bytes, 0.01),
@@ -102,7 +104,7 @@ fn hidden_reads_agree_where_they_are_measured() {
 #[test]
 fn the_samplers_estimates_are_near() {
     let reports = check("steady", &[("a", [0, 0, 2000, 200_000, 0])]);
-    let sampled = reports.iter().find(|report| report.0["tracer"] == "proc").expect("a report");
+    let sampled = reports.iter().find(|report| report.json["tracer"] == "proc").expect("a report");
     let estimated =
         |field: &str| sampled.file("a")["estimated"][field].as_u64().expect("an estimate");
     assert_near(estimated("write_calls"), 2000, 0.2);

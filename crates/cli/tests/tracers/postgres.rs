@@ -1,7 +1,6 @@
 //! A real PostgreSQL server under pgbench, on a socket in the scratch directory.
 
-use crate::harness::{Bench, Job, Report, eventually, tracers};
-use iocause_testkit::{skip, succeed};
+use iocause_testkit::{Explained, Job, Place, eventually, skip, succeed, tracers};
 use rustix::process::Signal;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -22,18 +21,18 @@ fn log_flushes_are_found_and_the_server_is_unharmed() {
         skip("it needs PostgreSQL");
         return;
     };
-    let bench = Bench::favoured();
+    let place = Place::favoured();
     let tool = |name: &str| -> Command {
-        let mut tool = bench.unprivileged(programs.join(name));
+        let mut tool = place.unprivileged(programs.join(name));
         tool.env_clear()
-            .env("PGHOST", bench.dir())
+            .env("PGHOST", place.dir())
             .env("PGUSER", "test")
             .env("PGDATABASE", "postgres");
         tool
     };
     succeed(tool("initdb").args(["--no-sync", "--auth=trust", "--username=test", "cluster"]));
     let mut server = Job::start(
-        tool("postgres").args(["-D", "cluster", "-c", "listen_addresses=", "-k"]).arg(bench.dir()),
+        tool("postgres").args(["-D", "cluster", "-c", "listen_addresses=", "-k"]).arg(place.dir()),
     );
     eventually("the server is up", || {
         tool("pg_isready").stdout(Stdio::null()).status().unwrap().success()
@@ -47,17 +46,17 @@ fn log_flushes_are_found_and_the_server_is_unharmed() {
     eventually("the load has begun", || ask("SELECT count(*) > 0 FROM pgbench_history") == b"t\n");
     for tracer in tracers().into_iter().filter(|tracer| *tracer != "ptrace") {
         let watch = |time| {
-            succeed(bench.explain(tracer).args([
+            succeed(place.explain_command(tracer).args([
                 "--for",
                 time,
                 "--pid",
                 &server.0.id().to_string(),
             ]));
-            bench.report()
+            place.explained()
         };
         // On a busy machine the server gets little done, and a sampler needs longer to see it.
         let mut reports = ["3s", "10s"].into_iter().map(watch);
-        let is_found = |report: &Report| report.causes().contains(&"sync-storm");
+        let is_found = |report: &Explained| report.causes().contains(&"sync-storm");
         let report = reports.find(is_found).unwrap_or_else(|| watch("30s"));
         let files = report.files_blamed_for("sync-storm");
         assert!(

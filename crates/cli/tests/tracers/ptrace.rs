@@ -1,7 +1,6 @@
 //! What is particular to tracing without root.
 
-use crate::harness::Bench;
-use iocause_testkit::{compile_c, need_program, need_root, succeed};
+use iocause_testkit::{Place, compile_c, need_program, need_root, skip, succeed};
 use std::os::unix::fs::PermissionsExt;
 
 /// Computes for 200 µs of CPU time before each one-byte write, which takes about one.
@@ -25,9 +24,9 @@ int main(void) {
 
 #[test]
 fn the_tracers_own_delay_is_no_finding() {
-    let bench = Bench::new();
-    compile_c(bench.dir(), "logger", BUSY_LOGGER, &[]);
-    let report = bench.explain_script("ptrace", "./logger");
+    let place = Place::new();
+    compile_c(place.dir(), "logger", BUSY_LOGGER, &[]);
+    let report = place.explain_script("ptrace", "./logger");
     assert_eq!(report.file("log")["write_calls"], 4000);
     assert_eq!((report.causes(), report.main_use_of_time()), (vec![], "cpu"), "{report}");
 }
@@ -41,15 +40,16 @@ fn a_32_bit_child_runs_and_is_said_to_be_unseen() {
             __asm__ volatile("int $0x80" : "+a"(call) : "b"(1), "c"("old\n"), "d"(4) : "memory");
             __asm__ volatile("int $0x80" : : "a"(1), "b"(0));
         }"#;
-    let bench = Bench::new();
-    compile_c(bench.dir(), "old", WRITE_AND_EXIT, &["-m32", "-nostdlib", "-static", "-fno-pic"]);
-    if bench.as_is(bench.path("old")).output().is_err() {
-        iocause_testkit::skip("this kernel runs no 32-bit programs");
+    let place = Place::new();
+    compile_c(place.dir(), "old", WRITE_AND_EXIT, &["-m32", "-nostdlib", "-static", "-fno-pic"]);
+    if place.command(place.path("old")).output().is_err() {
+        skip("this kernel runs no 32-bit programs");
         return;
     }
-    let output = succeed(bench.explain("ptrace").args(["--", "sh", "-c", "./old && echo new"]));
+    let output =
+        succeed(place.explain_command("ptrace").args(["--", "sh", "-c", "./old && echo new"]));
     assert_eq!(output.stdout, b"old\nnew\n");
-    assert!(bench.report().0["not_visible"].to_string().contains("32-bit"));
+    assert!(place.explained().json["not_visible"].to_string().contains("32-bit"));
 }
 
 #[test]
@@ -57,18 +57,21 @@ fn a_setuid_command_keeps_its_rights() {
     if !need_root() {
         return;
     }
-    let bench = Bench::new();
+    let place = Place::new();
     let source =
         "#include <stdio.h>\n#include <unistd.h>\nint main(void) { printf(\"%d\", geteuid()); }";
-    let program = compile_c(bench.dir(), "whoami", source, &[]);
+    let program = compile_c(place.dir(), "whoami", source, &[]);
     // An id that no account has.
     std::os::unix::fs::chown(&program, Some(65533), None).unwrap();
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o4755)).unwrap();
-    let alone = succeed(&mut bench.unprivileged(&program));
-    let refused = bench.explain("ptrace").args(["--", "./whoami"]).output().unwrap();
+    let alone = succeed(&mut place.unprivileged(&program));
+    let refused = place.explain_command("ptrace").args(["--", "./whoami"]).output().unwrap();
     assert_eq!(refused.status.code(), Some(125));
-    assert_eq!(succeed(bench.explain("auto").args(["--", "./whoami"])).stdout, alone.stdout);
-    assert_eq!(bench.report().0["tracer"], "proc");
+    assert_eq!(
+        succeed(place.explain_command("auto").args(["--", "./whoami"])).stdout,
+        alone.stdout
+    );
+    assert_eq!(place.explained().json["tracer"], "proc");
 }
 
 #[test]
@@ -76,9 +79,9 @@ fn where_ptrace_is_taken_auto_uses_the_sampler() {
     if !need_program("strace") {
         return;
     }
-    let bench = Bench::new();
-    let mut traced = bench.unprivileged("strace");
-    traced.args(["-f", "-o", "log"]).arg(&bench.iocause);
+    let place = Place::new();
+    let mut traced = place.unprivileged("strace");
+    traced.args(["-f", "-o", "log"]).arg(place.reachable_iocause());
     succeed(traced.args([
         "explain",
         "--json",
@@ -88,10 +91,14 @@ fn where_ptrace_is_taken_auto_uses_the_sampler() {
         "-c",
         "echo once >> ran",
     ]));
-    let report = bench.report();
-    assert_eq!(report.0["tracer"], "proc");
-    assert!(report.0["remarks"].to_string().contains("ptrace tracer"), "{}", report.0["remarks"]);
-    assert_eq!(std::fs::read(bench.path("ran")).unwrap(), b"once\n");
+    let report = place.explained();
+    assert_eq!(report.json["tracer"], "proc");
+    assert!(
+        report.json["remarks"].to_string().contains("ptrace tracer"),
+        "{}",
+        report.json["remarks"]
+    );
+    assert_eq!(std::fs::read(place.path("ran")).unwrap(), b"once\n");
 }
 
 #[test]
@@ -110,8 +117,8 @@ fn a_lease_is_not_broken() {
             return fcntl(fd, F_GETLEASE) != F_WRLCK;
         }"#;
     for tracer in ["ptrace", "proc"] {
-        let bench = Bench::new();
-        compile_c(bench.dir(), "holder", HOLDER, &["-include", "stdio.h"]);
-        succeed(bench.explain(tracer).args(["--", "./holder"]));
+        let place = Place::new();
+        compile_c(place.dir(), "holder", HOLDER, &["-include", "stdio.h"]);
+        succeed(place.explain_command(tracer).args(["--", "./holder"]));
     }
 }

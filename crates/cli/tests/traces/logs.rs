@@ -1,7 +1,10 @@
 //! `explain --trace` on what the real strace and the real fio write.
 
-use crate::support::*;
-use iocause_testkit::{compile_c, need_program, read_json, scratch, succeed, warm_file};
+use super::programs::*;
+use iocause_testkit::{
+    call_counts, causes, command, compile_c, file, finding, iocause, need_program, read_json,
+    refusal, result, run, scratch, succeed, warm_file,
+};
 use std::fs;
 
 #[test]
@@ -142,9 +145,9 @@ fn a_file_of_the_wrong_kind_is_named_for_what_it_is() {
         (b"fio version 2 iolog\nf add\nf read 1\n", "line 3"),
     ] {
         fs::write(dir.join("input"), contents).unwrap();
-        let said = refusal(dir, "explain --trace input");
+        let said = refusal(&mut iocause(dir, "explain --trace input"));
         assert!(said.contains("input: ") && said.contains(words), "{said}");
     }
-    assert!(refusal(dir, "explain --trace absent").contains("absent: No such file"));
-    assert!(refusal(dir, "explain --trace .").contains("directory"));
+    assert!(refusal(&mut iocause(dir, "explain --trace absent")).contains("absent: No such file"));
+    assert!(refusal(&mut iocause(dir, "explain --trace .")).contains("directory"));
 }

@@ -1,14 +1,15 @@
 //! `explain --prove`. Whether a gain is large enough to confirm depends on time, so these tests
 //! assert what each arm counted, and outcomes only where counts decide them.
 
-use crate::support::*;
+use super::programs::*;
 use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::diagnose;
-use iocause_diagnose::finding::{Finding, Outcome, Proof};
+use iocause_diagnose::finding::{Finding, Proof, ProofOutcome};
 use iocause_diagnose::profile::Profile;
 use iocause_experiment::proof::{Place, Prover};
 use iocause_testkit::{
-    assert_near, cold_file, compile_c, evict, need_program, need_root, scratch, warm_file,
+    assert_near, call_counts, cold_file, compile_c, evict, file, finding, need_program, need_root,
+    result, run, scratch, warm_file,
 };
 use iocause_traces::trace_file::TraceFile;
 use iocause_workload::replay::Limits;
@@ -121,11 +122,11 @@ fn a_planted_hypothesis_is_refuted() {
             &format!("iocause explain --record rec -- {}", OVERWRITE.replace("bs=1000", size)),
         );
         let proof = prove_as(dir, Cause::ReadBeforeWrite, "data", Limits::default());
-        assert_eq!(proof.outcome, Outcome::Refuted, "{proof:#?}");
+        assert_eq!(proof.outcome, ProofOutcome::Refuted, "{proof:#?}");
     }
     assert_eq!(
         prove_as(dir, Cause::ReopenChurn, "data", Limits::default()).outcome,
-        Outcome::Refuted
+        ProofOutcome::Refuted
     );
 }
 
@@ -274,5 +275,5 @@ fn a_log_and_the_demo_can_be_proved_but_a_sampler_cannot() {
     }
     run(dir, "iocause explain --tracer proc --record rec -- true");
     let proof = prove_as(dir, Cause::TinyIo, "data", Limits::default());
-    assert!(proof.outcome == Outcome::Inconclusive && proof.remarks[0].contains("sampler"));
+    assert!(proof.outcome == ProofOutcome::Inconclusive && proof.remarks[0].contains("sampler"));
 }

@@ -1,7 +1,10 @@
 //! `--record`, and `--trace` on what it wrote.
 
-use crate::support::*;
-use iocause_testkit::{cold_file, need_root, scratch};
+use super::programs::*;
+use iocause_testkit::{
+    call_counts, causes, cold_file, command, file, finding, iocause, need_root, refusal, result,
+    run, scratch,
+};
 use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -43,8 +46,8 @@ fn a_cut_is_survived_and_damage_is_refused() {
         let mut changed = whole.clone();
         changed[at] ^= 1;
         fs::write(dir.join("changed"), changed).unwrap();
-        assert!(refusal(dir, "explain --trace changed").contains(words));
-        assert!(refusal(dir, "run changed").contains(words));
+        assert!(refusal(&mut iocause(dir, "explain --trace changed")).contains(words));
+        assert!(refusal(&mut iocause(dir, "run changed")).contains(words));
     }
 }
 
@@ -77,8 +80,14 @@ fn recording_harms_no_other_file() {
     let log = "fio version 2 iolog\nf write 0 5\n";
     fs::write(dir.join("log"), log).unwrap();
     std::os::unix::fs::symlink("log", dir.join("link")).unwrap();
-    assert!(refusal(dir, "explain --trace log --record ./log").contains("will not be overwritten"));
-    assert!(refusal(dir, "explain --trace log --json log").contains("will not be overwritten"));
+    assert!(
+        refusal(&mut iocause(dir, "explain --trace log --record ./log"))
+            .contains("will not be overwritten")
+    );
+    assert!(
+        refusal(&mut iocause(dir, "explain --trace log --json log"))
+            .contains("will not be overwritten")
+    );
     let missing = command(dir, "iocause explain --record log -- no-such-program").output().unwrap();
     assert_eq!(missing.status.code(), Some(127));
     run(dir, "iocause explain --record link -- true");
@@ -88,7 +97,7 @@ fn recording_harms_no_other_file() {
 #[test]
 fn a_recording_of_version_1_is_still_explained() {
     let dir = scratch();
-    fs::write(dir.path().join("rec"), include_bytes!("dd-v1.rec")).unwrap();
+    fs::write(dir.path().join("rec"), include_bytes!("../fixtures/early/dd-v1.rec")).unwrap();
     let result = result(dir.path(), "explain", "--trace rec");
     assert_eq!(finding(&result, "read-before-write")["basis"], "measured");
     assert_eq!(call_counts(file(&result, "data")), [0, 0, 400, 400_000, 1]);

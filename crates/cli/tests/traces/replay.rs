@@ -1,7 +1,9 @@
 //! `iocause run` on a trace.
 
-use crate::support::*;
-use iocause_testkit::{compile_c, need_program, scratch};
+use super::programs::*;
+use iocause_testkit::{
+    call_counts, compile_c, entries, iocause, need_program, refusal, result, run, scratch,
+};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -46,8 +48,7 @@ fn no_path_in_a_trace_is_touched() {
     for file in [precious, dir.join("near")] {
         assert_eq!(fs::read_to_string(file).unwrap(), "keep");
     }
-    let entries = |dir: &Path| fs::read_dir(dir).unwrap().count();
-    assert_eq!((entries(dir), entries(elsewhere.path())), (3, 1));
+    assert_eq!((entries(dir).len(), entries(elsewhere.path()).len()), (3, 1));
 }
 
 #[test]
@@ -65,7 +66,7 @@ fn the_recorded_pace_is_kept_only_if_asked_for_and_known() {
     assert!(only_trial(dir, "slow --set pace=recorded")["seconds"].as_f64().unwrap() >= 0.29);
     assert_eq!(only_trial(dir, "glacial")["write_calls"], 2);
     assert_eq!(only_trial(dir, "glacial --set calls=1")["write_calls"], 1);
-    assert!(refusal(dir, "run untimed --set pace=recorded").contains("no times"));
+    assert!(refusal(&mut iocause(dir, "run untimed --set pace=recorded")).contains("no times"));
 }
 
 #[test]

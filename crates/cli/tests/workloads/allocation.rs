@@ -1,6 +1,6 @@
 //! The timed loop allocates nothing for a read or a write.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_testkit::scratch;
 use iocause_workload::{EngineKind, FileSpec, Queue, Start, Step, Worker};
 use std::alloc::{GlobalAlloc, Layout, System};

@@ -1,14 +1,13 @@
 //! The built-in workloads make the device do what the classic reports describe.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::units::{KIB, MIB};
 use iocause_diagnose::Cause;
 use iocause_runner::trial;
 use iocause_runner::trial::TrialOptions;
-use iocause_testkit::{assert_near, need_root, scratch, succeed};
+use iocause_testkit::{Place, assert_near, entries, need_root, scratch, succeed};
 use iocause_workload::Params;
 use iocause_workload::trial::{DeviceSource, Trial};
-use std::os::unix::process::CommandExt;
 
 /// With device counts, and without the pass that finds causes.
 fn measure(settings: &str) -> Trial {
@@ -19,7 +18,7 @@ fn measure(settings: &str) -> Trial {
     let dir = scratch();
     let trial = trial::run(&workload, &TrialOptions::new(dir.path())).unwrap();
     assert_eq!((&trial.stopped, trial.device_source), (&None, Some(DeviceSource::Bpf)));
-    assert_eq!(entries(dir.path()), 0);
+    assert_eq!(entries(dir.path()).len(), 0);
     trial
 }
 
@@ -147,14 +146,10 @@ fn a_trial_names_its_cause_and_a_control_has_none() {
 
 #[test]
 fn an_ordinary_user_gets_a_named_source_and_the_cause() {
-    let dir = scratch();
-    let program = dir.path().join("iocause");
-    // A copy made by this process could still be open for writing in another test's fork.
-    succeed(std::process::Command::new("cp").arg(IOCAUSE).arg(&program));
-    let mut command = one_round(&program, dir.path(), "overwrite size=16m write_size=1448");
-    if rustix::process::geteuid().is_root() {
-        command.uid(65534).gid(65534);
-    }
+    let place = Place::new();
+    let mut command = place.unprivileged_iocause(
+        "run overwrite --set size=16m --set write_size=1448 --rounds 1 --json -",
+    );
     let trial = first_trial(&succeed(&mut command).stdout);
     assert!(matches!(trial.device_source, Some(DeviceSource::Diskstats | DeviceSource::TaskIo)));
     assert_near(trial.counts.device_read_bytes.unwrap(), 16 * MIB, 0.05);
@@ -173,7 +168,7 @@ fn a_bad_key_or_value_is_bad_input_that_names_it() {
         ("bonnie phases=read+rewrit", "did you mean 'rewrite'"),
         ("bonnie phases=delete+stat", "by stat, its files have been deleted"),
     ] {
-        let output = one_round(IOCAUSE, dir.path(), settings).output().unwrap();
+        let output = one_round(dir.path(), settings).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(2) && said.contains(expected), "{settings}: {said}");
     }

@@ -1,6 +1,6 @@
 //! Every engine does to a file exactly what the ops say.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_core::{FileId, Op};
 use iocause_testkit::scratch;

@@ -1,13 +1,13 @@
 //! A run that cannot finish says why, keeps what it measured, and leaves nothing behind.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::Op;
 use iocause_core::op::OpenFlags;
 use iocause_core::units::MIB;
 use iocause_runner::lab::Lab;
 use iocause_runner::trial;
 use iocause_runner::trial::{Overwrite, TrialError};
-use iocause_testkit::{need_program, need_root, scratch};
+use iocause_testkit::{entries, need_program, need_root, scratch, skip};
 use iocause_workload::trial::StopReason;
 use iocause_workload::{CacheState, Contents, EngineKind, FileSpec, Queue, Start, Step, Worker};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
@@ -22,7 +22,7 @@ fn a_full_disk_ends_every_engine_with_a_partial_result() {
     }
     let dir = scratch();
     let lab = Lab::create(&"fs=ext4,size=32m".parse().unwrap(), dir.path()).unwrap();
-    let before = entries(lab.path());
+    let before = entries(lab.path()).len();
     for (_, engine) in EngineKind::NAMES.into_iter().filter(|(name, _)| *name != "null") {
         let mut writer = Worker::of_steps("writer", BLOCK, || (0..16_384).map(write).map(Step::Do));
         (writer.engine, writer.queue) = (engine, Queue::of_depth(8));
@@ -36,14 +36,14 @@ fn a_full_disk_ends_every_engine_with_a_partial_result() {
         assert_eq!(stop.errno, Some(libc::ENOSPC), "{engine:?}: {stop}");
         assert!(stop.message.contains("of big: No space left"), "{stop}");
         assert!((MIB..32 * MIB).contains(&trial.counts.write_bytes.unwrap()), "{engine:?}");
-        assert_eq!(entries(lab.path()), before);
+        assert_eq!(entries(lab.path()).len(), before);
     }
 }
 
 #[test]
 fn a_short_write_is_an_error_and_its_bytes_are_counted() {
     let dir = scratch();
-    let mut command = one_round(IOCAUSE, dir.path(), "overwrite file=new size=4m write_size=1448");
+    let mut command = one_round(dir.path(), "overwrite file=new size=4m write_size=1448");
     let limit = Rlimit { current: Some(MIB), maximum: Some(MIB) };
     // SAFETY: the closure makes one system call.
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
@@ -51,13 +51,13 @@ fn a_short_write_is_an_error_and_its_bytes_are_counted() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("a short write to overwrite.0"));
     assert_eq!(first_trial(&output.stdout).counts.write_bytes, Some(MIB));
-    assert_eq!(entries(dir.path()), 0);
+    assert_eq!(entries(dir.path()).len(), 0);
 }
 
 #[test]
 fn an_interrupt_gives_a_partial_result_and_cleans_up() {
     let dir = scratch();
-    let mut command = one_round(IOCAUSE, dir.path(), "seek-update updates=1t");
+    let mut command = one_round(dir.path(), "seek-update updates=1t");
     let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let write_calls = || {
         let counters = std::fs::read_to_string(format!("/proc/{}/io", child.id())).unwrap();
@@ -73,7 +73,7 @@ fn an_interrupt_gives_a_partial_result_and_cleans_up() {
     let trial = first_trial(&output.stdout);
     assert_eq!(trial.stopped.map(|stop| stop.reason), Some(StopReason::Interrupted));
     assert!(trial.counts.write_calls > Some(0));
-    assert_eq!(entries(dir.path()), 0);
+    assert_eq!(entries(dir.path()).len(), 0);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn only_a_tolerant_worker_goes_on_after_a_failed_op() {
 #[test]
 fn a_file_in_memory_is_never_called_cold() {
     let Ok(dir) = tempfile::tempdir_in("/dev/shm") else {
-        iocause_testkit::skip("it needs /dev/shm");
+        skip("it needs /dev/shm");
         return;
     };
     let mut workload =

@@ -1,6 +1,6 @@
 //! A workload leaves the same file through the library as without it.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_core::{FileId, Op};
 use iocause_testkit::scratch;

@@ -1,6 +1,6 @@
 //! When workers start and stop. Only bounds that hold on any machine are asserted.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::Op;
 use iocause_core::op::{OpenFlags, SyncKind};
 use iocause_testkit::scratch;

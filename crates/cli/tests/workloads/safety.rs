@@ -1,17 +1,16 @@
 //! A run changes no file of the user's without leave.
 
-use crate::support::*;
+use super::builders::*;
 use iocause_core::op::OpenFlags;
 use iocause_core::units::MIB;
 use iocause_core::{FileId, Op};
 use iocause_runner::lab::Lab;
 use iocause_runner::trial;
 use iocause_runner::trial::Overwrite;
-use iocause_testkit::{need_program, need_root, scratch, succeed};
+use iocause_testkit::{clean_command, entries, need_program, need_root, scratch, succeed};
 use iocause_workload::{FileSpec, OpStream, Start, Step, Worker, Workload};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 fn writing(path: &Path) -> Workload {
     let open = Op::Open { file: FILE, flags: OpenFlags::WRITE | OpenFlags::CREATE };
@@ -64,7 +63,7 @@ fn a_named_file_that_the_run_made_is_removed_with_its_parents() {
     let trial =
         trial::run(&writing(&dir.path().join("a/b/new")), &options(dir.path(), Overwrite::Never));
     assert_eq!(trial.unwrap().counts.write_bytes, Some(BLOCK));
-    assert_eq!(entries(dir.path()), 0);
+    assert_eq!(entries(dir.path()).len(), 0);
 }
 
 #[test]
@@ -91,22 +90,22 @@ fn no_name_leads_out_of_scratch_space() {
     let link = dir.path().join("link");
     std::os::unix::fs::symlink(dir.path().join("outside"), &link).unwrap();
     assert!(refusal(&writing(&link), dir.path(), Overwrite::Allowed).contains("link to nothing"));
-    assert_eq!(entries(dir.path()), 1);
+    assert_eq!(entries(dir.path()).len(), 1);
 }
 
 #[test]
 fn too_little_space_is_refused_before_any_writing() {
     let dir = scratch();
-    let output = one_round(IOCAUSE, dir.path(), "overwrite size=900t").output().unwrap();
+    let output = one_round(dir.path(), "overwrite size=900t").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("this needs 900 TiB"));
-    assert!(!output.status.success() && entries(dir.path()) == 0);
+    assert!(!output.status.success() && entries(dir.path()).is_empty());
 }
 
 struct LoopDevice(PathBuf);
 
 impl Drop for LoopDevice {
     fn drop(&mut self) {
-        let _ = Command::new("losetup").arg("--detach").arg(&self.0).status();
+        let _ = clean_command("losetup").arg("--detach").arg(&self.0).status();
     }
 }
 
@@ -118,7 +117,7 @@ fn a_block_device_needs_the_flag_and_a_mounted_one_is_never_written() {
     let dir = scratch();
     let image = dir.path().join("image");
     fs::File::create(&image).unwrap().set_len(MIB).unwrap();
-    let attached = succeed(Command::new("losetup").args(["--find", "--show"]).arg(&image));
+    let attached = succeed(clean_command("losetup").args(["--find", "--show"]).arg(&image));
     let device = LoopDevice(String::from_utf8(attached.stdout).unwrap().trim().into());
     let is_blank = || fs::read(&device.0).unwrap().iter().all(|byte| *byte == 0);
     assert!(

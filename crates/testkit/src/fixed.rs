@@ -1,18 +1,10 @@
-use iocause_testkit::{cold_file, compile_c, read_json, scratch, succeed};
+//! Running `iocause fix`, and asking its result questions.
+
+use crate::process::built_iocause;
+use crate::{Place, read_json};
 use serde_json::Value;
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use tempfile::TempDir;
-
-pub const MIB: u64 = 1 << 20;
-pub const NOBODY: u32 = 65_534;
-pub const IOCAUSE: &str = env!("CARGO_BIN_EXE_iocause");
-
-/// A scratch directory to run commands in.
-pub struct Place(TempDir);
 
 /// A finished `iocause fix`.
 pub struct Fixed {
@@ -21,58 +13,13 @@ pub struct Fixed {
 }
 
 impl Place {
-    pub fn new() -> Self {
-        Self(scratch())
-    }
-
-    /// With a file named `data`, none of which is cached.
-    pub fn with_cold_data(bytes: u64) -> Self {
-        let place = Self::new();
-        cold_file(&place.join("data"), bytes);
-        place
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn join(&self, name: &str) -> PathBuf {
-        self.path().join(name)
-    }
-
-    /// Builds `./scan`.
-    pub fn with_scan(self) -> Self {
-        compile_c(self.path(), "scan", include_str!("programs/scan.c"), &[]);
-        self
-    }
-
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(self.path());
-        command
-    }
-
-    pub fn shell(&self, script: &str) -> String {
-        String::from_utf8(succeed(self.command("sh").args(["-c", script])).stdout).unwrap()
-    }
-
     /// `iocause fix`, with `arguments` split at spaces.
     pub fn fix_command(&self, arguments: &str) -> Command {
-        self.fix_by(IOCAUSE, arguments)
+        as_fix(self.command(built_iocause()), arguments)
     }
 
-    /// The same as an ordinary user, who may not be able to reach the build directory.
     pub fn fix_command_as_nobody(&self, arguments: &str) -> Command {
-        succeed(self.command("install").args([IOCAUSE, "iocause"]));
-        let mut command = self.fix_by(self.join("iocause"), arguments);
-        command.uid(NOBODY).gid(NOBODY);
-        command
-    }
-
-    fn fix_by(&self, iocause: impl AsRef<OsStr>, arguments: &str) -> Command {
-        let mut command = self.command(iocause);
-        command.args(["fix", "--json", "fix.json"]).args(arguments.split_whitespace());
-        command
+        as_fix(self.unprivileged(self.reachable_iocause()), arguments)
     }
 
     pub fn fix(&self, arguments: &str) -> Fixed {
@@ -88,12 +35,17 @@ impl Place {
     }
 
     pub fn result_of(&self, output: Output) -> Fixed {
-        let path = self.join("fix.json");
+        let path = self.path("fix.json");
         assert!(path.exists(), "{}", String::from_utf8_lossy(&output.stderr));
         let json = read_json(&path);
         fs::remove_file(path).unwrap();
         Fixed { output, json }
     }
+}
+
+fn as_fix(mut iocause: Command, arguments: &str) -> Command {
+    iocause.args(["fix", "--json", "fix.json"]).args(arguments.split_whitespace());
+    iocause
 }
 
 impl Fixed {
@@ -133,16 +85,4 @@ impl Fixed {
         let is_found = skipped.any(|it| it["reason"].as_str().unwrap().contains(words));
         assert!(is_found, "nothing was skipped for '{words}': {}", self.report());
     }
-}
-
-/// Waits for something that another process is about to do.
-#[track_caller]
-pub fn eventually(mut is_done: impl FnMut() -> bool) {
-    for _ in 0..6000 {
-        if is_done() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    panic!("it did not happen within a minute");
 }

@@ -1,6 +1,7 @@
 //! Workloads on the real kernel: the engines, the trial runner, the built-ins, `send` and `receive`.
 
 mod allocation;
+mod builders;
 mod classics;
 mod engines;
 mod failures;
@@ -8,4 +9,3 @@ mod layer;
 mod network;
 mod pacing;
 mod safety;
-mod support;

@@ -1,6 +1,9 @@
+//! Small workloads, and ways to run one trial.
+
 use iocause_core::{FileId, Op};
 use iocause_runner::trial;
 use iocause_runner::trial::{Observe, Overwrite, TrialOptions};
+use iocause_testkit::{iocause, succeed};
 use iocause_workload::trial::Trial;
 use iocause_workload::{
     CacheState, FileSpec, Phase, Place, Settings, Start, Step, Worker, Workload,
@@ -51,13 +54,11 @@ pub fn complete(workload: &Workload, dir: &Path) -> Trial {
     trial
 }
 
-pub const IOCAUSE: &str = env!("CARGO_BIN_EXE_iocause");
-
 /// One round of `iocause run` in `dir`. `settings` is a workload's name and then its keys.
-pub fn one_round(program: impl AsRef<std::ffi::OsStr>, dir: &Path, settings: &str) -> Command {
-    let mut command = Command::new(program);
+pub fn one_round(dir: &Path, settings: &str) -> Command {
+    let mut command = iocause(dir, "run");
     let mut words = settings.split_whitespace();
-    command.current_dir(dir).arg("run").args(words.next()).args(["--rounds", "1", "--json", "-"]);
+    command.args(words.next()).args(["--rounds", "1", "--json", "-"]);
     command.args(words.flat_map(|setting| ["--set", setting]));
     command
 }
@@ -69,9 +70,5 @@ pub fn first_trial(json: &[u8]) -> Trial {
 }
 
 pub fn run_once(dir: &Path, settings: &str) -> Trial {
-    first_trial(&iocause_testkit::succeed(&mut one_round(IOCAUSE, dir, settings)).stdout)
-}
-
-pub fn entries(dir: &Path) -> usize {
-    dir.read_dir().expect("a directory").count()
+    first_trial(&succeed(&mut one_round(dir, settings)).stdout)
 }

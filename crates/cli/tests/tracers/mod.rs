@@ -3,7 +3,6 @@
 mod attach;
 mod behaviour;
 mod causes;
-mod harness;
 mod known_calls;
 mod postgres;
 mod ptrace;

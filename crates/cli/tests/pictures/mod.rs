@@ -7,11 +7,10 @@ mod perfetto;
 mod saved;
 mod size;
 
-use iocause_testkit::succeed;
+use iocause_testkit::{iocause, printed};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// Results that earlier versions saved. They must always open.
 const FIXTURES: [&str; 9] =
@@ -27,31 +26,11 @@ fn hostile() -> &'static OsStr {
 }
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/pictures/saved/{name}.json"))
-}
-
-/// iocause in `dir`, with arguments that hold no spaces.
-fn iocause(dir: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_iocause"));
-    command.current_dir(dir).args(arguments.split_whitespace());
-    command
-}
-
-fn printed(command: &mut Command) -> String {
-    String::from_utf8(succeed(command).stdout).expect("valid UTF-8")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/early/{name}.json"))
 }
 
 fn page_of(result: &Path) -> String {
     printed(iocause(Path::new("/"), "report --html -").arg(result))
-}
-
-/// The standard error of a command that must be refused as bad input.
-#[track_caller]
-fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert_eq!(output.status.code(), Some(2), "{said}");
-    said
 }
 
 /// The markup of the section with this id.
@@ -59,11 +38,4 @@ fn refusal(command: &mut Command) -> String {
 fn section<'a>(page: &'a str, id: &str) -> &'a str {
     let (_, rest) = page.split_once(&format!("<section id=\"{id}\">")).expect(id);
     rest.split_once("</section>").unwrap().0
-}
-
-fn names_in(dir: &Path) -> Vec<String> {
-    let entries = dir.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let mut names: Vec<String> = entries.map(|name| name.to_string_lossy().into_owned()).collect();
-    names.sort();
-    names
 }

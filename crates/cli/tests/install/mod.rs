@@ -5,17 +5,13 @@
 
 mod checkout;
 
+use crate::IOCAUSE;
 use checkout::Checkout;
-use iocause_testkit::{cold_file, need_program, need_root, read_json, scratch, succeed};
+use iocause_testkit::{
+    clean_command, cold_file, need_program, need_root, printed, read_json, scratch, succeed,
+};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-const IOCAUSE: &str = env!("CARGO_BIN_EXE_iocause");
-
-fn stdout_of(command: &mut Command) -> String {
-    String::from_utf8(succeed(command).stdout).unwrap()
-}
 
 /// Runs the tracer and the shim, which are the parts that are built apart from the binary.
 fn use_without_source(binary: &Path) {
@@ -73,21 +69,21 @@ fn the_tarball_and_the_deb_install() {
         return;
     }
     let (dir, checkout) = (scratch(), Checkout::copy());
-    let made = stdout_of(checkout.command("bash").arg("scripts/package").arg(dir.path()));
+    let made = printed(checkout.command("bash").arg("scripts/package").arg(dir.path()));
     drop(checkout);
     let [tarball, deb] = made.lines().collect::<Vec<_>>()[..] else { panic!("{made}") };
 
     let [local, root] = ["local", "root"].map(|name| dir.path().join(name));
     fs::create_dir(&local).unwrap();
-    succeed(Command::new("tar").args(["-xf", tarball, "--strip-components=1", "-C"]).arg(&local));
+    succeed(clean_command("tar").args(["-xf", tarball, "--strip-components=1", "-C"]).arg(&local));
     check_prefix(&local, "iocause.1", "site-functions");
 
-    let depends = stdout_of(Command::new("dpkg-deb").args(["--field", deb, "Depends"]));
+    let depends = printed(clean_command("dpkg-deb").args(["--field", deb, "Depends"]));
     assert!(depends.contains("libc6 (>= "), "{depends}");
     fs::create_dir(&root).unwrap();
     let dpkg = |arguments: [&str; 2]| {
         let options = ["--force-depends", "--log=/dev/null", "--root"];
-        succeed(Command::new("dpkg").args(options).arg(&root).args(arguments))
+        succeed(clean_command("dpkg").args(options).arg(&root).args(arguments))
     };
     dpkg(["--install", deb]);
     check_prefix(&root.join("usr"), "iocause.1.gz", "vendor-completions");
@@ -138,8 +134,8 @@ fn another_crate_depends_on_the_library() {
 
 #[test]
 fn only_the_library_can_be_published() {
-    let mut cargo = Command::new("cargo");
-    let json = stdout_of(cargo.args(["metadata", "--no-deps", "--format-version=1"]));
+    let mut cargo = clean_command("cargo");
+    let json = printed(cargo.args(["metadata", "--no-deps", "--format-version=1"]));
     let metadata: serde_json::Value = serde_json::from_str(&json).unwrap();
     let packages = metadata["packages"].as_array().unwrap().iter();
     let public = packages.filter(|package| package["publish"].is_null());
@@ -148,7 +144,7 @@ fn only_the_library_can_be_published() {
 
 fn generate(dir: &Path, what: &str) -> PathBuf {
     let path = dir.join(what);
-    fs::write(&path, stdout_of(Command::new(IOCAUSE).args(["generate", what]))).unwrap();
+    fs::write(&path, printed(clean_command(IOCAUSE).args(["generate", what]))).unwrap();
     path
 }
 
@@ -158,13 +154,13 @@ fn the_man_page_holds_every_flag_of_every_command() {
         return;
     }
     let dir = scratch();
-    let mut man = Command::new("man");
+    let mut man = clean_command("man");
     man.args(["--warnings", "--local-file"]).arg(generate(dir.path(), "man"));
     let shown = succeed(man.env("MANWIDTH", "200").env("LC_ALL", "C.UTF-8"));
     assert_eq!(String::from_utf8_lossy(&shown.stderr), "");
     let page = String::from_utf8(shown.stdout).unwrap();
 
-    let help = stdout_of(Command::new(IOCAUSE).arg("--help"));
+    let help = printed(clean_command(IOCAUSE).arg("--help"));
     let listed =
         help.lines().skip_while(|line| *line != "Commands:").take_while(|line| !line.is_empty());
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
@@ -174,7 +170,7 @@ fn the_man_page_holds_every_flag_of_every_command() {
         let (_, rest) =
             page.split_once(&format!("\nIOCAUSE {}\n", name.to_uppercase())).expect(name);
         let section = rest.split("\nIOCAUSE ").next().unwrap();
-        let help = stdout_of(Command::new(IOCAUSE).args(["help", name]));
+        let help = printed(clean_command(IOCAUSE).args(["help", name]));
         let first_words = help.lines().filter_map(|line| line.split_whitespace().next());
         for flag in first_words.filter(|word| word.starts_with("--")) {
             assert!(section.contains(flag), "{name} {flag}");
@@ -187,18 +183,18 @@ fn the_shells_take_their_completions() {
     let dir = scratch();
     let complete = r#". "$0"; COMP_WORDS=(iocause fix --coa); COMP_CWORD=2
                       _iocause iocause --coa fix; echo "${COMPREPLY[*]}""#;
-    let mut bash = Command::new("bash");
+    let mut bash = clean_command("bash");
     assert_eq!(
-        stdout_of(bash.args(["-c", complete]).arg(generate(dir.path(), "bash"))),
+        printed(bash.args(["-c", complete]).arg(generate(dir.path(), "bash"))),
         "--coalesce\n"
     );
     if need_program("fish") {
         let script = "source $argv[1]; complete --do-complete 'iocause fix --coa'";
-        let mut fish = Command::new("fish");
+        let mut fish = clean_command("fish");
         fish.args(["--no-config", "-c", script]).arg(generate(dir.path(), "fish"));
-        assert!(stdout_of(fish.env("HOME", dir.path())).starts_with("--coalesce\t"));
+        assert!(printed(fish.env("HOME", dir.path())).starts_with("--coalesce\t"));
     }
     if need_program("zsh") {
-        succeed(Command::new("zsh").arg("-n").arg(generate(dir.path(), "zsh")));
+        succeed(clean_command("zsh").arg("-n").arg(generate(dir.path(), "zsh")));
     }
 }

@@ -5,4 +5,5 @@ mod command;
 mod exercisers;
 mod hazards;
 mod shim;
-mod support;
+
+const SCAN: &str = include_str!("programs/scan.c");

@@ -1,0 +1,16 @@
+//! The tests that go through the built binary, or through several crates. They are one program, so
+//! that it is linked once. `cargo test --test all explain::` runs one folder.
+
+mod experiment;
+mod explain;
+mod fix;
+mod hostile;
+mod install;
+mod library;
+mod peers;
+mod pictures;
+mod tracers;
+mod traces;
+mod workloads;
+
+const IOCAUSE: &str = env!("CARGO_BIN_EXE_iocause");

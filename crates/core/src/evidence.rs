@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// Where events came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Tracer {
     Bpf,
     Ptrace,
@@ -16,14 +17,7 @@ pub enum Tracer {
 
 impl Tracer {
     pub fn name(self) -> &'static str {
-        match self {
-            Tracer::Bpf => "bpf",
-            Tracer::Ptrace => "ptrace",
-            Tracer::Proc => "proc",
-            Tracer::Strace => "strace",
-            Tracer::Iolog => "iolog",
-            Tracer::Model => "model",
-        }
+        self.into()
     }
 }
 

@@ -2,80 +2,28 @@
 
 use crate::event::{Event, EventSink, FileInfo};
 use crate::op::FileId;
-use rustc_hash::FxHashMap;
-use std::hash::Hash;
+use iocause_cache::policy::LruMap;
 use std::path::{Component, Path, PathBuf};
 
-/// A map that forgets what has gone unused longest, holding at most twice `generation_len` entries.
-#[derive(Debug)]
-pub struct RecentMap<K, V> {
-    young: FxHashMap<K, V>,
-    old: FxHashMap<K, V>,
-    generation_len: usize,
-}
-
-impl<K: Hash + Eq, V> RecentMap<K, V> {
-    pub fn new(generation_len: usize) -> Self {
-        Self { young: FxHashMap::default(), old: FxHashMap::default(), generation_len }
-    }
-
-    pub fn get<Q>(&mut self, key: &Q) -> Option<&mut V>
-    where
-        K: std::borrow::Borrow<Q>,
-        Q: Hash + Eq + ?Sized,
-    {
-        if !self.old.is_empty()
-            && let Some((key, value)) = self.old.remove_entry(key)
-        {
-            self.insert(key, value);
-        }
-        self.young.get_mut(key)
-    }
-
-    pub fn get_or_default(&mut self, key: K) -> &mut V
-    where
-        K: Copy,
-        V: Default,
-    {
-        if self.get(&key).is_none() {
-            self.insert(key, V::default());
-        }
-        self.young.entry(key).or_default()
-    }
-
-    pub fn insert(&mut self, key: K, value: V) {
-        self.old.remove(&key);
-        if self.young.len() >= self.generation_len {
-            self.old = std::mem::take(&mut self.young);
-        }
-        self.young.insert(key, value);
-    }
-
-    pub fn remove<Q>(&mut self, key: &Q) -> Option<V>
-    where
-        K: std::borrow::Borrow<Q>,
-        Q: Hash + Eq + ?Sized,
-    {
-        self.young.remove(key).or_else(|| self.old.remove(key))
-    }
-}
+pub use iocause_cache::policy::LruMap as RecentMap;
 
 /// The paths that a tracer has announced. One that was forgotten is announced again under a new id.
 #[derive(Debug)]
 pub struct FileTable {
-    ids: RecentMap<PathBuf, FileId>,
+    ids: LruMap<PathBuf, FileId>,
     next_id: u32,
 }
 
 impl Default for FileTable {
     fn default() -> Self {
-        Self { ids: RecentMap::new(Self::REMEMBERED_PATHS), next_id: 0 }
+        Self { ids: LruMap::new(Self::REMEMBERED_PATHS / 2), next_id: 0 }
     }
 }
 
 impl FileTable {
     /// A consumer that remembers this many recently used ids can resolve all that a table gives out.
-    pub const REMEMBERED_PATHS: usize = 1 << 15;
+    /// The table itself keeps half as many, since a consumer does not see every use of a path.
+    pub const REMEMBERED_PATHS: usize = 1 << 16;
 
     /// The id of `path`, and whether it is new and so still needs its [`FileInfo`] sent.
     pub fn id(&mut self, path: &Path) -> (FileId, bool) {
@@ -115,17 +63,6 @@ pub fn join_lexically(directory: &Path, name: &Path) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn entries_in_use_outlive_the_bound() {
-        let mut map = RecentMap::new(4);
-        for key in 0..100 {
-            map.insert(key, key);
-            assert_eq!(map.get(&0), Some(&mut 0));
-        }
-        assert!(map.young.len() + map.old.len() <= 8);
-        assert_eq!(map.get(&1), None);
-    }
 
     #[test]
     fn dots_resolve() {

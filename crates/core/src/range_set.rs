@@ -1,11 +1,10 @@
 //! A set of numbers, kept as its stretches.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Maps the start of each stretch to its end. No two stretches touch.
+/// A [`rangemap::RangeSet`] that accepts empty ranges, and says what each change did.
 #[derive(Debug, Clone, Default)]
-pub struct RangeSet(BTreeMap<u64, u64>);
+pub struct RangeSet(rangemap::RangeSet<u64>);
 
 impl RangeSet {
     pub fn is_empty(&self) -> bool {
@@ -14,48 +13,32 @@ impl RangeSet {
 
     /// The stretch that holds `number`.
     pub fn around(&self, number: u64) -> Option<Range<u64>> {
-        let (start, end) = self.0.range(..=number).next_back()?;
-        (number < *end).then_some(*start..*end)
+        self.0.get(&number).cloned()
     }
 
     /// The parts of `range` that are in the set, in order.
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let from = self.around(range.start).map_or(range.start, |stretch| stretch.start);
         self.0
-            .range(from..range.end.max(from))
-            .map(move |(start, end)| range.start.max(*start)..range.end.min(*end))
+            .overlapping(range.clone())
+            .map(move |stretch| range.start.max(stretch.start)..range.end.min(stretch.end))
             .filter(|part| !part.is_empty())
     }
 
     /// Returns how many of the numbers were new.
     pub fn insert(&mut self, range: Range<u64>) -> u64 {
-        if range.is_empty() {
-            return 0;
+        let old: u64 = self.within(range.clone()).map(|part| part.end - part.start).sum();
+        let new = range.end.saturating_sub(range.start) - old;
+        if new > 0 {
+            self.0.insert(range);
         }
-        let (mut merged, mut old) = (range.clone(), 0);
-        while let Some((&start, end)) = self.0.range_mut(..=range.end).next_back()
-            && *end >= range.start
-        {
-            old += (*end).min(range.end) - start.max(range.start);
-            merged.end = merged.end.max(*end);
-            if start <= range.start {
-                merged.start = start;
-                break;
-            }
-            self.0.remove(&start);
-        }
-        self.0.insert(merged.start, merged.end);
-        range.end - range.start - old
+        new
     }
 
     /// Returns the parts of `range` that were in the set, in order.
     pub fn remove(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
-        let parts: Vec<_> = self.within(range).collect();
-        for part in &parts {
-            let Some(whole) = self.around(part.start) else { continue };
-            self.0.remove(&whole.start);
-            let rests = [(whole.start, part.start), (part.end, whole.end)];
-            self.0.extend(rests.into_iter().filter(|(start, end)| start < end));
+        let parts: Vec<_> = self.within(range.clone()).collect();
+        if !parts.is_empty() {
+            self.0.remove(range);
         }
         parts
     }

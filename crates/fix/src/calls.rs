@@ -7,8 +7,8 @@
 use super::Following;
 use super::family::Family;
 use super::files::{AdvisedFiles, Descriptor};
+use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Inode, TaskId};
-use iocause_core::file_table::RecentMap;
 use iocause_core::{Event, FileId, Op};
 use iocause_sys::procfs::ProcDir;
 use iocause_watch::Source;
@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const PAUSE_BEFORE_RELOADING: Duration = Duration::from_secs(30);
 const EAGER_PAUSE: Duration = Duration::from_micros(500);
 const CALM_PAUSE: Duration = Duration::from_millis(4);
-const REMEMBERED_FILES: usize = 1 << 15;
+const REMEMBERED_FILES: usize = 1 << 16;
 
 pub(super) struct CallFollower {
     state: State,
@@ -40,7 +40,7 @@ enum State {
 
 struct Tracing {
     tracer: BpfTracer,
-    files: RecentMap<FileId, Traced>,
+    files: LruMap<FileId, Traced>,
     last_help: Instant,
 }
 
@@ -68,7 +68,7 @@ impl State {
             // It may have ended since it was listed.
             let _ = tracer.follow(*pid);
         }
-        let files = RecentMap::new(REMEMBERED_FILES);
+        let files = LruMap::new(REMEMBERED_FILES);
         Self::Tracing(Box::new(Tracing { tracer, files, last_help: Instant::now() }))
     }
 }

@@ -3,8 +3,8 @@
 use super::kernel::{Obstacle, Reopened, WrittenData};
 use crate::policy::{Advisor, Sighting, Trails};
 use crate::result::{Action, ActionKind, FixResult, Skipped};
+use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, Inode};
-use iocause_core::file_table::RecentMap;
 use iocause_core::op::OpenFlags;
 use iocause_core::text::from_os;
 use iocause_core::{Event, FileId, Op};
@@ -13,7 +13,7 @@ use iocause_watch::inspect::files::{Files, Referent, without_deleted_mark};
 use std::collections::BTreeMap;
 use std::fs::File;
 
-const REMEMBERED_FILES: usize = 4096;
+const REMEMBERED_FILES: usize = 8192;
 /// Files beyond this many are helped all the same, and reported together.
 const MOST_REPORTED_FILES: usize = 16_384;
 const OTHER_FILES: &str = "(other files)";
@@ -40,7 +40,7 @@ impl Descriptor {
 pub(super) struct AdvisedFiles {
     names: Files,
     advisor: Advisor,
-    followed: RecentMap<FileId, Box<Followed>>,
+    followed: LruMap<FileId, Box<Followed>>,
     outcomes: BTreeMap<String, Outcome>,
     fetched_bytes: u64,
 }
@@ -71,7 +71,7 @@ impl Default for AdvisedFiles {
         Self {
             names: Files::default(),
             advisor: Advisor::default(),
-            followed: RecentMap::new(REMEMBERED_FILES),
+            followed: LruMap::new(REMEMBERED_FILES),
             outcomes: BTreeMap::new(),
             fetched_bytes: 0,
         }

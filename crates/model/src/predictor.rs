@@ -51,10 +51,10 @@ impl<'a> Predictor<'a> {
 
     fn knowledge(&mut self, file: FileId) -> &mut Knowledge {
         let kernel = &mut self.machine.kernel;
-        if self.files.len() > 2 * FileTable::REMEMBERED_PATHS
+        if self.files.len() > FileTable::REMEMBERED_PATHS
             && let Some(oldest) = self.files.oldest()
         {
-            self.files.remove(oldest);
+            self.files.remove(&oldest);
             kernel.unlink(oldest);
         }
         let place = self.files.find_or_insert(file, || {

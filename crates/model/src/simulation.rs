@@ -7,7 +7,9 @@ use super::{ModelSpec, Policy};
 use iocause_core::event::Direction;
 use iocause_core::units::show_bytes;
 use iocause_core::{Counts, FileId};
-use iocause_workload::trial::{DeviceSource, PhaseResult, Stop, StopReason, Timeline, Trial};
+use iocause_workload::trial::{
+    DeviceSource, PhaseResult, Stop, StopReason, TimelineRecorder, Trial,
+};
 use iocause_workload::{CacheState, Contents, FileSpec, Phase, Start, Workload};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -41,7 +43,7 @@ struct Simulation<'a> {
     /// The time of the measured phases that have ended.
     measured_ns: u64,
     moved: Moved,
-    timeline: Timeline,
+    timeline: TimelineRecorder,
 }
 
 /// What `workload` would do on the model. The same input always gives the same result.
@@ -53,7 +55,7 @@ pub fn simulate(spec: &ModelSpec, workload: &Workload, is_interrupted: &dyn Fn()
         now_ns: 0,
         measured_ns: 0,
         moved: Moved::default(),
-        timeline: Timeline::default(),
+        timeline: TimelineRecorder::default(),
     };
     simulation.set_up();
     let mut trial =
@@ -62,7 +64,7 @@ pub fn simulate(spec: &ModelSpec, workload: &Workload, is_interrupted: &dyn Fn()
     let message = || "interrupted".to_owned();
     Trial {
         device_source: Some(DeviceSource::Model),
-        timeline: Some(simulation.timeline),
+        timeline: Some(simulation.timeline.into()),
         remarks: remarks(spec, workload),
         stopped: is_interrupted().then(|| Stop {
             reason: StopReason::Interrupted,

@@ -1,7 +1,7 @@
 //! Says what a sequential writer has finished with.
 
 use super::BlockSize;
-use super::stream::{Pattern, Streams};
+use super::scan::{Pattern, ScanDetector};
 use std::ops::Range;
 
 /// Follows up to eight writers of one file. Only contiguous streams, forward or backward, are
@@ -11,13 +11,13 @@ pub struct FlushBehind {
     block: BlockSize,
     window_bytes: u64,
     lag_bytes: u64,
-    streams: Streams,
+    streams: ScanDetector,
 }
 
 impl FlushBehind {
     /// Windows end `lag_bytes` behind the cursor, and never include the block that it is in.
     pub const fn new(block: BlockSize, window_bytes: u64, lag_bytes: u64) -> Self {
-        Self { block, window_bytes, lag_bytes, streams: Streams::new() }
+        Self { block, window_bytes, lag_bytes, streams: ScanDetector::new() }
     }
 
     /// Notes a write, and gives the whole blocks to write now: a window or more, each once.

@@ -1,22 +1,27 @@
 //! A map that knows which of its entries has gone unused longest.
+//!
+//! The entries lie in an [`IndexMap`], and a doubly linked list of their indexes runs from the least
+//! to the most recently used. A cache also needs entries that cannot be evicted, such as dirty
+//! blocks, which the usual LRU crates lack: here a pinned entry is one that is not on the list.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hash, Hasher};
+use indexmap::{Equivalent, IndexMap};
+use rustc_hash::FxBuildHasher;
+use std::hash::Hash;
 
 const NONE: u32 = u32::MAX;
 
-/// An entry is pinned, and so never the oldest, from when it is made until it is touched.
+/// With a capacity, [`Self::insert`] and [`Self::get_or_default`] evict by themselves. An owner that
+/// has work to do at an eviction uses [`Self::find_or_insert`] and [`Self::oldest`] instead.
 #[derive(Debug)]
 pub struct LruMap<K, V> {
-    places: HashMap<K, u32, BuildHasherDefault<FoldHasher>>,
-    nodes: Vec<Node<K, V>>,
+    nodes: IndexMap<K, Node<V>, FxBuildHasher>,
+    capacity: usize,
     oldest: u32,
     newest: u32,
 }
 
 #[derive(Debug)]
-struct Node<K, V> {
-    key: K,
+struct Node<V> {
     value: V,
     older: u32,
     newer: u32,
@@ -26,9 +31,10 @@ struct Node<K, V> {
 #[derive(Debug, Clone, Copy)]
 pub struct Place(u32);
 
+/// A map with no bound of its own.
 impl<K, V> Default for LruMap<K, V> {
     fn default() -> Self {
-        Self { places: HashMap::default(), nodes: Vec::new(), oldest: NONE, newest: NONE }
+        Self { nodes: IndexMap::default(), capacity: usize::MAX, oldest: NONE, newest: NONE }
     }
 }
 
@@ -46,7 +52,12 @@ impl<K, V> std::ops::IndexMut<Place> for LruMap<K, V> {
     }
 }
 
-impl<K: Copy + Eq + Hash, V> LruMap<K, V> {
+impl<K: Eq + Hash, V> LruMap<K, V> {
+    /// A map that keeps the `capacity` most recently used entries. It takes memory only as it fills.
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
@@ -55,27 +66,70 @@ impl<K: Copy + Eq + Hash, V> LruMap<K, V> {
         self.nodes.is_empty()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = K> {
-        self.nodes.iter().map(|node| node.key)
+    pub fn keys(&self) -> impl Iterator<Item = K>
+    where
+        K: Copy,
+    {
+        self.nodes.keys().copied()
     }
 
     pub fn find(&self, key: K) -> Option<Place> {
-        self.places.get(&key).copied().map(Place)
+        self.nodes.get_index_of(&key).map(|index| Place(index as u32))
     }
 
-    pub fn get(&self, key: K) -> Option<&V> {
-        self.find(key).map(|place| &self[place])
+    /// Looks at an entry without counting that as a use.
+    pub fn peek(&self, key: K) -> Option<&V> {
+        self.nodes.get(&key).map(|node| &node.value)
     }
 
+    /// Makes the entry the newest.
+    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&mut self, key: &Q) -> Option<&mut V> {
+        let place = Place(self.nodes.get_index_of(key)? as u32);
+        self.touch(place);
+        Some(&mut self[place])
+    }
+
+    /// Makes the entry the newest.
+    pub fn get_or_default(&mut self, key: K) -> &mut V
+    where
+        V: Default,
+    {
+        self.make_room_for(&key);
+        let place = self.find_or_insert(key, V::default);
+        self.touch(place);
+        &mut self[place]
+    }
+
+    /// Makes the entry the newest.
+    pub fn insert(&mut self, key: K, value: V) {
+        if let Some(old) = self.get(&key) {
+            *old = value;
+        } else {
+            self.make_room_for(&key);
+            let place = self.find_or_insert(key, || value);
+            self.touch(place);
+        }
+    }
+
+    fn make_room_for(&mut self, key: &K) {
+        if self.len() >= self.capacity && !self.nodes.contains_key(key) {
+            self.remove_at(self.oldest);
+        }
+    }
+
+    /// Evicts nothing. A new entry is pinned, and so never the oldest, until it is touched.
     pub fn find_or_insert(&mut self, key: K, make: impl FnOnce() -> V) -> Place {
-        Place(*self.places.entry(key).or_insert_with(|| {
-            self.nodes.push(Node { key, value: make(), older: NONE, newer: NONE });
-            self.nodes.len() as u32 - 1
-        }))
+        let entry = self.nodes.entry(key);
+        let place = Place(entry.index() as u32);
+        entry.or_insert_with(|| Node { value: make(), older: NONE, newer: NONE });
+        place
     }
 
-    pub fn oldest(&self) -> Option<K> {
-        self.nodes.get(self.oldest as usize).map(|node| node.key)
+    pub fn oldest(&self) -> Option<K>
+    where
+        K: Copy,
+    {
+        self.nodes.get_index(self.oldest as usize).map(|(key, _)| *key)
     }
 
     /// Makes an entry the newest.
@@ -95,19 +149,19 @@ impl<K: Copy + Eq + Hash, V> LruMap<K, V> {
         }
     }
 
-    pub fn remove(&mut self, key: K) -> Option<V> {
-        let place = self.places.remove(&key)?;
+    pub fn remove<Q: Hash + Equivalent<K> + ?Sized>(&mut self, key: &Q) -> Option<V> {
+        self.remove_at(self.nodes.get_index_of(key)? as u32)
+    }
+
+    fn remove_at(&mut self, place: u32) -> Option<V> {
+        self.nodes.get_index(place as usize)?;
         self.pin(Place(place));
         // The last node moves into the gap, and its neighbours must follow it.
-        let last = self.nodes.len() as u32 - 1;
-        let neighbours = self.neighbours(last);
-        let removed = self.nodes.swap_remove(place as usize);
-        if place != last {
-            self.places.insert(self.nodes[place as usize].key, place);
-            if let Some((older, newer)) = neighbours {
-                self.link(older, place);
-                self.link(place, newer);
-            }
+        let neighbours = self.neighbours(self.nodes.len() as u32 - 1);
+        let (_, removed) = self.nodes.swap_remove_index(place as usize)?;
+        if let Some((older, newer)) = neighbours {
+            self.link(older, place);
+            self.link(place, newer);
         }
         Some(removed.value)
     }
@@ -119,33 +173,14 @@ impl<K: Copy + Eq + Hash, V> LruMap<K, V> {
     }
 
     fn link(&mut self, older: u32, newer: u32) {
-        *self.nodes.get_mut(older as usize).map_or(&mut self.oldest, |node| &mut node.newer) =
-            newer;
-        *self.nodes.get_mut(newer as usize).map_or(&mut self.newest, |node| &mut node.older) =
-            older;
-    }
-}
-
-/// For keys made of small integers, where the standard hasher would cost more than a cached read.
-#[derive(Debug, Default)]
-struct FoldHasher(u64);
-
-impl Hasher for FoldHasher {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_u64((*byte).into()));
-    }
-
-    fn write_u32(&mut self, word: u32) {
-        self.write_u64(word.into());
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
+        match self.nodes.get_index_mut(older as usize) {
+            Some((_, node)) => node.newer = newer,
+            None => self.oldest = newer,
+        }
+        match self.nodes.get_index_mut(newer as usize) {
+            Some((_, node)) => node.older = older,
+            None => self.newest = older,
+        }
     }
 }
 
@@ -154,6 +189,19 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn a_full_map_forgets_only_the_least_recently_used() {
+        let mut map = LruMap::new(4);
+        for key in 0..100 {
+            map.insert(key.to_string(), key);
+            assert_eq!(map.get("0"), Some(&mut 0));
+        }
+        map.insert("99".to_owned(), 99);
+        assert_eq!(*map.get_or_default("new".to_owned()), 0);
+        let kept = ["0", "97", "98", "99", "new"].map(|key| map.get(key).is_some());
+        assert_eq!((kept, map.len()), ([true, false, true, true, true], 4));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -166,7 +214,7 @@ mod tests {
                 let place = map.find_or_insert(key, || key);
                 match step {
                     0 => map.pin(place),
-                    1 => prop_assert_eq!(map.remove(key), Some(key)),
+                    1 => prop_assert_eq!(map.remove(&key), Some(key)),
                     _ => {
                         map.touch(place);
                         order.push(key);

@@ -12,7 +12,7 @@ mod gather;
 mod lru_map;
 pub mod planner;
 mod read_ahead;
-mod stream;
+mod scan;
 mod validity;
 
 pub use block_size::BlockSize;
@@ -20,5 +20,5 @@ pub use flush_behind::FlushBehind;
 pub use gather::{Gather, Gathered};
 pub use lru_map::LruMap;
 pub use read_ahead::{ReadAhead, Window};
-pub use stream::Pattern;
+pub use scan::{Pattern, ScanDetector, WriteNeeds};
 pub use validity::Validity;

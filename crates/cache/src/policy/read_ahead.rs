@@ -1,11 +1,9 @@
 //! Says what a scan will want next.
 
 use super::BlockSize;
-use super::stream::{Pattern, Stream, Streams};
+use super::scan::{Pattern, ScanDetector, Stream};
 use std::ops::Range;
 
-/// Two accesses in a row are often chance.
-const STEPS_TO_TRUST: u64 = 2;
 /// Each piece of a strided window is a request of its own.
 const MAX_PIECES: u64 = 256;
 
@@ -15,7 +13,7 @@ const MAX_PIECES: u64 = 256;
 pub struct ReadAhead {
     block: BlockSize,
     max_window_bytes: u64,
-    streams: Streams,
+    streams: ScanDetector,
 }
 
 /// What to fetch. No part of a scan is given twice.
@@ -48,13 +46,13 @@ impl Window {
 impl ReadAhead {
     /// At most one and a half windows are ever ahead of a scan.
     pub const fn new(block: BlockSize, max_window_bytes: u64) -> Self {
-        Self { block, max_window_bytes, streams: Streams::new() }
+        Self { block, max_window_bytes, streams: ScanDetector::new() }
     }
 
     /// All that the latest access's scan has covered, if it is a forward one.
     pub fn forward_run(&self) -> Option<Range<u64>> {
         let stream = self.streams.latest();
-        let is_forward = stream.pattern == Pattern::Forward && stream.steps >= STEPS_TO_TRUST;
+        let is_forward = stream.pattern == Pattern::Forward && stream.is_trusted();
         is_forward.then_some(stream.origin.start..stream.last.end)
     }
 
@@ -62,9 +60,6 @@ impl ReadAhead {
     pub fn observe(&mut self, access: Range<u64>, file_bytes: u64) -> Option<Window> {
         let (block, max_bytes) = (self.block, self.max_window_bytes);
         let stream = self.streams.observe(access, block)?;
-        if stream.steps < STEPS_TO_TRUST {
-            return None;
-        }
         let size = |used_bytes: u64| block.round_up(used_bytes.saturating_mul(2).min(max_bytes));
         let (first, pieces) = match stream.pattern {
             Pattern::Forward => {

@@ -1,7 +1,13 @@
 //! Which blocks of a file were used, read ahead and written.
 //!
-//! A bitmap for each chunk of the file. To stay bounded it can be thinned to a sample of the
-//! chunks, chosen by hash, and its sums are then scaled up.
+//! Each chunk of 64 blocks that was touched has a bitmap for each kind of mark, so "fetched and never
+//! read" is a bitwise operation on them.
+//!
+//! To stay bounded, the map is thinned: at level `n`, it keeps only the chunks whose index hashes to
+//! `n` leading zeros, and multiplies its sums by two to the `n`. Each level's chunks are among those
+//! of the level before, so a chunk that is kept has all its marks since the start. Sampling events
+//! instead would part a fetch from the read that used it, and report waste where there is none. The
+//! hash keeps a strided pattern from falling all in or all out of the sample.
 
 use rustc_hash::FxHashMap;
 

@@ -1,8 +1,9 @@
 //! The files of a profile. When they are too many, the cheapest are summed up as one.
 
 use super::file::FileProfile;
+use iocause_cache::policy::LruMap;
 use iocause_core::event::FileInfo;
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::FileTable;
 use iocause_core::op::FileId;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
@@ -18,7 +19,7 @@ const MAX_CHUNKS_OF_ONE_FILE: usize = 1 << 14;
 pub struct Files {
     active: FxHashMap<FileId, Box<FileProfile>>,
     /// Files that were announced but have no entry now.
-    idle: RecentMap<FileId, FileInfo>,
+    idle: LruMap<FileId, FileInfo>,
     others: FileProfile,
     events_since_check: u32,
 }
@@ -27,7 +28,7 @@ impl Default for Files {
     fn default() -> Self {
         Self {
             active: FxHashMap::default(),
-            idle: RecentMap::new(FileTable::REMEMBERED_PATHS),
+            idle: LruMap::new(FileTable::REMEMBERED_PATHS),
             others: FileProfile::sum(),
             events_since_check: 0,
         }

@@ -1,6 +1,7 @@
 //! Sums a stream of events up in bounded memory. It is the only input to diagnosis.
 
-mod caused;
+mod attribution;
+mod call_traffic;
 mod coverage;
 mod file;
 mod files;
@@ -10,29 +11,33 @@ mod scan;
 mod tally;
 mod timeline;
 mod turns;
+mod wall_time;
+mod work;
 
 pub use coverage::BlockUse;
-pub use file::{FileProfile, Work};
+pub use file::FileProfile;
 pub use offsets::{OffsetMap, Touch};
 pub use plots::CallLatencies;
 pub use scan::Scan;
 pub use tally::{Majority, Tally};
-pub use timeline::{DevicePoint, TimeShare, TimeUse, Timeline, WallTime};
+pub use timeline::{DevicePoint, Timeline};
 pub use turns::{DeviceTurns, Turns};
+pub use wall_time::{TimeShare, TimeUse, WallTime};
+pub use work::Work;
 
 use crate::finding::Process;
-use caused::Caused;
+use call_traffic::CallTraffic;
 use files::Files;
+use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Event, EventSink, Stack, StackId, TaskId, Traffic};
 use iocause_core::evidence::{Evidence, Facts};
-use iocause_core::file_table::RecentMap;
 use iocause_core::{Counts, Op};
 use plots::Plots;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-const REMEMBERED_TASKS: usize = 1 << 13;
+const REMEMBERED_TASKS: usize = 1 << 14;
 const MAX_STACKS: usize = 1 << 11;
 const MAX_NOT_VISIBLE: usize = 32;
 
@@ -44,7 +49,7 @@ pub struct Profile {
     lost_events: u64,
     not_visible: BTreeSet<String>,
     files: Files,
-    tasks: RecentMap<TaskId, Task>,
+    tasks: LruMap<TaskId, Task>,
     stacks: FxHashMap<StackId, Stack>,
     timeline: Timeline,
     turns: Turns,
@@ -57,7 +62,7 @@ pub struct Profile {
 struct Task {
     process: Option<Arc<Process>>,
     /// Traffic that waits for the call that caused it.
-    caused: Caused,
+    caused: CallTraffic,
 }
 
 impl Profile {
@@ -69,7 +74,7 @@ impl Profile {
             lost_events: 0,
             not_visible: BTreeSet::new(),
             files: Files::default(),
-            tasks: RecentMap::new(REMEMBERED_TASKS),
+            tasks: LruMap::new(REMEMBERED_TASKS),
             stacks: FxHashMap::default(),
             timeline: Timeline::default(),
             turns: Turns::default(),

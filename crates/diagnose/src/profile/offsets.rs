@@ -1,14 +1,18 @@
 //! Where in a file the program and the device were, and when, in a grid of fixed size.
+//!
+//! Unlike a timeline, the grid need not start at zero on either axis: it covers only the times and
+//! offsets that were used, grows in both directions, and holds marks instead of sums.
 
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
+use strum::EnumCount;
 
 const FIRST_ROW_SHIFT: u32 = 6;
 const FIRST_COLUMN_SHIFT: u32 = 10;
 
 /// What can happen at a place in a file. Its number is its bit in an [`OffsetMap`]'s digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumCount)]
 pub enum Touch {
     Read,
     Write,
@@ -17,8 +21,6 @@ pub enum Touch {
     HiddenRead,
     DeviceWrite,
 }
-
-const TOUCHES: usize = Touch::DeviceWrite as usize + 1;
 
 /// One file's offsets against time. It covers only the stretch of each that was used.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,14 +49,14 @@ impl OffsetMap {
 
 /// A stretch of equal steps, which double in length to stay few.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Window {
+struct Axis {
     /// A step is two to this power.
     shift: u32,
     first: u64,
     last: u64,
 }
 
-impl Window {
+impl Axis {
     fn at(place: u64, shift: u32) -> Self {
         Self { shift, first: place >> shift, last: place >> shift }
     }
@@ -74,7 +76,7 @@ impl Window {
 }
 
 /// For each kind of touch, a bit for each row. Rows wrap around, so the window can grow either way.
-type Column = [u128; TOUCHES];
+type Column = [u128; Touch::COUNT];
 
 fn bit(row: u64) -> u32 {
     (row % u64::from(u128::BITS)) as u32
@@ -82,16 +84,16 @@ fn bit(row: u64) -> u32 {
 
 #[derive(Debug)]
 pub(super) struct OffsetGrid {
-    times: Window,
-    offsets: Window,
+    times: Axis,
+    offsets: Axis,
     columns: VecDeque<Column>,
 }
 
 impl OffsetGrid {
     pub fn new(time_ns: u64, offset: u64) -> Self {
         Self {
-            times: Window::at(time_ns, FIRST_COLUMN_SHIFT),
-            offsets: Window::at(offset, FIRST_ROW_SHIFT),
+            times: Axis::at(time_ns, FIRST_COLUMN_SHIFT),
+            offsets: Axis::at(offset, FIRST_ROW_SHIFT),
             columns: VecDeque::from([Column::default()]),
         }
     }

@@ -1,6 +1,6 @@
 //! What only pictures need of a stream: the calls' latencies, and the busiest files' offsets.
 
-use super::caused::Caused;
+use super::call_traffic::CallTraffic;
 use super::file::FileProfile;
 use super::offsets::{OffsetGrid, OffsetMap, Touch};
 use iocause_core::event::{Call, Direction, Traffic, Via};
@@ -32,7 +32,7 @@ pub struct CallLatencies {
 }
 
 #[derive(Debug)]
-struct Tracked {
+struct PlottedFile {
     grid: OffsetGrid,
     /// The reads and writes that are in the grid, with those that moved nothing.
     calls: u64,
@@ -42,7 +42,7 @@ struct Tracked {
 
 #[derive(Debug, Default)]
 pub(super) struct Plots {
-    files: FxHashMap<FileId, Tracked>,
+    files: FxHashMap<FileId, PlottedFile>,
     read: LatencyRecorder,
     write: LatencyRecorder,
     sync: LatencyRecorder,
@@ -51,7 +51,7 @@ pub(super) struct Plots {
 }
 
 impl Plots {
-    pub fn record_call(&mut self, call: &Call, caused: &Caused) {
+    pub fn record_call(&mut self, call: &Call, caused: &CallTraffic) {
         if call.count != 1 {
             return;
         }
@@ -115,11 +115,11 @@ impl Plots {
         }
     }
 
-    fn tracked(&mut self, file: FileId, time_ns: u64, offset: u64) -> &mut Tracked {
+    fn tracked(&mut self, file: FileId, time_ns: u64, offset: u64) -> &mut PlottedFile {
         if self.files.len() >= MAX_TRACKED_FILES && !self.files.contains_key(&file) {
             self.forget_cheapest_half();
         }
-        let new = || Tracked { grid: OffsetGrid::new(time_ns, offset), calls: 0, weight: 0 };
+        let new = || PlottedFile { grid: OffsetGrid::new(time_ns, offset), calls: 0, weight: 0 };
         self.files.entry(file).or_insert_with(new)
     }
 

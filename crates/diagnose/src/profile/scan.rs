@@ -1,13 +1,9 @@
-//! Tells whether a read could have been foreseen from the reads before it.
+//! Tells whether a read or a write could have been foreseen, as `iocause fix` would judge it.
 
-use iocause_core::event::TaskId;
-use iocause_core::units::KIB;
+use iocause_cache::policy::{BlockSize, Pattern, ScanDetector, WriteNeeds};
+use std::ops::Range;
 
-/// Several threads may scan one file at once.
-const MAX_READERS: usize = 8;
-/// A backward scan may skip this much and still be served by one window of read-ahead.
-const MAX_BACKWARD_STEP_BYTES: i128 = 256 * KIB as i128;
-
+/// A [`Pattern`] without its stride, so that strided scans count as one kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scan {
     Forward,
@@ -15,43 +11,37 @@ pub enum Scan {
     Strided,
 }
 
-#[derive(Debug, Clone)]
-struct Reader {
-    task: TaskId,
-    offset: u64,
-    len: u64,
-    step: i128,
-    steady_steps: u32,
-}
-
+/// The scans of one file's reads, or of its writes. Many files have none, and take no memory for them.
 #[derive(Debug, Clone, Default)]
-pub struct Scans {
-    readers: Vec<Reader>,
-}
+pub(super) struct Scans(Option<Box<ScanDetector>>);
 
 impl Scans {
     /// The kind of scan that this read continues, if any.
-    pub fn follow(&mut self, task: TaskId, offset: u64, len: u64) -> Option<Scan> {
-        let Some(reader) = self.readers.iter_mut().find(|reader| reader.task == task) else {
-            if self.readers.len() == MAX_READERS {
-                self.readers.remove(0);
-            }
-            self.readers.reserve_exact(1);
-            self.readers.push(Reader { task, offset, len, step: 0, steady_steps: 0 });
-            return None;
-        };
-        let step = i128::from(offset) - i128::from(reader.offset);
-        let is_short_and_backward = |step| (-MAX_BACKWARD_STEP_BYTES..0).contains(&step);
-        let scan = if step == i128::from(reader.len) {
-            Some(Scan::Forward)
-        } else if is_short_and_backward(step) && is_short_and_backward(reader.step) {
-            Some(Scan::Backward)
-        } else {
-            (step == reader.step && step != 0).then_some(Scan::Strided)
-        };
-        let steady_steps = if scan.is_some() { reader.steady_steps.saturating_add(1) } else { 0 };
-        *reader = Reader { task, offset, len, step, steady_steps };
-        // In a small file, random reads make a few steady steps by chance.
-        scan.filter(|_| steady_steps >= 3)
+    pub fn follow_read(&mut self, offset: u64, len: u64, block: BlockSize) -> Option<Scan> {
+        self.follow(byte_range(offset, len), block)
     }
+
+    /// The kind of scan by which the old data that this write needs could be read ahead, if any.
+    pub fn follow_write(&mut self, offset: u64, len: u64, block: BlockSize) -> Option<Scan> {
+        let write = byte_range(offset, len);
+        match WriteNeeds::of(&write, block) {
+            WriteNeeds::Nothing => None,
+            WriteNeeds::AllBlocks => self.follow(write, block),
+            WriteNeeds::LastBlock => self.follow(write.end - 1..write.end, block),
+        }
+    }
+
+    fn follow(&mut self, access: Range<u64>, block: BlockSize) -> Option<Scan> {
+        Some(match self.0.get_or_insert_default().follow(access, block)? {
+            Pattern::Forward => Scan::Forward,
+            Pattern::Backward => Scan::Backward,
+            Pattern::Strided { .. } => Scan::Strided,
+        })
+    }
+}
+
+/// A log may hold any number, and the detector takes only what the kernel would.
+fn byte_range(offset: u64, len: u64) -> Range<u64> {
+    const MAX_OFFSET: u64 = i64::MAX as u64;
+    offset.min(MAX_OFFSET)..offset.saturating_add(len).min(MAX_OFFSET)
 }

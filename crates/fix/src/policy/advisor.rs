@@ -1,29 +1,28 @@
 //! Turns a program's calls into advice for the kernel.
 
 use super::usage::Usage;
-use iocause_cache::policy::{BlockSize, FlushBehind, Pattern, ReadAhead, Window};
+use iocause_cache::policy::{
+    BlockSize, FlushBehind, LruMap, Pattern, ReadAhead, Window, WriteNeeds,
+};
 use iocause_core::event::{Call, Event, FileInfo, FileKind, Via};
-use iocause_core::file_table::RecentMap;
 use iocause_core::op::{AccessHint, FileId, Op, OpenFlags};
 use iocause_core::units::{KIB, MIB};
 use std::ops::Range;
 
-const REMEMBERED_FILES: usize = 4096;
+const REMEMBERED_FILES: usize = 8192;
 const ASSUMED_BLOCK_BYTES: u64 = 4 * KIB;
 /// Long enough that a disk's seeks between reading and writing cost little.
 const LARGEST_WINDOW_BYTES: u64 = 8 * MIB;
 const FLUSH_WINDOW_BYTES: u64 = 8 * MIB;
 /// Flushing blocks that are still being written would write them again and again.
 const FLUSH_LAG_BYTES: u64 = MIB;
-/// A longer write replaces most of its blocks whole, so only the one that it cuts is worth reading.
-const SMALL_WRITE_BLOCKS: u64 = 8;
 const MOST_CALLS_IN_A_SAMPLE: u64 = 4096;
 
 /// Reads ahead of small overwrites and of backward and strided scans, and flushes behind long runs
 /// of small overwrites. It advises on a file only once a [`FileInfo`] has given its size.
 #[derive(Debug)]
 pub struct Advisor {
-    files: RecentMap<FileId, Box<File>>,
+    files: LruMap<FileId, Box<File>>,
 }
 
 #[derive(Debug)]
@@ -42,7 +41,7 @@ struct File {
 
 impl Default for Advisor {
     fn default() -> Self {
-        Self { files: RecentMap::new(REMEMBERED_FILES) }
+        Self { files: LruMap::new(REMEMBERED_FILES) }
     }
 }
 
@@ -125,13 +124,14 @@ impl File {
         if range.start < self.first_flushed.end && self.first_flushed.start < range.end {
             self.flushes = None;
         }
-        if !self.block.cuts(&(range.start..range.start.saturating_add(call_bytes))) {
+        let first_call = range.start..range.start.saturating_add(call_bytes);
+        let needs = WriteNeeds::of(&first_call, self.block);
+        if needs == WriteNeeds::Nothing {
             return;
         }
-        if call_bytes > SMALL_WRITE_BLOCKS * self.block.bytes() {
+        if needs == WriteNeeds::LastBlock {
             let calls = ((range.end - range.start) / call_bytes).min(MOST_CALLS_IN_A_SAMPLE);
             for start in (0..calls).map(|call| range.start + call * call_bytes) {
-                // The last blocks of equal writes form a strided scan.
                 let edge = start + call_bytes - 1;
                 let window = self.writes.observe(edge..edge + 1, self.size_bytes);
                 self.fetch(window, emit);

@@ -93,7 +93,7 @@ impl Kernel {
             self.write_dirty(now_ns, number, with_neighbours, Purpose::Background);
         }
         self.inode(number).cached.remove(index..index + 1);
-        self.buffers.remove((number, index)).map_or(now_ns, |buffer| buffer.clean_at_ns)
+        self.buffers.remove(&(number, index)).map_or(now_ns, |buffer| buffer.clean_at_ns)
     }
 
     /// Starts a transfer for each dirty stretch among the blocks.
@@ -143,7 +143,7 @@ impl Kernel {
             if inode.dirty.around(index).is_some() {
                 inode.cached.insert(index..index + 1);
             } else {
-                self.buffers.remove((number, index));
+                self.buffers.remove(&(number, index));
             }
         }
     }

@@ -4,9 +4,10 @@ use super::history::{History, Holding, LARGEST_OFFSET};
 use super::naming::{self, Original};
 use super::{Entry, MANNER, Script, ScriptFile, faults};
 use crate::{FileSpec, MAX_FILES};
+use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Event, EventSink, FileInfo, FileKind, Traffic, Via};
 use iocause_core::evidence::{Evidence, Facts};
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::FileTable;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
 use iocause_core::units::{KIB, MIB, show_count, show_plural};
@@ -54,7 +55,7 @@ pub struct Collector {
     selection: Selection,
     has_exact_traffic: bool,
     /// Each announced file, and its position in `histories` once it has been used.
-    announced: RecentMap<FileId, (FileInfo, Option<usize>)>,
+    announced: LruMap<FileId, (FileInfo, Option<usize>)>,
     /// A file can be announced under several ids, so it is known by its path.
     positions: FxHashMap<PathBuf, usize>,
     histories: Vec<History>,
@@ -72,7 +73,7 @@ impl Collector {
             selection,
             has_exact_traffic: evidence.has(Facts::DEVICE_REQUESTS)
                 && !evidence.has(Facts::PREDICTED_TRAFFIC),
-            announced: RecentMap::new(FileTable::REMEMBERED_PATHS),
+            announced: LruMap::new(FileTable::REMEMBERED_PATHS),
             positions: FxHashMap::default(),
             histories: Vec::new(),
             entries: Vec::new(),

@@ -5,8 +5,9 @@
 
 use super::Selection;
 use super::collector::is_replayed;
+use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Event, EventSink, FileInfo};
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::FileTable;
 use iocause_core::op::{FileId, Op};
 use iocause_core::text::from_os;
 use iocause_core::units::GIB;
@@ -55,7 +56,7 @@ pub struct Census<'a> {
     device: Option<u64>,
     limits: Limits,
     /// Whether each file is replayed, and whether it is a suspect.
-    files: RecentMap<FileId, (bool, bool)>,
+    files: LruMap<FileId, (bool, bool)>,
     slices: Vec<Slice>,
     current: Slice,
     all_ns: f64,
@@ -64,7 +65,7 @@ pub struct Census<'a> {
 impl<'a> Census<'a> {
     /// `suspects` are paths as a finding shows them; `device` is as in [`Selection`].
     pub fn new(suspects: &'a [String], device: Option<u64>, limits: Limits) -> Self {
-        let files = RecentMap::new(FileTable::REMEMBERED_PATHS);
+        let files = LruMap::new(FileTable::REMEMBERED_PATHS);
         Self {
             suspects,
             device,

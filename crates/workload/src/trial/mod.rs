@@ -3,7 +3,7 @@
 mod timeline;
 mod worker;
 
-pub use timeline::Timeline;
+pub use timeline::{Timeline, TimelineRecorder};
 pub use worker::{Cpu, Flow, LoggedIo, Sample, Work, WorkerResult};
 
 use crate::SteadyStateResult;

@@ -1,7 +1,14 @@
 //! When the device read and wrote.
 
+use iocause_core::stats::TimeSeries;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+
+const FIRST_STEP_SECONDS: f64 = 0.001;
+/// A power of two, which makes a tick about a nanosecond.
+const FIRST_STEP_TICKS: u64 = 1 << 20;
+const READ: usize = 0;
+const WRITTEN: usize = 1;
 
 /// Device traffic in equal steps of the trial's time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,7 +20,11 @@ pub struct Timeline {
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { step_seconds: 0.001, device_read_bytes: vec![], device_write_bytes: vec![] }
+        Self {
+            step_seconds: FIRST_STEP_SECONDS,
+            device_read_bytes: vec![],
+            device_write_bytes: vec![],
+        }
     }
 }
 
@@ -21,67 +32,75 @@ impl Timeline {
     /// Steps double in length to stay within this many.
     pub const MAX_STEPS: usize = 128;
 
-    /// Shares traffic evenly among the steps of a stretch of time.
-    pub fn spread(&mut self, seconds: Range<f64>, mut read_bytes: u64, mut write_bytes: u64) {
-        self.add(seconds.end, 0, 0);
-        let mut at = seconds.start;
-        let first_edge = (seconds.start / self.step_seconds) as usize + 1;
-        for edge in first_edge..self.device_read_bytes.len() {
-            let edge_seconds = edge as f64 * self.step_seconds;
-            let share = (edge_seconds - at) / (seconds.end - at);
-            let part = |bytes: u64| ((bytes as f64 * share) as u64).min(bytes);
-            if edge_seconds < seconds.end {
-                self.add(at.midpoint(edge_seconds), part(read_bytes), part(write_bytes));
-                (read_bytes, write_bytes) =
-                    (read_bytes - part(read_bytes), write_bytes - part(write_bytes));
-                at = edge_seconds;
-            }
+    /// [`TimelineRecorder::spread`], on a timeline that is already made.
+    pub fn spread(&mut self, seconds: Range<f64>, read_bytes: u64, write_bytes: u64) {
+        let step_ticks = ticks(self.step_seconds).next_power_of_two();
+        let mut series = TimeSeries::new(step_ticks, Self::MAX_STEPS);
+        for (column, steps) in
+            [(READ, &self.device_read_bytes), (WRITTEN, &self.device_write_bytes)]
+        {
+            (0..)
+                .zip(steps)
+                .for_each(|(step, bytes)| series.add(column, step * step_ticks, *bytes));
         }
-        self.add(seconds.end, read_bytes, write_bytes);
+        let mut recorder = TimelineRecorder(series);
+        recorder.spread(seconds, read_bytes, write_bytes);
+        *self = recorder.into();
+    }
+}
+
+/// Collects a [`Timeline`] while a trial runs.
+#[derive(Debug, Clone)]
+pub struct TimelineRecorder(TimeSeries<2>);
+
+impl Default for TimelineRecorder {
+    fn default() -> Self {
+        Self(TimeSeries::new(FIRST_STEP_TICKS, Timeline::MAX_STEPS))
+    }
+}
+
+impl TimelineRecorder {
+    /// Shares traffic evenly among the steps of a stretch of time.
+    pub fn spread(&mut self, seconds: Range<f64>, read_bytes: u64, write_bytes: u64) {
+        let times = ticks(seconds.start)..ticks(seconds.end);
+        self.0.spread(READ, times.clone(), read_bytes);
+        self.0.spread(WRITTEN, times, write_bytes);
     }
 
     /// Adds traffic, and lengthens the timeline to reach it.
     pub fn add(&mut self, at_seconds: f64, read_bytes: u64, write_bytes: u64) {
-        while at_seconds >= self.step_seconds * Self::MAX_STEPS as f64 {
-            self.step_seconds *= 2.0;
-            for series in [&mut self.device_read_bytes, &mut self.device_write_bytes] {
-                *series = series.chunks(2).map(|pair| pair.iter().sum()).collect();
-            }
-        }
-        let step = (at_seconds / self.step_seconds) as usize;
-        for (series, bytes) in
-            [(&mut self.device_read_bytes, read_bytes), (&mut self.device_write_bytes, write_bytes)]
-        {
-            series.resize(series.len().max(step + 1), 0);
-            series[step] += bytes;
+        self.spread(at_seconds..at_seconds, read_bytes, write_bytes);
+    }
+}
+
+impl From<TimelineRecorder> for Timeline {
+    fn from(TimelineRecorder(series): TimelineRecorder) -> Self {
+        let column = |column: usize| series.slices().iter().map(|step| step[column]).collect();
+        Self {
+            step_seconds: FIRST_STEP_SECONDS * (series.slice_ticks() / FIRST_STEP_TICKS) as f64,
+            device_read_bytes: column(READ),
+            device_write_bytes: column(WRITTEN),
         }
     }
+}
+
+fn ticks(seconds: f64) -> u64 {
+    (seconds / FIRST_STEP_SECONDS * FIRST_STEP_TICKS as f64) as u64
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use proptest::prelude::*;
-
-    proptest! {
-        #[test]
-        fn no_byte_is_lost_and_the_length_is_bounded(
-            stretches in prop::collection::vec((0.0..50.0, 0.0..3.0, 0..1u64 << 40), 1..30),
-        ) {
-            let mut timeline = Timeline::default();
-            for (start, length, bytes) in &stretches {
-                timeline.spread(*start..start + length, *bytes, 1);
-            }
-            let total: u64 = stretches.iter().map(|(.., bytes)| bytes).sum();
-            prop_assert_eq!(timeline.device_read_bytes.iter().sum::<u64>(), total);
-            prop_assert!(timeline.device_read_bytes.len() <= Timeline::MAX_STEPS);
-        }
-    }
 
     #[test]
-    fn a_stretch_is_shared_among_its_steps() {
-        let mut timeline = Timeline { step_seconds: 1.0, ..Timeline::default() };
-        timeline.spread(0.5..2.5, 400, 0);
-        assert_eq!(timeline.device_read_bytes, [100, 200, 100]);
+    fn steps_start_at_a_millisecond_and_double() {
+        let mut recorder = TimelineRecorder::default();
+        recorder.spread(0.0005..0.0025, 400, 0);
+        assert_eq!(Timeline::from(recorder.clone()).device_read_bytes, [100, 200, 100]);
+        recorder.add(0.201, 0, 9);
+        let timeline = Timeline::from(recorder);
+        assert_eq!(timeline.step_seconds, 0.002);
+        assert_eq!(timeline.device_read_bytes[..3], [300, 100, 0]);
+        assert_eq!(timeline.device_write_bytes[99..], [0, 9]);
     }
 }

@@ -24,7 +24,7 @@ impl<M: Memory> Planner<M> {
     }
 
     pub(super) fn miss(&mut self, index: u64, read_end: u64) -> Stall {
-        if self.blocks.get(index).is_some_and(|block| block.is_fetching) {
+        if self.blocks.peek(index).is_some_and(|block| block.is_fetching) {
             return Stall::Wait;
         }
         // A read that jumped the queue would drag the disk away from a long run of writes.
@@ -67,7 +67,7 @@ impl<M: Memory> Planner<M> {
     }
 
     pub(super) fn needs_fetch(&self, index: u64) -> bool {
-        match self.blocks.get(index) {
+        match self.blocks.peek(index) {
             Some(block) => !block.is_fetching && !block.valid.covers(self.whole()),
             None => self.block.offset(index) < self.stored_bytes,
         }

@@ -186,7 +186,7 @@ impl<M: Memory> Planner<M> {
             return Err(Stall::Wait);
         }
         let own_frame =
-            self.blocks.get(index).and_then(|b| b.frame.filter(|_| b.writing != b.frame));
+            self.blocks.peek(index).and_then(|b| b.frame.filter(|_| b.writing != b.frame));
         let frame = own_frame.or_else(|| self.take_frame()).ok_or(Stall::Wait)?;
         let place = self.blocks.find_or_insert(index, || Block::EMPTY);
         let whole = self.whole();
@@ -225,7 +225,7 @@ impl<M: Memory> Planner<M> {
     }
 
     fn forget(&mut self, index: u64) {
-        self.free_frames.extend(self.blocks.remove(index).and_then(|block| block.frame));
+        self.free_frames.extend(self.blocks.remove(&index).and_then(|block| block.frame));
     }
 
     fn mark_used(&mut self, place: Place) {

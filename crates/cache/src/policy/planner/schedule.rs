@@ -176,7 +176,7 @@ impl<M: Memory> Planner<M> {
         let behind =
             |offset: u64| self.block.index(offset.saturating_sub(lag_bytes).max(run.start));
         for index in behind(read.start)..behind(read.end) {
-            if self.blocks.get(index).is_some_and(Block::is_evictable) {
+            if self.blocks.peek(index).is_some_and(Block::is_evictable) {
                 self.forget(index);
             }
         }

@@ -42,7 +42,7 @@ impl<M: Memory> Planner<M> {
 
     /// `None` if the block cannot leave without its old data.
     fn piece_to_write(&self, index: u64) -> Option<Piece> {
-        let block = self.blocks.get(index)?;
+        let block = self.blocks.peek(index)?;
         let in_file = 0..self.length_within(index, self.file_bytes);
         let may_be_partial = self.backing == Backing::Buffered || in_file != self.whole();
         let bytes = if block.valid.covers(in_file.clone()) {
@@ -64,7 +64,7 @@ impl<M: Memory> Planner<M> {
         let mut batch = self.next_batch(rest.clone());
         // A few partial blocks among whole ones are the live ends of streams, and will fill up.
         let is_whole = |index: &u64| {
-            self.blocks.get(*index).is_some_and(|block| block.valid.covers(self.whole()))
+            self.blocks.peek(*index).is_some_and(|block| block.valid.covers(self.whole()))
         };
         if batch.iter().copied().filter(is_whole).count() * 2 > batch.len() {
             batch.retain(is_whole);

@@ -8,7 +8,7 @@ const MAX_CAUSED_RANGES: usize = 64;
 
 /// The traffic that a task has caused since its last call.
 #[derive(Debug, Default)]
-pub(super) struct Caused {
+pub(super) struct CallTraffic {
     pub cached_reads: Tally,
     read_file: Option<FileId>,
     pub read_ranges: Vec<(u64, u64)>,
@@ -19,7 +19,7 @@ pub(super) struct Caused {
     pub has_direct: bool,
 }
 
-impl Caused {
+impl CallTraffic {
     pub fn is_empty(&self) -> bool {
         self.first_read_ns.is_none() && self.first_write_ns.is_none() && !self.has_direct
     }

@@ -1,6 +1,5 @@
 //! The public face of the cache.
 
-use crate::Options;
 use crate::shared::Shared;
 use crate::store::Durable;
 use rustix::io::Errno;
@@ -8,7 +7,6 @@ use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A file behind a write-back cache. See the [crate's documentation](crate) for what it promises.
@@ -21,12 +19,12 @@ pub struct CachedFile {
     /// `None` only while closing.
     shared: Option<Arc<Shared>>,
     cursor: Mutex<u64>,
-    writes: Writes,
+    writes: WriteMode,
 }
 
 /// What the descriptor's flags say of writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Writes {
+pub(crate) enum WriteMode {
     Refused,
     Deferred,
     /// `O_SYNC` or `O_DSYNC`: each is durable when it returns.
@@ -34,18 +32,8 @@ pub(crate) enum Writes {
 }
 
 impl CachedFile {
-    pub(crate) fn new(shared: Shared, writes: Writes) -> Self {
+    pub(crate) fn new(shared: Shared, writes: WriteMode) -> Self {
         Self { shared: Some(Arc::new(shared)), cursor: Mutex::new(0), writes }
-    }
-
-    /// [`Options::open`], with the defaults.
-    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        Options::new().open(path)
-    }
-
-    /// [`Options::create`], with the defaults.
-    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
-        Options::new().create(path)
     }
 
     /// The length in bytes, including what has not been flushed.
@@ -124,12 +112,12 @@ impl FileExt for CachedFile {
     }
 
     fn write_at(&self, data: &[u8], offset: u64) -> io::Result<usize> {
-        if self.writes == Writes::Refused {
+        if self.writes == WriteMode::Refused {
             return Err(Errno::BADF.into());
         }
         check_range(offset, data.len())?;
         let taken = self.shared().write(data, offset)?;
-        if self.writes == Writes::Synchronous {
+        if self.writes == WriteMode::Synchronous {
             self.flush()?;
         }
         Ok(taken)

@@ -1,8 +1,7 @@
 //! Opening a file.
 
-use crate::CachedFile;
 use crate::arena::Arena;
-use crate::file::Writes;
+use crate::file::{CachedFile, WriteMode};
 use crate::policy::BlockSize;
 use crate::policy::planner::{Backing, DEFAULT_BUDGET_BYTES, Planner};
 use crate::shared::Shared;
@@ -107,11 +106,23 @@ impl Options {
             Planner::new(block, backing, self.budget_bytes as u64, status.st_size as u64, arena);
         let shared = Shared::new(adapt(store), planner, block, self.max_dirty_age);
         let writes = match flags & OFlags::ACCMODE {
-            OFlags::RDWR if flags.intersects(OFlags::SYNC) => Writes::Synchronous,
-            OFlags::RDWR => Writes::Deferred,
-            _ => Writes::Refused,
+            OFlags::RDWR if flags.intersects(OFlags::SYNC) => WriteMode::Synchronous,
+            OFlags::RDWR => WriteMode::Deferred,
+            _ => WriteMode::Refused,
         };
         Ok(CachedFile::new(shared, writes))
+    }
+}
+
+impl CachedFile {
+    /// [`Options::open`], with the defaults.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        Options::new().open(path)
+    }
+
+    /// [`Options::create`], with the defaults.
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        Options::new().create(path)
     }
 }
 

@@ -4,9 +4,9 @@
 //! is loaded in the background, only for a program that sampling has left waiting, and is removed
 //! again as soon as it stops helping.
 
-use super::Following;
+use super::descriptor::Descriptor;
 use super::family::Family;
-use super::files::{AdvisedFiles, Descriptor};
+use super::files::AdvisedFiles;
 use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Inode, TaskId};
 use iocause_core::{Event, FileId, Op};
@@ -24,6 +24,15 @@ const PAUSE_BEFORE_RELOADING: Duration = Duration::from_secs(30);
 const EAGER_PAUSE: Duration = Duration::from_micros(500);
 const CALM_PAUSE: Duration = Duration::from_millis(4);
 const REMEMBERED_FILES: usize = 1 << 16;
+
+/// How to follow the program's calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Following {
+    /// Sample, and turn to BPF while the program still waits for reads.
+    Auto,
+    Bpf,
+    Proc,
+}
 
 pub(super) struct CallFollower {
     state: State,

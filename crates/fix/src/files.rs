@@ -1,65 +1,48 @@
 //! The files that the program uses, and what has been done for each.
 
+pub(super) use super::descriptor::Descriptor;
 use super::kernel::{Obstacle, Reopened, WrittenData};
-use crate::policy::{Advisor, Sighting, Trails};
+use crate::policy::{Advisor, CallInterpolator, Sighting};
 use crate::result::{Action, ActionKind, FixResult, Skipped};
 use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, Inode};
 use iocause_core::op::OpenFlags;
 use iocause_core::text::from_os;
 use iocause_core::{Event, FileId, Op};
-use iocause_sys::procfs::{DescriptorInfo, ProcDir};
+use iocause_sys::procfs::ProcDir;
 use iocause_watch::inspect::files::{Files, Referent, without_deleted_mark};
 use std::collections::BTreeMap;
-use std::fs::File;
 
 const REMEMBERED_FILES: usize = 8192;
 /// Files beyond this many are helped all the same, and reported together.
 const MOST_REPORTED_FILES: usize = 16_384;
 const OTHER_FILES: &str = "(other files)";
-/// A file that the program was caught waiting for this often deserves a word, even if a helpless one.
-const WAITS_WORTH_A_WORD: u64 = 32;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Descriptor {
-    pub pid: u32,
-    pub fd: i32,
-}
-
-impl Descriptor {
-    pub fn link(self) -> String {
-        format!("fd/{}", self.fd)
-    }
-
-    pub fn info(self, task: &ProcDir) -> Option<(File, DescriptorInfo)> {
-        let file = task.open(&format!("fdinfo/{}", self.fd)).ok()?;
-        DescriptorInfo::read(&file).map(|info| (file, info))
-    }
-}
+/// A file that the program was caught waiting for this often is reported, even if nothing helped.
+const MIN_WAITS_TO_REPORT: u64 = 32;
 
 pub(super) struct AdvisedFiles {
     names: Files,
     advisor: Advisor,
-    followed: LruMap<FileId, Box<Followed>>,
-    outcomes: BTreeMap<String, Outcome>,
+    followed: LruMap<FileId, Box<AdvisedFile>>,
+    reports: BTreeMap<String, FileReport>,
     fetched_bytes: u64,
 }
 
-struct Followed {
+struct AdvisedFile {
     path: String,
     inode: Inode,
     kind: FileKind,
     stored_bytes: u64,
     /// Where the file was last seen open.
     descriptor: Descriptor,
-    trails: Trails,
+    interpolator: CallInterpolator,
     written: WrittenData,
     /// Read ahead since the last flush-behind. A file that was cached all along is left alone.
     unflushed_fetched_bytes: u64,
 }
 
 #[derive(Default)]
-struct Outcome {
+struct FileReport {
     fetched_bytes: u64,
     flushed_bytes: u64,
     waits: u64,
@@ -72,7 +55,7 @@ impl Default for AdvisedFiles {
             names: Files::default(),
             advisor: Advisor::default(),
             followed: LruMap::new(REMEMBERED_FILES),
-            outcomes: BTreeMap::new(),
+            reports: BTreeMap::new(),
             fetched_bytes: 0,
         }
     }
@@ -101,13 +84,13 @@ impl AdvisedFiles {
         if let Some(file) = file {
             (file.descriptor, file.stored_bytes) = (descriptor, known.stored_bytes);
         } else {
-            let file = Followed {
+            let file = AdvisedFile {
                 path: from_os(without_deleted_mark(task.link(&descriptor.link())?)),
                 inode: known.inode,
                 kind: known.kind,
                 stored_bytes: known.stored_bytes,
                 descriptor,
-                trails: Trails::default(),
+                interpolator: CallInterpolator::default(),
                 written: WrittenData::default(),
                 unflushed_fetched_bytes: 0,
             };
@@ -133,16 +116,16 @@ impl AdvisedFiles {
             FileKind::BlockDevice => Obstacle::BlockDevice,
             _ => return !(direction == Direction::Write && flags.contains(OpenFlags::APPEND)),
         };
-        outcome_of(&mut self.outcomes, &file.path).obstacle = Some(obstacle);
+        report_of(&mut self.reports, &file.path).obstacle = Some(obstacle);
         false
     }
 
     pub fn sight(&mut self, task: &ProcDir, sighting: Sighting) {
         let Some(file) = self.followed.get(&sighting.file) else { return };
         let mut calls = Vec::new();
-        file.trails.follow(sighting, &mut |call| calls.push(call));
+        file.interpolator.follow(sighting, &mut |call| calls.push(call));
         if sighting.is_waiting && calls.is_empty() && sighting.offset < file.stored_bytes {
-            outcome_of(&mut self.outcomes, &file.path).waits += 1;
+            report_of(&mut self.reports, &file.path).waits += 1;
         }
         let advice = self.decide(calls);
         self.act(task, sighting.file, &advice);
@@ -159,50 +142,50 @@ impl AdvisedFiles {
     /// `task` is the one in which the file was last identified.
     pub fn act(&mut self, task: &ProcDir, id: FileId, advice: &[Op]) {
         let Some(file) = self.followed.get(&id).filter(|_| !advice.is_empty()) else { return };
-        let outcome = outcome_of(&mut self.outcomes, &file.path);
+        let report = report_of(&mut self.reports, &file.path);
         let reopened = match Reopened::open(task, file.descriptor, file.inode) {
             Ok(reopened) => reopened,
-            Err(obstacle) => return outcome.obstacle = obstacle.or(outcome.obstacle),
+            Err(obstacle) => return report.obstacle = obstacle.or(report.obstacle),
         };
         for op in advice {
             match *op {
                 Op::Advise { offset, len, .. } => {
                     let bytes = reopened.read_ahead(offset..offset + len, &mut file.written);
                     file.unflushed_fetched_bytes += bytes;
-                    outcome.fetched_bytes += bytes;
+                    report.fetched_bytes += bytes;
                     self.fetched_bytes += bytes;
                 }
                 Op::Writeback { offset, len, .. } if file.unflushed_fetched_bytes >= len / 2 => {
                     file.unflushed_fetched_bytes = file.unflushed_fetched_bytes.saturating_sub(len);
-                    outcome.flushed_bytes += reopened.flush(offset, len);
+                    report.flushed_bytes += reopened.flush(offset, len);
                 }
                 _ => {}
             }
         }
-        if self.advisor.has_held_back(id) {
-            outcome.obstacle = Some(Obstacle::Unused);
+        if self.advisor.has_paused(id) {
+            report.obstacle = Some(Obstacle::Unused);
         }
     }
 
     pub fn report(self, result: &mut FixResult) {
-        for (path, outcome) in self.outcomes {
+        for (path, report) in self.reports {
             let done = [
-                (ActionKind::ReadAhead, outcome.fetched_bytes),
-                (ActionKind::FlushBehind, outcome.flushed_bytes),
+                (ActionKind::ReadAhead, report.fetched_bytes),
+                (ActionKind::FlushBehind, report.flushed_bytes),
             ];
             for (kind, bytes) in done.into_iter().filter(|(_, bytes)| *bytes > 0) {
                 result.actions.push(Action::new(kind, path.clone(), bytes));
             }
             let is_explained = result.skipped.iter().any(|skipped| skipped.path == path);
-            let is_unhelped = outcome.fetched_bytes == 0 && outcome.waits >= WAITS_WORTH_A_WORD;
+            let is_unhelped = report.fetched_bytes == 0 && report.waits >= MIN_WAITS_TO_REPORT;
             let obstacle =
-                outcome.obstacle.or((is_unhelped && !is_explained).then_some(Obstacle::NoScan));
+                report.obstacle.or((is_unhelped && !is_explained).then_some(Obstacle::NoScan));
             result.skipped.extend(obstacle.map(|why| Skipped { path, reason: why.to_string() }));
         }
     }
 }
 
-fn outcome_of<'a>(outcomes: &'a mut BTreeMap<String, Outcome>, path: &str) -> &'a mut Outcome {
-    let has_room = outcomes.len() < MOST_REPORTED_FILES || outcomes.contains_key(path);
-    outcomes.entry(if has_room { path } else { OTHER_FILES }.to_owned()).or_default()
+fn report_of<'a>(reports: &'a mut BTreeMap<String, FileReport>, path: &str) -> &'a mut FileReport {
+    let has_room = reports.len() < MOST_REPORTED_FILES || reports.contains_key(path);
+    reports.entry(if has_room { path } else { OTHER_FILES }.to_owned()).or_default()
 }

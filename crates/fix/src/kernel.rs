@@ -3,7 +3,7 @@
 //! A copy of that descriptor would keep its `flock` held and could consume its write errors. So the
 //! file is opened anew, read-only, and closed again at once, so that no unmount has to wait for us.
 
-use super::files::Descriptor;
+use super::descriptor::Descriptor;
 use iocause_core::event::Inode;
 use iocause_sys::page_cache;
 use iocause_sys::procfs::ProcDir;

@@ -2,10 +2,14 @@
 //!
 //! By default it only gives the kernel advice, through descriptors of its own, so nothing that
 //! happens to iocause can harm the program. The `sampler`, or `calls` with root, finds the program's
-//! scans; the pure advisor decides; and `kernel` acts. `coalesce` adds the preloaded shim.
+//! scans; the [`policy`] decides, with no system call; and `kernel` acts. `files` joins the three for
+//! each file, and sums up the [`result`]. `coalesce` adds the preloaded shim.
+//!
+//! This crate is internal to iocause: its items may change in any release.
 
 mod calls;
 mod coalesce;
+mod descriptor;
 mod family;
 mod files;
 mod flushes;
@@ -15,6 +19,7 @@ pub mod policy;
 pub mod result;
 mod sampler;
 
+pub use calls::Following;
 pub use coalesce::{Pattern, PatternError};
 
 use crate::result::FixResult;
@@ -30,15 +35,6 @@ use iocause_sys::procfs::{ProcDir, raise_descriptor_limit};
 use sampler::Sampler;
 use std::io;
 use std::time::{Duration, Instant};
-
-/// How to follow the program's calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Following {
-    /// Sample, and turn to BPF while the program still waits for reads.
-    Auto,
-    Bpf,
-    Proc,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum FixError {
@@ -66,12 +62,13 @@ pub fn fix_command(
     let held = coalescing.preloaded_in(launch).hold()?;
     let mut session = Session::start(proc, family, held.pid(), following)?;
     let mut child = held.release()?;
-    let exit_status = session.accompany(&mut child, &mut coalescing).map_err(LaunchError::from)?;
+    let exit_status =
+        session.run_until_exit(&mut child, &mut coalescing).map_err(LaunchError::from)?;
     drop(child);
 
-    let has_survivors = session.family.has_adopted(&session.proc);
+    let has_orphans = session.family.has_adopted(&session.proc);
     let mut result = FixResult { exit_status: Some(exit_status), ..FixResult::default() };
-    coalescing.finish(&session.proc, has_survivors, &mut result);
+    coalescing.finish(&session.proc, has_orphans, &mut result);
     Ok(session.finish(result))
 }
 
@@ -120,7 +117,7 @@ impl Session {
         Ok(Self { proc, family, files, sampler, calls, start: Instant::now() })
     }
 
-    fn accompany(&mut self, child: &mut Child, coalescing: &mut Coalescing) -> io::Result<u8> {
+    fn run_until_exit(&mut self, child: &mut Child, coalescing: &mut Coalescing) -> io::Result<u8> {
         loop {
             let pause = self.step();
             coalescing.tend(&self.proc);

@@ -38,8 +38,9 @@ impl Action {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ActionKind {
     ReadAhead,
     FlushBehind,
@@ -48,11 +49,7 @@ pub enum ActionKind {
 
 impl ActionKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::ReadAhead => "read-ahead",
-            Self::FlushBehind => "flush-behind",
-            Self::Coalesce => "coalesce",
-        }
+        self.into()
     }
 }
 

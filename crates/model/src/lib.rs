@@ -4,6 +4,10 @@
 //! modelled kernel, through the library's own policy where the library is asked for. The kernel
 //! keeps a buffer cache over a device that charges the lab's disk costs. [`Predictor`] puts the
 //! same machine behind a log that has calls but no device traffic.
+//!
+//! This crate is internal to iocause: its items may change in any release.
+
+#![forbid(unsafe_code)]
 
 mod device;
 mod kernel;

@@ -27,7 +27,7 @@ pub struct Access {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Outcome {
+pub struct Completion {
     pub done_ns: u64,
     pub moved_bytes: u64,
 }
@@ -51,7 +51,7 @@ impl Machine {
         Self { kernel: Kernel::new(spec), backing, budget_bytes, libraries: BTreeMap::new() }
     }
 
-    pub fn apply(&mut self, now_ns: u64, op: Op, access: Access) -> Outcome {
+    pub fn apply(&mut self, now_ns: u64, op: Op, access: Access) -> Completion {
         let now_ns = now_ns.saturating_add(CALL_NS);
         let (done_ns, moved_bytes) = match op {
             Op::Read { file, offset, len } => {
@@ -62,7 +62,10 @@ impl Machine {
             }
             _ => (self.manage(now_ns, op), 0),
         };
-        Outcome { done_ns: done_ns.saturating_add(moved_bytes / COPIED_BYTES_PER_NS), moved_bytes }
+        Completion {
+            done_ns: done_ns.saturating_add(moved_bytes / COPIED_BYTES_PER_NS),
+            moved_bytes,
+        }
     }
 
     fn read(&mut self, now_ns: u64, file: FileId, range: Range<u64>, access: Access) -> (u64, u64) {

@@ -16,10 +16,10 @@ const ASSUMED_BYTES: u64 = WHOLE_FILE.end / 2;
 
 /// What is known of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Knowledge {
+enum FileState {
     /// The worst is assumed: it holds data wherever it is touched.
-    NoSize,
-    Size,
+    SizeUnknown,
+    SizeKnown,
     /// It is on no device, or is no data.
     Irrelevant,
 }
@@ -29,7 +29,7 @@ enum Knowledge {
 pub struct Predictor<'a> {
     sink: &'a mut dyn EventSink,
     machine: Machine,
-    files: LruMap<FileId, Knowledge>,
+    files: LruMap<FileId, FileState>,
 }
 
 impl<'a> Predictor<'a> {
@@ -49,7 +49,7 @@ impl<'a> Predictor<'a> {
         Self { sink, machine, files: LruMap::default() }
     }
 
-    fn knowledge(&mut self, file: FileId) -> &mut Knowledge {
+    fn file_state(&mut self, file: FileId) -> &mut FileState {
         let kernel = &mut self.machine.kernel;
         if self.files.len() > FileTable::REMEMBERED_PATHS
             && let Some(oldest) = self.files.oldest()
@@ -59,23 +59,23 @@ impl<'a> Predictor<'a> {
         }
         let place = self.files.find_or_insert(file, || {
             kernel.lay_out(file, 0..ASSUMED_BYTES);
-            Knowledge::NoSize
+            FileState::SizeUnknown
         });
         self.files.touch(place);
         &mut self.files[place]
     }
 
     fn learn_size(&mut self, file: FileId, size_bytes: u64) {
-        let knowledge = self.knowledge(file);
-        if *knowledge == Knowledge::NoSize {
-            *knowledge = Knowledge::Size;
+        let file_state = self.file_state(file);
+        if *file_state == FileState::SizeUnknown {
+            *file_state = FileState::SizeKnown;
             self.machine.kernel.truncate(file, size_bytes.min(WHOLE_FILE.end));
         }
     }
 
     fn learn(&mut self, info: &FileInfo) {
         if !matches!(info.kind, FileKind::Data | FileKind::Compressed | FileKind::BlockDevice) {
-            *self.knowledge(info.id) = Knowledge::Irrelevant;
+            *self.file_state(info.id) = FileState::Irrelevant;
         } else if let Some(size_bytes) =
             info.size_bytes.filter(|_| info.kind != FileKind::BlockDevice)
         {
@@ -111,8 +111,8 @@ impl<'a> Predictor<'a> {
                 call.op
             }
             Op::Rename { file, to } => {
-                let knowledge = std::mem::replace(self.knowledge(file), Knowledge::Size);
-                *self.knowledge(to) = knowledge;
+                let file_state = std::mem::replace(self.file_state(file), FileState::SizeKnown);
+                *self.file_state(to) = file_state;
                 call.op
             }
             op => op,
@@ -121,7 +121,7 @@ impl<'a> Predictor<'a> {
 
     fn predict(&mut self, call: &Call) {
         let Ok(moved_bytes) = call.result else { return };
-        if *self.knowledge(call.op.file()) == Knowledge::Irrelevant {
+        if *self.file_state(call.op.file()) == FileState::Irrelevant {
             return;
         }
         let op = self.as_made(call, moved_bytes);

@@ -11,7 +11,7 @@ use std::time::Duration;
 /// What came of a step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
-    Moved,
+    DeviceTotals,
     Posted,
     /// It cannot go on until that worker has posted that mark, or has ended.
     Awaits {
@@ -118,7 +118,7 @@ impl<'a> Runner<'a> {
             Some(Step::Drain) => {}
             None => return self.end(machine),
         }
-        Progress::Moved
+        Progress::DeviceTotals
     }
 
     pub fn wait_until(&mut self, time_ns: u64) {

@@ -16,12 +16,12 @@ use std::collections::BinaryHeap;
 
 /// Requests and bytes.
 #[derive(Debug, Clone, Copy, Default)]
-struct Moved {
+struct DeviceTotals {
     read: (u64, u64),
     written: (u64, u64),
 }
 
-impl Moved {
+impl DeviceTotals {
     fn add(&mut self, direction: Direction, requests: u64, bytes: u64) {
         let total = if direction == Direction::Read { &mut self.read } else { &mut self.written };
         *total = (total.0 + requests, total.1 + bytes);
@@ -42,7 +42,7 @@ struct Simulation<'a> {
     now_ns: u64,
     /// The time of the measured phases that have ended.
     measured_ns: u64,
-    moved: Moved,
+    moved: DeviceTotals,
     timeline: TimelineRecorder,
 }
 
@@ -54,7 +54,7 @@ pub fn simulate(spec: &ModelSpec, workload: &Workload, is_interrupted: &dyn Fn()
         machine: Machine::new(spec, workload.settings.layer),
         now_ns: 0,
         measured_ns: 0,
-        moved: Moved::default(),
+        moved: DeviceTotals::default(),
         timeline: TimelineRecorder::default(),
     };
     simulation.set_up();
@@ -142,9 +142,9 @@ impl Simulation<'_> {
             self.now_ns = self.now_ns.max(self.machine.kernel.device.idle_at_ns());
         }
         let began_ns = self.now_ns;
-        let mut crew = Crew::new(self.workload, phase, began_ns);
-        let mut moved = Moved::default();
-        while !(self.is_interrupted)() && crew.step(&mut self.machine) {
+        let mut phase_workers = PhaseWorkers::new(self.workload, phase, began_ns);
+        let mut moved = DeviceTotals::default();
+        while !(self.is_interrupted)() && phase_workers.step(&mut self.machine) {
             for served in self.machine.kernel.device.served.drain(..) {
                 let (direction, range) = (served.transfer.direction, served.transfer.range);
                 let bytes = range.end - range.start;
@@ -156,9 +156,10 @@ impl Simulation<'_> {
                 self.timeline.add(seconds(at_ns), read_bytes, bytes - read_bytes);
             }
         }
-        self.now_ns = crew.runners.iter().map(|runner| runner.clock_ns).fold(began_ns, u64::max);
+        self.now_ns =
+            phase_workers.runners.iter().map(|runner| runner.clock_ns).fold(began_ns, u64::max);
         self.measured_ns += self.now_ns - began_ns;
-        let workers = crew.runners.into_iter().map(Runner::result).collect();
+        let workers = phase_workers.runners.into_iter().map(Runner::result).collect();
         let mut result = PhaseResult::new(&phase.name, seconds(self.now_ns - began_ns), workers);
         moved.fill_in(&mut result.counts);
         result
@@ -166,7 +167,7 @@ impl Simulation<'_> {
 }
 
 /// The workers of one phase.
-struct Crew<'a> {
+struct PhaseWorkers<'a> {
     phase: &'a Phase,
     runners: Vec<Runner<'a>>,
     ready: BinaryHeap<Reverse<(u64, usize)>>,
@@ -175,20 +176,20 @@ struct Crew<'a> {
     waiting: Vec<(usize, usize, u64)>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> PhaseWorkers<'a> {
     fn new(workload: &Workload, phase: &'a Phase, now_ns: u64) -> Self {
         let runners =
             phase.workers.iter().map(|worker| Runner::new(worker, workload.stream(worker)));
         let unstarted = (0..phase.workers.len()).collect();
-        let mut crew = Self {
+        let mut phase_workers = Self {
             phase,
             runners: runners.collect(),
             ready: BinaryHeap::new(),
             unstarted,
             waiting: Vec::new(),
         };
-        crew.start_those_due(now_ns);
-        crew
+        phase_workers.start_those_due(now_ns);
+        phase_workers
     }
 
     /// Returns whether any worker had a step to take.
@@ -197,7 +198,7 @@ impl<'a> Crew<'a> {
         let progress = self.runners[place].step(machine);
         let now_ns = self.runners[place].clock_ns;
         match progress {
-            Progress::Moved | Progress::Posted => self.ready.push(Reverse((now_ns, place))),
+            Progress::DeviceTotals | Progress::Posted => self.ready.push(Reverse((now_ns, place))),
             Progress::Awaits { worker, mark } => self.waiting.push((place, worker, mark)),
             Progress::Ended => {
                 if self.phase.workers[place].pacing.ends_phase {
@@ -206,7 +207,7 @@ impl<'a> Crew<'a> {
                 self.start_those_due(now_ns);
             }
         }
-        if progress != Progress::Moved {
+        if progress != Progress::DeviceTotals {
             self.release_waiters(now_ns);
         }
         true

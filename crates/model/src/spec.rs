@@ -4,15 +4,18 @@ use iocause_core::disk::DiskCosts;
 use iocause_core::text::printable;
 use iocause_core::units::{GIB, KIB, MIB, parse_size_in};
 use std::str::FromStr;
+use strum::{EnumString, IntoStaticStr, VariantNames};
 
 /// When a kernel reads and writes blocks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Policy {
     /// Reads a block before changing part of it, and delays every write.
     Linux,
     /// Writes each run of finished blocks as soon as the writer leaves it.
     BsdCluster,
     /// Writes each block as soon as its last byte is written.
+    #[strum(serialize = "bsd-nocluster")]
     BsdNoCluster,
     /// As `BsdCluster` on an `async` mount: only a full run is written early.
     BsdAsync,
@@ -25,18 +28,8 @@ pub enum Policy {
 }
 
 impl Policy {
-    pub const NAMES: [(&str, Policy); 7] = [
-        ("linux", Self::Linux),
-        ("bsd-cluster", Self::BsdCluster),
-        ("bsd-nocluster", Self::BsdNoCluster),
-        ("bsd-async", Self::BsdAsync),
-        ("bsd-sync", Self::BsdSync),
-        ("bsd-sequential", Self::BsdSequential),
-        ("deferred-fill", Self::DeferredFill),
-    ];
-
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
+        self.into()
     }
 
     pub(super) fn is_bsd(self) -> bool {
@@ -98,10 +91,9 @@ impl FromStr for ModelSpec {
             |setting: &str, problem| ModelSpecError { setting: setting.to_owned(), problem };
         let mut settings = text.split(',').map(str::trim);
         let name = settings.next().unwrap_or_default();
-        let known = Policy::NAMES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let names = || Policy::NAMES.map(|(name, _)| name).join(", ");
-        let (_, policy) = known
-            .ok_or_else(|| error(name, format!("begin with one of the policies {}", names())))?;
+        let policy = name.parse().map_err(|_| {
+            error(name, format!("begin with one of the policies {}", Policy::VARIANTS.join(", ")))
+        })?;
         let mut spec = Self::new(policy);
         for setting in settings.filter(|setting| !setting.is_empty()) {
             spec.set(setting).map_err(|problem| error(setting, problem))?;

@@ -62,7 +62,7 @@ pub struct Record {
 
 /// What became of one file.
 #[derive(Debug, Clone, Copy)]
-pub struct Outcome {
+pub struct FileStats {
     pub gathered_bytes: u64,
     pub writes_taken: u64,
     pub writes_made: u64,
@@ -76,7 +76,7 @@ pub struct Outcome {
 }
 
 /// Bytes that are held at this moment.
-pub struct Holding<'a> {
+pub struct HeldRange<'a> {
     pub record: &'a Record,
     pub pid: u32,
     pub range: Range<u64>,
@@ -89,11 +89,11 @@ impl Ledger {
         &self.records[..(self.record_count.load(Acquire) as usize).min(Self::MAX_FILES)]
     }
 
-    pub fn holdings(&self) -> impl Iterator<Item = Holding<'_>> {
+    pub fn held_ranges(&self) -> impl Iterator<Item = HeldRange<'_>> {
         let claimed = self.claimed_runs.load(Acquire);
         let runs = self.runs.iter().enumerate();
         runs.filter(move |(place, _)| claimed >> place & 1 == 1).filter_map(|(_, run)| {
-            Some(Holding {
+            Some(HeldRange {
                 record: self.record(run.record.load(Relaxed))?,
                 pid: run.pid.load(Relaxed),
                 range: run.held(),
@@ -184,8 +184,8 @@ impl Record {
         self.number.load(Relaxed)
     }
 
-    pub fn outcome(&self) -> Outcome {
-        Outcome {
+    pub fn stats(&self) -> FileStats {
+        FileStats {
             gathered_bytes: self.gathered_bytes.load(Relaxed),
             writes_taken: self.writes_taken.load(Relaxed),
             writes_made: self.writes_made.load(Relaxed),

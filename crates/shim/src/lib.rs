@@ -16,6 +16,7 @@
 #![cfg_attr(not(clippy), allow(dead_code, unused_imports))]
 
 mod arch;
+mod flush;
 #[cfg(all(any(preload, clippy), any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod hooks;
 mod ledger;
@@ -24,10 +25,9 @@ mod policy;
 mod reason;
 mod run;
 mod selection;
-mod settle;
 mod sys;
 
-pub use ledger::{Holding, Ledger, Outcome, PATH_BYTES, Record};
+pub use ledger::{FileStats, HeldRange, Ledger, PATH_BYTES, Record};
 pub use reason::Reason;
 pub use selection::Selection;
 

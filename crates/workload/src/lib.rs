@@ -1,8 +1,14 @@
 //! A [`Workload`] is files in a starting state, and phases of workers that yield [`Op`]s lazily.
 //!
 //! It is only a description, so the kernel, the library and the model can all run the same one.
+//! [`builtin`] makes workloads from [`Params`], and [`replay`] makes them from recorded events.
+//! [`plan`] says what a run would do, and [`trial`] holds what one run measured.
+//!
+//! This crate is internal to iocause: its items may change in any release.
 //!
 //! [`Op`]: iocause_core::Op
+
+#![forbid(unsafe_code)]
 
 pub mod builtin;
 mod files;

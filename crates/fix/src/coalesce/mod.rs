@@ -10,7 +10,7 @@ pub use pattern::{Pattern, PatternError};
 use crate::result::{Action, ActionKind, FixResult, LostWrite, Skipped};
 use iocause_core::text::{from_bytes, from_os};
 use iocause_core::units::show_count;
-use iocause_shim::{Holding, Ledger, PATH_BYTES, Record, SETTINGS_VARIABLE, Selection};
+use iocause_shim::{HeldRange, Ledger, PATH_BYTES, Record, SETTINGS_VARIABLE, Selection};
 use iocause_sys::launch::Launch;
 use iocause_sys::procfs::{ProcDir, Stat};
 use library::Library;
@@ -85,13 +85,13 @@ impl Coalescing {
         let Some((_, segment)) = self.shim.as_ref().filter(|_| is_due) else { return };
         self.last_tended = Instant::now();
         let before = std::mem::take(&mut self.held_since);
-        for holding in segment.ledger().holdings() {
-            let (number, start) = (holding.record.number(), holding.range.start);
+        for held in segment.ledger().held_ranges() {
+            let (number, start) = (held.record.number(), held.range.start);
             let known = before.get(&number).filter(|(known_start, _)| *known_start == start);
             let since = known.map_or_else(Instant::now, |(_, since)| *since);
-            let has_ended = known.is_some() && has_ended(proc, &holding);
+            let has_ended = known.is_some() && has_ended(proc, &held);
             if has_ended || since.elapsed() >= LONGEST_HOLD {
-                segment.ledger().rescue(&holding, Selection(&self.selection), has_ended);
+                segment.ledger().rescue(&held, Selection(&self.selection), has_ended);
             } else {
                 self.held_since.insert(number, (start, since));
             }
@@ -132,10 +132,10 @@ impl Coalescing {
         ledger.is_closed.store(true, SeqCst);
         let start = Instant::now();
         loop {
-            for holding in ledger.holdings() {
-                ledger.rescue(&holding, Selection(&self.selection), has_ended(proc, &holding));
+            for held in ledger.held_ranges() {
+                ledger.rescue(&held, Selection(&self.selection), has_ended(proc, &held));
             }
-            if ledger.holdings().next().is_none() || start.elapsed() > FINAL_PATIENCE {
+            if ledger.held_ranges().next().is_none() || start.elapsed() > FINAL_PATIENCE {
                 return;
             }
             std::thread::sleep(TENDING_PAUSE);
@@ -143,23 +143,23 @@ impl Coalescing {
     }
 }
 
-fn has_ended(proc: &ProcDir, holding: &Holding) -> bool {
-    let stat = proc.process(holding.pid).ok().as_ref().and_then(Stat::of);
+fn has_ended(proc: &ProcDir, held: &HeldRange) -> bool {
+    let stat = proc.process(held.pid).ok().as_ref().and_then(Stat::of);
     stat.is_none_or(|stat| stat.is_dead() && stat.threads <= 1)
 }
 
 /// Says whether there was anything to tell.
 fn report(record: &Record, path: &str, result: &mut FixResult) -> bool {
-    let outcome = record.outcome();
-    if outcome.gathered_bytes > 0 {
+    let stats = record.stats();
+    if stats.gathered_bytes > 0 {
         result.actions.push(Action {
-            writes_taken: Some(outcome.writes_taken),
-            writes_made: Some(outcome.writes_made),
-            ..Action::new(ActionKind::Coalesce, path.to_owned(), outcome.gathered_bytes)
+            writes_taken: Some(stats.writes_taken),
+            writes_made: Some(stats.writes_made),
+            ..Action::new(ActionKind::Coalesce, path.to_owned(), stats.gathered_bytes)
         });
     }
-    if outcome.errno != 0 {
-        let error = match outcome.errno {
+    if stats.errno != 0 {
+        let error = match stats.errno {
             libc::ESTALE => {
                 "the file was changed or replaced after its writer had let go".to_owned()
             }
@@ -167,16 +167,15 @@ fn report(record: &Record, path: &str, result: &mut FixResult) -> bool {
         };
         result.lost_writes.push(LostWrite {
             path: path.to_owned(),
-            bytes: outcome.lost_bytes,
+            bytes: stats.lost_bytes,
             error,
         });
     }
-    let reason =
-        outcome.stop_reason.or(outcome.pass_reason).map(|reason| match outcome.gathered_bytes {
-            0 => not_coalesced(reason.text()),
-            _ => format!("only partly coalesced: {}", reason.text()),
-        });
-    let is_told = outcome.gathered_bytes > 0 || reason.is_some();
+    let reason = stats.stop_reason.or(stats.pass_reason).map(|reason| match stats.gathered_bytes {
+        0 => not_coalesced(reason.text()),
+        _ => format!("only partly coalesced: {}", reason.text()),
+    });
+    let is_told = stats.gathered_bytes > 0 || reason.is_some();
     result.skipped.extend(reason.map(|reason| Skipped { path: path.to_owned(), reason }));
     is_told
 }

@@ -1,6 +1,14 @@
 //! Turns a program's calls into advice for the kernel.
+//!
+//! Linux reads ahead only of forward reads. A backward or strided scan waits for each read by itself,
+//! and so does a write that cuts a block which is not cached, since the rest must be read first. So
+//! each file's reads and its writes have a scan detector each, and the next window of a scan becomes
+//! `POSIX_FADV_WILLNEED`. Behind a long run of small overwrites, write-back is started early.
+//!
+//! Wrong advice wastes the device's time, so both kinds stop themselves: read-ahead pauses while its
+//! windows go unused, and flushing ends for good when the program returns to what was flushed.
 
-use super::usage::Usage;
+use super::backoff::Backoff;
 use iocause_cache::policy::{
     BlockSize, FlushBehind, LruMap, Pattern, ReadAhead, Window, WriteNeeds,
 };
@@ -36,7 +44,7 @@ struct File {
     /// `None` once the program has come back to flushed data, as it then may again.
     flushes: Option<FlushBehind>,
     first_flushed: Range<u64>,
-    usage: Usage,
+    backoff: Backoff,
 }
 
 impl Default for Advisor {
@@ -60,8 +68,8 @@ impl Advisor {
     }
 
     /// Whether read-ahead for the file was ever paused because it went unused.
-    pub fn has_held_back(&mut self, file: FileId) -> bool {
-        self.files.get(&file).is_some_and(|file| file.usage.has_rested())
+    pub fn has_paused(&mut self, file: FileId) -> bool {
+        self.files.get(&file).is_some_and(|file| file.backoff.has_paused())
     }
 
     fn describe(&mut self, info: &FileInfo) {
@@ -88,7 +96,7 @@ impl File {
             writes: ReadAhead::new(block, LARGEST_WINDOW_BYTES),
             flushes: Some(FlushBehind::new(block, FLUSH_WINDOW_BYTES, FLUSH_LAG_BYTES)),
             first_flushed: 0..0,
-            usage: Usage::default(),
+            backoff: Backoff::default(),
         }
     }
 
@@ -112,7 +120,7 @@ impl File {
     }
 
     fn read(&mut self, range: Range<u64>, emit: &mut dyn FnMut(Op)) {
-        self.usage.note_access(&range);
+        self.backoff.note_access(&range);
         let window = self.reads.observe(range, self.size_bytes);
         // The kernel follows a plain forward scan by itself.
         self.fetch(window.filter(|window| window.pattern != Pattern::Forward), emit);
@@ -120,7 +128,7 @@ impl File {
 
     /// `range` is covered by calls of `call_bytes` each.
     fn write(&mut self, range: Range<u64>, call_bytes: u64, emit: &mut dyn FnMut(Op)) {
-        self.usage.note_access(&range);
+        self.backoff.note_access(&range);
         if range.start < self.first_flushed.end && self.first_flushed.start < range.end {
             self.flushes = None;
         }
@@ -150,7 +158,7 @@ impl File {
     }
 
     fn fetch(&mut self, window: Option<Window>, emit: &mut dyn FnMut(Op)) {
-        let Some(window) = window.filter(|_| !self.usage.is_resting()) else { return };
+        let Some(window) = window.filter(|_| !self.backoff.is_paused()) else { return };
         let is_backward =
             matches!(window.pattern, Pattern::Backward | Pattern::Strided { stride_bytes: ..0 });
         let (mut low, mut high) = (u64::MAX, 0);
@@ -159,7 +167,7 @@ impl File {
             let (offset, len) = (range.start, range.end - range.start);
             emit(Op::Advise { file: self.id, offset, len, hint: AccessHint::WillNeed });
         }
-        self.usage.note_window(low..high, is_backward, window.bytes());
+        self.backoff.note_window(low..high, is_backward, window.bytes());
     }
 }
 
@@ -220,7 +228,7 @@ mod tests {
     }
 
     #[test]
-    fn read_ahead_rests_where_it_goes_unused() {
+    fn read_ahead_pauses_where_it_goes_unused() {
         let bursts = random(3000).flat_map(|x| writes(x % FILE_BYTES, 64 * KIB, KIB));
         let (read, _) = advise(bursts);
         assert!(read > 0 && read < 3000 * 64 * KIB / 20, "{read}");

@@ -9,14 +9,14 @@ use std::ops::Range;
 #[derive(Debug)]
 pub struct Coalescer {
     empty: Gather,
-    holding: BTreeMap<FileId, Gather>,
+    held: BTreeMap<FileId, Gather>,
     written_through: BTreeSet<FileId>,
 }
 
 impl Coalescer {
     pub fn new(block_bytes: u64) -> Self {
         let empty = Gather::new(BlockSize::new(block_bytes), Gather::SHIM_CAPACITY_BYTES);
-        Self { empty, holding: BTreeMap::new(), written_through: BTreeSet::new() }
+        Self { empty, held: BTreeMap::new(), written_through: BTreeSet::new() }
     }
 
     /// Gives `emit` the ops that reach the kernel when the program makes `op`.
@@ -34,7 +34,7 @@ impl Coalescer {
             Op::Sync { .. } | Op::Rename { .. } | Op::Unlink { .. } => self.finish(emit),
             _ => {}
         }
-        if let Some(gather) = self.holding.remove(&op.file()) {
+        if let Some(gather) = self.held.remove(&op.file()) {
             emit_write(op.file(), gather.held(), emit);
         }
         emit(op);
@@ -42,13 +42,13 @@ impl Coalescer {
 
     /// Gives `emit` all that is still held.
     pub fn finish(&mut self, emit: &mut dyn FnMut(Op)) {
-        for (file, gather) in std::mem::take(&mut self.holding) {
+        for (file, gather) in std::mem::take(&mut self.held) {
             emit_write(file, gather.held(), emit);
         }
     }
 
     fn write(&mut self, file: FileId, range: Range<u64>, emit: &mut dyn FnMut(Op)) {
-        let gather = self.holding.entry(file).or_insert_with(|| self.empty.clone());
+        let gather = self.held.entry(file).or_insert_with(|| self.empty.clone());
         loop {
             match gather.offer(range.clone()) {
                 Gathered::Hold { .. } => return,

@@ -1,13 +1,13 @@
 //! What `iocause fix` does about a stream of calls.
 //!
-//! The [`Advisor`] turns calls into advice for the kernel. [`Trails`] rebuilds those calls from the
-//! few that a sampler catches. The [`Coalescer`] says which writes the shim would make.
+//! The [`Advisor`] turns calls into advice for the kernel. The [`CallInterpolator`] rebuilds those
+//! calls from the few that a sampler catches. The [`Coalescer`] says which writes the shim would make.
 
 mod advisor;
+mod backoff;
 mod coalescer;
-mod trails;
-mod usage;
+mod interpolator;
 
 pub use advisor::Advisor;
 pub use coalescer::Coalescer;
-pub use trails::{Sighting, Trails};
+pub(crate) use interpolator::{CallInterpolator, Sighting};

@@ -1,6 +1,6 @@
 //! This process's link to the ledger.
 
-use crate::settle::Settler;
+use crate::flush::Flusher;
 use crate::{Ledger, Reason, Record, SETTINGS_VARIABLE, Selection, sys};
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
@@ -68,9 +68,9 @@ impl Process {
         Selection(copy.get(..SELECTION.1.load(Relaxed)).unwrap_or_default())
     }
 
-    pub fn settler(self) -> Settler<'static> {
+    pub fn flusher(self) -> Flusher<'static> {
         let has_record_locks = HAS_RECORD_LOCKS.load(Relaxed);
-        Settler { ledger: self.ledger, selection: self.selection(), has_record_locks }
+        Flusher { ledger: self.ledger, selection: self.selection(), has_record_locks }
     }
 
     pub fn stop_reason(self) -> Option<Reason> {
@@ -91,14 +91,14 @@ impl Process {
 
     pub fn settle(self, record: &'static Record) {
         if self.ledger.run_of(record).is_some() {
-            self.settler().lock(record).settle();
+            self.flusher().lock(record).settle();
         }
     }
 
     /// Holds nothing more for one file, in any process.
     pub fn stop_file(self, record: &'static Record, reason: Reason) {
         if !record.is_stopped() || self.ledger.run_of(record).is_some() {
-            let locked = self.settler().lock(record);
+            let locked = self.flusher().lock(record);
             record.stop(reason);
             locked.settle();
         }
@@ -107,16 +107,16 @@ impl Process {
     pub fn settle_own(self) {
         if self.ledger.holds_anything() {
             let pid = sys::process_id();
-            let own = self.ledger.holdings().filter(|holding| holding.pid == pid);
-            own.for_each(|holding| self.settle(holding.record));
+            let own = self.ledger.held_ranges().filter(|held| held.pid == pid);
+            own.for_each(|held| self.settle(held.record));
         }
     }
 
     /// For calls that flush a whole filesystem, which are no sign of sharing.
     pub fn settle_everyone(self) {
         self.settle_own();
-        for holding in self.ledger.holdings() {
-            let _ = self.settler().lock(holding.record).try_settle();
+        for held in self.ledger.held_ranges() {
+            let _ = self.flusher().lock(held.record).try_flush();
         }
     }
 }

@@ -3,9 +3,9 @@
 use super::descriptors::{self, Target};
 use super::process::Process;
 use super::{Answer, admission, observe};
+use crate::flush::Locked;
 use crate::policy::Gathered;
 use crate::run::{CAPACITY_BYTES, Run, Write, empty_gather};
-use crate::settle::Locked;
 use crate::sys::{self, SignalsBlocked, Status};
 use crate::{Reason, Record};
 use core::ffi::c_int;
@@ -94,7 +94,7 @@ fn append(process: Process, record: &Record, write: Write, at_cursor: bool) -> b
 
 /// Says whether the write is now held.
 fn hold(process: Process, record: &'static Record, write: Write) -> bool {
-    let locked = process.settler().lock(record);
+    let locked = process.flusher().lock(record);
     KNOWN_PID.store(locked.pid, Relaxed);
     CHECKED_TICK.store(clock_tick(), Relaxed);
     if continue_run(process, &locked, write) {

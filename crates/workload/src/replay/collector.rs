@@ -1,8 +1,8 @@
 //! Gathers a [`Script`] from a stream of events.
 
-use super::history::{History, Holding, LARGEST_OFFSET};
-use super::naming::{self, Original};
-use super::{Entry, MANNER, Script, ScriptFile, faults};
+use super::history::{History, LARGEST_OFFSET, OldContents};
+use super::naming::{self, TracedFile};
+use super::{Entry, IO_MODE_FLAGS, Script, ScriptFile, faults};
 use crate::{FileSpec, MAX_FILES};
 use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Event, EventSink, FileInfo, FileKind, Traffic, Via};
@@ -153,8 +153,8 @@ impl Collector {
                     self.histories[origin].note_transfer(call, offset, moved_bytes);
                 }
                 self.histories[position].note(call.op);
-                let holding = origin.map_or(Holding::Nothing, Holding::Moved);
-                to.into_iter().for_each(|to| self.histories[to].note_displaced(holding));
+                let old_contents = origin.map_or(OldContents::Nothing, OldContents::Moved);
+                to.into_iter().for_each(|to| self.histories[to].note_replaced(old_contents));
             }
             (Err(ENOENT), Op::Stat { .. } | Op::Unlink { .. }) => {
                 self.histories[position].note_absent()
@@ -198,7 +198,7 @@ impl Collector {
 
     fn push(&mut self, call: &Call, op: Op) {
         self.asynchronous_calls += u64::from(matches!(call.via, Via::Aio | Via::IoUring));
-        let (flags, is_mapped) = (call.flags & MANNER, call.via == Via::Fault);
+        let (flags, is_mapped) = (call.flags & IO_MODE_FLAGS, call.via == Via::Fault);
         let flags = if is_mapped { OpenFlags::empty() } else { flags };
         let entry = Entry { task: call.task, start_ns: call.start_ns, op, flags, is_mapped };
         let (Op::Read { file, offset, len } | Op::Write { file, offset, len }) = op else {
@@ -232,7 +232,7 @@ impl Collector {
             histories.iter().map(|history| history.start(margin, is_exact)).collect();
 
         let mut originals: Vec<_> = (histories.iter().zip(&starts))
-            .map(|(history, start)| Original { path: &history.info.path, start, is_made: false })
+            .map(|(history, start)| TracedFile { path: &history.info.path, start, is_made: false })
             .collect();
         for entry in &self.entries {
             if let Op::MakeDirectory { file } = entry.op {
@@ -352,10 +352,10 @@ fn recognise_directories(histories: &mut [History]) {
 
 /// The history of the old contents that are now under the name at `position`.
 fn origin(histories: &[History], position: usize) -> Option<usize> {
-    match histories[position].holding {
-        Holding::Own => Some(position),
-        Holding::Moved(origin) => Some(origin),
-        Holding::Nothing => None,
+    match histories[position].old_contents {
+        OldContents::Own => Some(position),
+        OldContents::Moved(origin) => Some(origin),
+        OldContents::Nothing => None,
     }
 }
 

@@ -2,6 +2,14 @@
 //!
 //! A trace gives only totals for holes and cached data. Where it has exact device traffic, that
 //! places them: old data that a call needed and the device never read was cached, or was a hole.
+//!
+//! So each file has four sets of blocks. `touched` is all that the replayed calls used. `needed` is the
+//! part whose old data mattered, because its first use was a read, a fault or a write that cut the
+//! block. `fetched` is what the device read, and `warmed` is what was used before the replayed part.
+//! What is needed, but neither fetched nor warmed, is a hole if the file began with nothing cached,
+//! and is cached otherwise. Without exact traffic, holes are put at the file's end and cached data at
+//! its start. Only what was used, with a margin for read-ahead, is laid out, so a few calls on a huge
+//! file need little space.
 
 use super::faults::Faults;
 use crate::{CacheState, Contents, Start};
@@ -20,7 +28,7 @@ const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 /// Whose old contents a name has now. Calls on the name say something of those alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Holding {
+pub enum OldContents {
     Own,
     /// Those of the history at this position, by a rename.
     Moved(usize),
@@ -34,7 +42,7 @@ pub struct History {
     pub faults: Faults,
     /// `None` until a call shows it.
     existed: Option<bool>,
-    pub holding: Holding,
+    pub old_contents: OldContents,
     /// The size that the calls suggest, for when none was given.
     implied_bytes: u64,
     /// The rest are whole blocks. These were used before the replayed part, and so are cached.
@@ -51,7 +59,7 @@ impl History {
             info,
             faults: Faults::default(),
             existed: None,
-            holding: Holding::Own,
+            old_contents: OldContents::Own,
             implied_bytes: 0,
             warmed,
             touched,
@@ -105,12 +113,12 @@ impl History {
                 let is_empty = self.info.size_bytes.map_or(is_emptied, |bytes| bytes == 0);
                 self.existed.get_or_insert(!(flags.contains(OpenFlags::CREATE) && is_empty));
                 if is_emptied {
-                    self.holding = Holding::Nothing;
+                    self.old_contents = OldContents::Nothing;
                 }
             }
             Op::MakeDirectory { .. } => self.note_absent(),
             Op::Unlink { .. } | Op::Rename { .. } | Op::Truncate { len: 0, .. } => {
-                self.holding = Holding::Nothing
+                self.old_contents = OldContents::Nothing
             }
             _ => {}
         }
@@ -118,15 +126,15 @@ impl History {
     }
 
     pub fn note_absent(&mut self) {
-        if !*self.existed.get_or_insert(false) && self.holding == Holding::Own {
-            self.holding = Holding::Nothing;
+        if !*self.existed.get_or_insert(false) && self.old_contents == OldContents::Own {
+            self.old_contents = OldContents::Nothing;
         }
     }
 
     /// Another file took this one's name.
-    pub fn note_displaced(&mut self, holding: Holding) {
+    pub fn note_replaced(&mut self, old_contents: OldContents) {
         self.existed.get_or_insert(self.info.size_bytes.is_some_and(|bytes| bytes > 0));
-        self.holding = holding;
+        self.old_contents = old_contents;
     }
 
     pub fn note_transfer(&mut self, call: &Call, offset: u64, len: u64) {

@@ -34,7 +34,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The same task, time and manner, for another op.
+    /// The same task, time and flags, for another op.
     pub fn doing(self, op: Op) -> Self {
         Self { op, ..self }
     }
@@ -50,7 +50,8 @@ impl Entry {
 }
 
 /// The flags that an [`Entry`] keeps.
-const MANNER: OpenFlags = OpenFlags::DIRECT.union(OpenFlags::SYNC).union(OpenFlags::DATA_SYNC);
+const IO_MODE_FLAGS: OpenFlags =
+    OpenFlags::DIRECT.union(OpenFlags::SYNC).union(OpenFlags::DATA_SYNC);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ScriptFile {

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_LETTERS: usize = 24;
 
 /// One file as a trace has it.
-pub struct Original<'a> {
+pub struct TracedFile<'a> {
     pub path: &'a Path,
     pub start: &'a Start,
     /// A call of the script makes it, as a directory.
@@ -21,7 +21,7 @@ pub struct Original<'a> {
 }
 
 /// Each file's scratch path, and its directory if that is one of `files`.
-pub fn scratch_paths(files: &[Original]) -> Vec<(PathBuf, Option<FileId>)> {
+pub fn scratch_paths(files: &[TracedFile]) -> Vec<(PathBuf, Option<FileId>)> {
     let positions: FxHashMap<&Path, usize> =
         files.iter().enumerate().map(|(index, file)| (file.path, index)).collect();
     let mut parents_first: Vec<usize> = (0..files.len()).collect();
@@ -32,7 +32,7 @@ pub fn scratch_paths(files: &[Original]) -> Vec<(PathBuf, Option<FileId>)> {
         let file = &files[index];
         let directory = file.path.parent().unwrap_or(Path::new(""));
         let can_hold_it = |parent: &usize| {
-            let Original { start, is_made, .. } = files[*parent];
+            let TracedFile { start, is_made, .. } = files[*parent];
             let is_there = *start == Start::Directory || (is_made && *file.start == Start::Absent);
             is_there && *parent != index && named[*parent].0.components().count() < MAX_DEPTH
         };

@@ -3,8 +3,15 @@
 //! Tasks run side by side, as they did. A task waits only for those that had ended before it began,
 //! and for another's call that made, removed or lengthened the file that it uses. Every wait is for
 //! an earlier entry, so there can be no deadlock.
+//!
+//! One pass over the entries builds all the workers. A lane is a worker being built. A task takes the
+//! first lane that is free when it starts, so a thousand short processes in a row need one thread. For
+//! each file the pass remembers the entry that last changed it and each lane's last use since, as a
+//! readers-writer lock would: a use waits for the change, and a change waits for all the uses. A wait
+//! becomes a [`Step::Await`] in one lane and a [`Step::Post`] in the other. Marks only rise, so a wait
+//! is left out if the lane has already waited for a later entry of the same lane.
 
-use super::{Entry, MANNER, Pace, Script};
+use super::{Entry, IO_MODE_FLAGS, Pace, Script};
 use crate::{EngineKind, Phase, Start, Step, Worker};
 use iocause_core::event::TaskId;
 use iocause_core::op::{AccessHint, FileId, Op, OpenFlags};
@@ -17,11 +24,11 @@ const MAX_LANES: usize = 256;
 const SHORTEST_PAUSE_NS: u64 = 50_000;
 
 /// A task's calls and its page faults need different engines.
-type Strand = (TaskId, bool);
+type StreamKey = (TaskId, bool);
 
 /// An entry, by its position in the script, and the lane that makes it.
 #[derive(Clone, Copy)]
-struct Moment {
+struct LaneEntry {
     lane: usize,
     index: usize,
 }
@@ -59,10 +66,10 @@ struct FileOrder {
     exists: bool,
     size_bytes: u64,
     /// What last made, emptied or removed it.
-    changed: Option<Moment>,
-    lengthened: Option<Moment>,
+    changed: Option<LaneEntry>,
+    lengthened: Option<LaneEntry>,
     /// Each lane's last use since it was changed.
-    uses: Vec<Moment>,
+    uses: Vec<LaneEntry>,
 }
 
 struct Scheduler<'a> {
@@ -73,19 +80,19 @@ struct Scheduler<'a> {
 }
 
 pub fn phase(script: &Script, pace: Pace) -> Phase {
-    let strand = |entry: &Entry| (entry.task, entry.is_mapped);
+    let stream = |entry: &Entry| (entry.task, entry.is_mapped);
     let entries = || script.entries.iter().enumerate();
-    let last: FxHashMap<Strand, usize> =
-        entries().map(|(index, entry)| (strand(entry), index)).collect();
+    let last: FxHashMap<StreamKey, usize> =
+        entries().map(|(index, entry)| (stream(entry), index)).collect();
     let first_ns = script.entries.iter().map(|entry| entry.start_ns).min().unwrap_or(0);
     let mut scheduler = Scheduler::new(script);
-    let mut lane_of: FxHashMap<Strand, usize> = FxHashMap::default();
-    let mut latest: FxHashMap<TaskId, Moment> = FxHashMap::default();
+    let mut lane_of: FxHashMap<StreamKey, usize> = FxHashMap::default();
+    let mut latest: FxHashMap<TaskId, LaneEntry> = FxHashMap::default();
     for (index, entry) in entries() {
-        let last = last[&strand(entry)];
+        let last = last[&stream(entry)];
         let lane =
-            *lane_of.entry(strand(entry)).or_insert_with(|| scheduler.begin(entry, index, last));
-        let now = Moment { lane, index };
+            *lane_of.entry(stream(entry)).or_insert_with(|| scheduler.begin(entry, index, last));
+        let now = LaneEntry { lane, index };
         scheduler.wait(now, latest.insert(entry.task, now));
         scheduler.order(now, entry.op);
         let lane = &mut scheduler.lanes[lane];
@@ -121,7 +128,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Finds a lane for the strand that starts with `entry`.
+    /// Finds a lane for the stream that starts with `entry`.
     fn begin(&mut self, entry: &Entry, index: usize, last: usize) -> usize {
         let suitable =
             self.lanes.iter().enumerate().filter(|(_, lane)| lane.is_mapped == entry.is_mapped);
@@ -137,14 +144,14 @@ impl<'a> Scheduler<'a> {
             self.lanes.len() - 1
         });
         for other in 0..self.lanes.len() {
-            let ended = Moment { lane: other, index: self.lanes[other].busy_until };
-            self.wait(Moment { lane, index }, Some(ended).filter(|ended| ended.index < index));
+            let ended = LaneEntry { lane: other, index: self.lanes[other].busy_until };
+            self.wait(LaneEntry { lane, index }, Some(ended).filter(|ended| ended.index < index));
         }
         self.lanes[lane].busy_until = self.lanes[lane].busy_until.max(last);
         lane
     }
 
-    fn wait(&mut self, now: Moment, earlier: Option<Moment>) {
+    fn wait(&mut self, now: LaneEntry, earlier: Option<LaneEntry>) {
         let Some(earlier) = earlier.filter(|earlier| earlier.lane != now.lane) else { return };
         let lane = &mut self.lanes[now.lane];
         if lane.awaited.get(&earlier.lane).is_none_or(|awaited| *awaited < earlier.index) {
@@ -157,7 +164,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn order(&mut self, now: Moment, op: Op) {
+    fn order(&mut self, now: LaneEntry, op: Op) {
         let file = op.file();
         let order = &mut self.files[file.0 as usize];
         match op {
@@ -177,18 +184,18 @@ impl<'a> Scheduler<'a> {
             }
             Op::Write { offset, len, .. } if offset.saturating_add(len) > order.size_bytes => {
                 (order.size_bytes, order.lengthened) = (offset.saturating_add(len), Some(now));
-                self.employ(now, file);
+                self.note_use(now, file);
             }
             Op::Read { .. } => {
                 let lengthened = order.lengthened;
                 self.wait(now, lengthened);
-                self.employ(now, file);
+                self.note_use(now, file);
             }
-            _ => self.employ(now, file),
+            _ => self.note_use(now, file),
         }
     }
 
-    fn employ(&mut self, now: Moment, file: FileId) {
+    fn note_use(&mut self, now: LaneEntry, file: FileId) {
         let order = &mut self.files[file.0 as usize];
         match order.uses.iter_mut().find(|used| used.lane == now.lane) {
             Some(used) => *used = now,
@@ -199,12 +206,12 @@ impl<'a> Scheduler<'a> {
     }
 
     /// `size_bytes` is `None` for a file that is gone.
-    fn change(&mut self, now: Moment, file: FileId, size_bytes: Option<u64>) {
+    fn change(&mut self, now: LaneEntry, file: FileId, size_bytes: Option<u64>) {
         let (exists, size_bytes) = (size_bytes.is_some(), size_bytes.unwrap_or(0));
         let after = FileOrder { exists, size_bytes, changed: Some(now), ..FileOrder::default() };
         let before = std::mem::replace(&mut self.files[file.0 as usize], after);
         before.uses.into_iter().chain(before.changed).for_each(|used| self.wait(now, Some(used)));
-        self.script.file(file).parent.into_iter().for_each(|parent| self.employ(now, parent));
+        self.script.file(file).parent.into_iter().for_each(|parent| self.note_use(now, parent));
     }
 }
 
@@ -238,17 +245,21 @@ impl Lane {
                 }
                 _ => return self.steps.push((index, None)),
             },
-            Op::Read { file, .. } => self.reach(index, *file, OpenFlags::READ, Some(entry.flags)),
-            Op::Write { file, .. } => self.reach(index, *file, OpenFlags::WRITE, Some(entry.flags)),
+            Op::Read { file, .. } => {
+                self.ensure_open(index, *file, OpenFlags::READ, Some(entry.flags))
+            }
+            Op::Write { file, .. } => {
+                self.ensure_open(index, *file, OpenFlags::WRITE, Some(entry.flags))
+            }
             Op::Truncate { file, .. } | Op::Allocate { file, .. } => {
-                self.reach(index, *file, OpenFlags::WRITE, None)
+                self.ensure_open(index, *file, OpenFlags::WRITE, None)
             }
             Op::Advise { file, hint: AccessHint::Random, .. } => {
-                self.reach(index, *file, OpenFlags::empty(), None);
+                self.ensure_open(index, *file, OpenFlags::empty(), None);
                 self.descriptors.entry(*file).and_modify(|descriptor| descriptor.is_random = true);
             }
             Op::Sync { file, .. } | Op::Writeback { file, .. } | Op::Advise { file, .. } => {
-                self.reach(index, *file, OpenFlags::empty(), None);
+                self.ensure_open(index, *file, OpenFlags::empty(), None);
             }
             Op::Rename { file, to } => {
                 // The descriptor under the new name is still the replaced file's.
@@ -263,16 +274,22 @@ impl Lane {
     }
 
     /// Sees to a fit descriptor, where the program's was inherited, shared or duplicated.
-    fn reach(&mut self, index: usize, file: FileId, access: OpenFlags, manner: Option<OpenFlags>) {
+    fn ensure_open(
+        &mut self,
+        index: usize,
+        file: FileId,
+        access: OpenFlags,
+        io_mode: Option<OpenFlags>,
+    ) {
         let fits = |flags: OpenFlags| {
-            flags.contains(access) && manner.is_none_or(|manner| flags & MANNER == manner)
+            flags.contains(access) && io_mode.is_none_or(|io_mode| flags & IO_MODE_FLAGS == io_mode)
         };
         if let Some(descriptor) = self.descriptors.get_mut(&file).filter(|open| fits(open.flags)) {
             // It was a duplicate that was closed.
             descriptor.closed_at.take().into_iter().for_each(|step| self.steps[step].1 = None);
             return;
         }
-        let mut flags = OpenFlags::READ | manner.unwrap_or_default();
+        let mut flags = OpenFlags::READ | io_mode.unwrap_or_default();
         if !access.is_empty() {
             // The program can write to a file that has lost its name.
             flags |= OpenFlags::WRITE | OpenFlags::CREATE;

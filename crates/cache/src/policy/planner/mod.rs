@@ -1,5 +1,13 @@
 //! The whole cache of one file as a state machine. Its owner holds the bytes and does the I/O.
 //!
+//! A write never reads. It takes a frame, and marks just the bytes that it wrote as valid. The rest
+//! of the block is fetched only if a read wants it, or if a direct write-back needs whole blocks, and
+//! by then later writes have often covered it.
+//!
+//! The planner never blocks. A call that cannot go on returns a [`Stall`]: either a [`Job`] for the
+//! owner to run and hand back to [`Planner::finish`], or the need to wait for one that is running.
+//! The owner then calls again. So the real cache and the model can drive the same code.
+//!
 //! These hold between any two calls:
 //! - A byte that is not valid here is right in the backing file, or lies past its end and is zero.
 //! - A frame belongs to one block or one fetch. A write-back shares its frames with their blocks,

@@ -1,11 +1,17 @@
-//! Rebuilds a program's scans of one file from the few calls that a sampler catches.
+//! Rebuilds a program's calls on one file from the few that a sampler catches.
+//!
+//! Each sample has an offset, a length and the count of calls so far. If the calls made between two
+//! samples could have covered the gap between their offsets, the gap is filled with calls like the
+//! sampled one. For wider gaps, the stride is taken to be their greatest common divisor.
+//!
+//! This only supplies the missing calls. Whether they make a scan is for the advisor to say.
 
 use iocause_core::event::{Call, Direction, TaskId};
 use iocause_core::op::FileId;
 use iocause_core::units::KIB;
 
-const MOST_TRAILS: usize = 8;
-/// The longest gap that a new trail may cross. Random calls rarely fall this close, again and again.
+const MAX_RUNS: usize = 8;
+/// The longest gap that a new run may cross. Random calls rarely fall this close, again and again.
 const FIRST_REACH_BYTES: u64 = 256 * KIB;
 /// The count of calls is read a moment before the call itself.
 const MOST_MISMATCH_CALLS: u64 = 8;
@@ -27,21 +33,21 @@ pub struct Sighting {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Trails {
+pub struct CallInterpolator {
     /// Most recently seen first.
-    contiguous: Vec<Trail>,
-    strided: Option<Jumps>,
+    contiguous: Vec<Run>,
+    strided: Option<StridedRun>,
 }
 
 #[derive(Debug, Clone)]
-struct Trail {
+struct Run {
     last: Sighting,
     /// Negative for a backward scan.
     travelled_bytes: i64,
 }
 
 #[derive(Debug, Clone)]
-struct Jumps {
+struct StridedRun {
     last: Sighting,
     /// The greatest common divisor of the gaps, with their sign.
     stride_bytes: i64,
@@ -66,7 +72,7 @@ impl Sighting {
     }
 }
 
-impl Trails {
+impl CallInterpolator {
     /// Gives `emit` the calls that must have led to `sighting`, if it continues a scan.
     pub fn follow(&mut self, sighting: Sighting, emit: &mut dyn FnMut(Call)) {
         if sighting.len == 0 || sighting.offset.saturating_add(sighting.len) > i64::MAX as u64 {
@@ -74,23 +80,23 @@ impl Trails {
         }
         let gaps = self.contiguous.iter().enumerate();
         let nearest = gaps
-            .filter_map(|(place, trail)| Some((place, trail.gap_to(&sighting)?)))
+            .filter_map(|(place, run)| Some((place, run.gap_to(&sighting)?)))
             .min_by_key(|(_, gap_bytes)| gap_bytes.unsigned_abs());
         if let Some((place, gap_bytes)) = nearest {
             self.contiguous[..=place].rotate_right(1);
             self.contiguous[0].advance(sighting, gap_bytes, emit);
             return;
         }
-        self.contiguous.truncate(MOST_TRAILS - 1);
-        self.contiguous.insert(0, Trail { last: sighting, travelled_bytes: 0 });
+        self.contiguous.truncate(MAX_RUNS - 1);
+        self.contiguous.insert(0, Run { last: sighting, travelled_bytes: 0 });
         if sighting.is_waiting {
             let jumps = self.strided.take().and_then(|jumps| jumps.advance(sighting, emit));
-            self.strided = jumps.or(Some(Jumps { last: sighting, stride_bytes: 0, count: 0 }));
+            self.strided = jumps.or(Some(StridedRun { last: sighting, stride_bytes: 0, count: 0 }));
         }
     }
 }
 
-impl Trail {
+impl Run {
     /// `None` unless the calls made meanwhile could have covered at least half of the gap.
     fn gap_to(&self, sighting: &Sighting) -> Option<i64> {
         let (gap_bytes, calls) = self.last.gap_to(sighting)?;
@@ -122,7 +128,7 @@ impl Trail {
     }
 }
 
-impl Jumps {
+impl StridedRun {
     /// `None` if no stride explains the gaps so far and this one.
     fn advance(self, sighting: Sighting, emit: &mut dyn FnMut(Call)) -> Option<Self> {
         let (gap_bytes, calls) = self.last.gap_to(&sighting)?;
@@ -161,13 +167,14 @@ mod tests {
 
     /// What is rebuilt of calls at `offset_of(0)`, `offset_of(1)`…, from sightings `gaps` calls apart.
     fn rebuild(offset_of: impl Fn(u64) -> u64, len: u64, gaps: &[u64]) -> Vec<Range<u64>> {
-        let (mut trails, mut ranges, mut calls_so_far) = (Trails::default(), Vec::new(), 0);
+        let (mut interpolator, mut ranges, mut calls_so_far) =
+            (CallInterpolator::default(), Vec::new(), 0);
         for gap in gaps {
             calls_so_far += gap;
             let (file, direction, offset) = (FileId(0), Direction::Read, offset_of(calls_so_far));
             let sighting =
                 Sighting { file, pid: 1, direction, offset, len, is_waiting: true, calls_so_far };
-            trails.follow(sighting, &mut |call| {
+            interpolator.follow(sighting, &mut |call| {
                 let Op::Read { offset, .. } = call.op else { panic!("{call:?}") };
                 ranges.push(offset..offset + call.result.unwrap());
             });
@@ -203,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn random_calls_form_next_to_no_trail() {
+    fn random_calls_form_next_to_no_run() {
         let scatter =
             |call: u64| (call.wrapping_pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) << 12;
         let ranges = rebuild(scatter, 4096, &[100; 5000]);

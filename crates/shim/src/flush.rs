@@ -1,6 +1,6 @@
 //! Writes held bytes to their file, from any process.
 
-use crate::ledger::{Holding, Ledger, PATH_BYTES, Record};
+use crate::ledger::{HeldRange, Ledger, PATH_BYTES, Record};
 use crate::lock::Guard;
 use crate::reason::Reason;
 use crate::run::Run;
@@ -16,7 +16,7 @@ const LONGEST_REST_WRITES: u32 = 1024;
 
 /// A process that may have to write out another's bytes.
 #[derive(Clone, Copy)]
-pub struct Settler<'a> {
+pub struct Flusher<'a> {
     pub ledger: &'a Ledger,
     pub selection: Selection<'a>,
     /// Closing any descriptor of a file would drop this process's record locks on it.
@@ -25,7 +25,7 @@ pub struct Settler<'a> {
 
 /// A record, locked, with its run closed.
 pub struct Locked<'a> {
-    settler: Settler<'a>,
+    flusher: Flusher<'a>,
     pub record: &'a Record,
     pub pid: u32,
     _guard: Guard<'a>,
@@ -34,21 +34,21 @@ pub struct Locked<'a> {
 impl Ledger {
     /// Writes out a file's held bytes on behalf of their process, unless that is busy with them.
     /// If it `has_ended`, bytes that cannot be written count as lost.
-    pub fn rescue(&self, holding: &Holding, selection: Selection, has_ended: bool) {
-        let record = holding.record;
-        let settler = Settler { ledger: self, selection, has_record_locks: false };
+    pub fn rescue(&self, held: &HeldRange, selection: Selection, has_ended: bool) {
+        let record = held.record;
+        let flusher = Flusher { ledger: self, selection, has_record_locks: false };
         let Some(guard) = record.lock.try_acquire() else { return };
-        let locked = settler.locked_by(guard, record);
+        let locked = flusher.locked_by(guard, record);
         if let Err(errno) = locked.try_settle()
             && has_ended
-            && locked.run().is_some_and(|run| run.pid.load(Relaxed) == holding.pid)
+            && locked.run().is_some_and(|run| run.pid.load(Relaxed) == held.pid)
         {
             locked.fail(errno);
         }
     }
 }
 
-impl<'a> Settler<'a> {
+impl<'a> Flusher<'a> {
     pub fn lock(self, record: &'a Record) -> Locked<'a> {
         self.locked_by(record.lock.acquire(), record)
     }
@@ -57,13 +57,13 @@ impl<'a> Settler<'a> {
         if let Some(run) = self.ledger.run_of(record) {
             run.close();
         }
-        Locked { settler: self, record, pid: sys::process_id(), _guard: guard }
+        Locked { flusher: self, record, pid: sys::process_id(), _guard: guard }
     }
 }
 
 impl<'a> Locked<'a> {
     pub fn run(&self) -> Option<&'a Run> {
-        self.settler.ledger.run_of(self.record)
+        self.flusher.ledger.run_of(self.record)
     }
 
     pub fn is_held_by_another(&self) -> bool {
@@ -90,7 +90,7 @@ impl<'a> Locked<'a> {
         } else if !held.is_empty() {
             self.write_by_path(run)?;
         }
-        self.settler.ledger.release_run(self.record);
+        self.flusher.ledger.release_run(self.record);
         Ok(())
     }
 
@@ -109,14 +109,14 @@ impl<'a> Locked<'a> {
         let (file, link) = (sys::status(handle.0)?, DescriptorLink::new(handle.0));
         // Any of the command's processes can write the ledger, so its word for the path is not enough.
         let is_selected =
-            link.read(&mut path).is_some_and(|at| self.settler.selection.contains(at));
+            link.read(&mut path).is_some_and(|at| self.flusher.selection.contains(at));
         // If the file has changed since, these bytes could replace newer ones.
         if !is_selected || file.identity != self.record.identity() || !run.is_stamp_of(&file) {
             return Err(libc::ESTALE);
         }
         let fd = link.open(libc::O_WRONLY | libc::O_NONBLOCK)?;
         let written = self.write_front(run, fd, &file, run.held().end);
-        if self.settler.has_record_locks { written } else { written.and(sys::close(fd)) }
+        if self.flusher.has_record_locks { written } else { written.and(sys::close(fd)) }
     }
 
     /// Writes the held bytes before `end`.
@@ -182,8 +182,8 @@ impl<'a> Locked<'a> {
         record.owes_error_to_write.store(true, Release);
         record.owes_error_to_sync.store(true, Release);
         record.owes_error_to_close.store(true, Release);
-        self.settler.ledger.has_failure.store(true, Release);
+        self.flusher.ledger.has_failure.store(true, Release);
         record.stop(Reason::WriteFailed);
-        self.settler.ledger.release_run(record);
+        self.flusher.ledger.release_run(record);
     }
 }

@@ -39,7 +39,7 @@ impl Ledger {
         let flusher = Flusher { ledger: self, selection, has_record_locks: false };
         let Some(guard) = record.lock.try_acquire() else { return };
         let locked = flusher.locked_by(guard, record);
-        if let Err(errno) = locked.try_settle()
+        if let Err(errno) = locked.try_flush()
             && has_ended
             && locked.run().is_some_and(|run| run.pid.load(Relaxed) == held.pid)
         {
@@ -71,18 +71,18 @@ impl<'a> Locked<'a> {
     }
 
     /// Writes out all that is held. Another process's bytes that we cannot write stay with it.
-    pub fn settle(&self) {
+    pub fn flush(&self) {
         if self.is_held_by_another() {
             self.record.stop(Reason::Shared);
         }
-        if let Err(errno) = self.try_settle()
+        if let Err(errno) = self.try_flush()
             && !self.is_held_by_another()
         {
             self.fail(errno);
         }
     }
 
-    pub fn try_settle(&self) -> sys::Result<()> {
+    pub fn try_flush(&self) -> sys::Result<()> {
         let Some(run) = self.run() else { return Ok(()) };
         let held = run.held();
         if let Some((fd, file)) = self.own_descriptor(run) {

@@ -32,7 +32,7 @@ pub fn file(process: Process, fd: c_int) {
     if process.ledger.holds_anything()
         && let Some(record) = descriptors::recall(process, fd).record()
     {
-        process.settle(record);
+        process.flush(record);
     }
 }
 
@@ -41,13 +41,13 @@ pub fn path(process: Process, directory: c_int, path: usize) {
         && let Ok(file) = sys::status_at(directory, path)
         && let Some(record) = process.ledger.find(file.identity)
     {
-        process.settle(record);
+        process.flush(record);
     }
 }
 
 /// A change of names, which may also be a signal to another process.
 pub fn name(process: Process, directory: c_int, name: usize) {
-    process.settle_own();
+    process.flush_own();
     path(process, directory, name);
 }
 
@@ -58,13 +58,13 @@ pub fn rename(process: Process, names: [(c_int, usize); 2]) {
 
 pub fn open(process: Process, directory: c_int, name: usize, flags: c_int) {
     if flags & libc::O_CREAT != 0 {
-        process.settle_own();
+        process.flush_own();
     }
     path(process, directory, name);
 }
 
 pub fn open_stream(process: Process, path: usize) {
-    process.settle_own();
+    process.flush_own();
     let Ok(handle) = Handle::new(path) else { return };
     if let Some(record) = descriptors::examine(process, handle.0).and_then(Target::record) {
         record.was_opened_by_stdio.store(true, Relaxed);
@@ -88,7 +88,7 @@ pub fn stream_descriptor(process: Process, fd: c_int) {
 
 pub fn flush_stream(process: Process, stream: usize) {
     if stream == 0 {
-        process.settle_own();
+        process.flush_own();
     } else if process.ledger.holds_anything() {
         output(process, descriptor_of(stream));
     }
@@ -108,7 +108,7 @@ pub fn map(process: Process, flags: c_int, fd: c_int) {
 }
 
 pub fn lock_file(process: Process, fd: c_int) {
-    process.settle_own();
+    process.flush_own();
     hidden_use(process, fd, Reason::Locked);
 }
 
@@ -133,7 +133,7 @@ pub fn control(process: Process, fd: c_int, command: c_int) {
 /// Cloning reads a second file, and freezing flushes them all. Terminals and sockets do neither.
 pub fn device_control(process: Process, fd: c_int, request: usize) {
     let [_, family, ..] = request.to_le_bytes();
-    if family == b'T' { file(process, fd) } else { process.settle_everyone() }
+    if family == b'T' { file(process, fd) } else { process.flush_all() }
 }
 
 /// Moving the cursor shows nothing, but looking for holes does, and stdio may write where it lands.
@@ -147,8 +147,8 @@ pub fn output(process: Process, fd: c_int) {
     if process.ledger.holds_anything() {
         match descriptors::recall(process, fd) {
             Target::Unrelated => {}
-            Target::Channel => process.settle_own(),
-            Target::Selected(record) | Target::Alias(record) => process.settle(record),
+            Target::Channel => process.flush_own(),
+            Target::Selected(record) | Target::Alias(record) => process.flush(record),
         }
     }
 }
@@ -167,8 +167,8 @@ pub fn copy(process: Process, from: c_int, to: c_int) -> Answer {
 /// The program's other files go first too, since a flush often marks a point in all of them.
 pub fn flush(process: Process, fd: c_int) {
     if process.ledger.holds_anything() {
-        process.settle_own();
-        record_at(process, fd).into_iter().for_each(|record| process.settle(record));
+        process.flush_own();
+        record_at(process, fd).into_iter().for_each(|record| process.flush(record));
     }
 }
 
@@ -187,7 +187,7 @@ pub fn sync(process: Process, fd: c_int) -> Answer {
 }
 
 pub fn sync_filesystem(process: Process, fd: c_int) -> Answer {
-    process.settle_everyone();
+    process.flush_all();
     let device =
         sys::status(fd).ok().filter(|_| process.ledger.has_failure.load(Acquire))?.identity.device;
     let mut here = process.ledger.records().iter().filter(|file| file.identity().device == device);
@@ -203,7 +203,7 @@ pub fn release(process: Process, fd: c_int) -> Option<&'static Record> {
         && matches!(descriptors::examine(process, fd), Some(Target::Channel));
     descriptors::forget(fd);
     if was_channel {
-        process.settle_own();
+        process.flush_own();
     }
     if process.ledger.records().is_empty() {
         return None;
@@ -211,7 +211,7 @@ pub fn release(process: Process, fd: c_int) -> Option<&'static Record> {
     let record = record_at(process, fd)?;
     // Another process that closes its inherited copy has seen nothing.
     (record.writer_pid.load(Relaxed) == sys::process_id()).then(|| {
-        process.settle(record);
+        process.flush(record);
         record.writer_pid.store(0, Relaxed);
         record
     })
@@ -228,7 +228,7 @@ pub fn close_stream(process: Process, stream: usize) {
 }
 
 pub fn release_many(process: Process) {
-    process.settle_own();
+    process.flush_own();
     descriptors::forget_all();
 }
 
@@ -245,7 +245,7 @@ pub fn spawn(process: Process) {
             process.stop_file(record, Reason::Forked);
         }
     }
-    process.settle_own();
+    process.flush_own();
 }
 
 /// libc's `syscall`, by which programs reach what libc has no function for.
@@ -264,7 +264,7 @@ pub fn raw_call(process: Process, number: c_long) {
         libc::SYS_clone | libc::SYS_clone3 => spawn(process),
         libc::SYS_mmap => process.stop(Reason::Mapped),
         _ => {
-            process.settle_everyone();
+            process.flush_all();
             descriptors::forget_all();
         }
     }

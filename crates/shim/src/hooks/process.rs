@@ -52,7 +52,7 @@ impl Process {
 
         let process = Self { ledger };
         // Another thread of the program that this one replaced may have written during the exec.
-        process.settle_own();
+        process.flush_own();
         for (symbol, reason) in UNSEEN_CALLERS {
             // SAFETY: the name is a C string.
             if !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null() {
@@ -80,7 +80,7 @@ impl Process {
     /// From now on this process holds nothing, for any file.
     pub fn stop(self, reason: Reason) {
         let _ = STOP_REASON.compare_exchange(0, reason.code(), SeqCst, SeqCst);
-        self.settle_own();
+        self.flush_own();
     }
 
     /// A lock on one file often guards others, as a database's guards its log.
@@ -89,9 +89,9 @@ impl Process {
         HAS_RECORD_LOCKS.store(true, Relaxed);
     }
 
-    pub fn settle(self, record: &'static Record) {
+    pub fn flush(self, record: &'static Record) {
         if self.ledger.run_of(record).is_some() {
-            self.flusher().lock(record).settle();
+            self.flusher().lock(record).flush();
         }
     }
 
@@ -100,21 +100,21 @@ impl Process {
         if !record.is_stopped() || self.ledger.run_of(record).is_some() {
             let locked = self.flusher().lock(record);
             record.stop(reason);
-            locked.settle();
+            locked.flush();
         }
     }
 
-    pub fn settle_own(self) {
+    pub fn flush_own(self) {
         if self.ledger.holds_anything() {
             let pid = sys::process_id();
             let own = self.ledger.held_ranges().filter(|held| held.pid == pid);
-            own.for_each(|held| self.settle(held.record));
+            own.for_each(|held| self.flush(held.record));
         }
     }
 
     /// For calls that flush a whole filesystem, which are no sign of sharing.
-    pub fn settle_everyone(self) {
-        self.settle_own();
+    pub fn flush_all(self) {
+        self.flush_own();
         for held in self.ledger.held_ranges() {
             let _ = self.flusher().lock(held.record).try_flush();
         }

@@ -93,7 +93,7 @@ hooks! {
         fsync fdatasync => |p, a| observe::sync(p, a.int(0));
         sync_file_range => |p, a| observe::flush(p, a.int(0));
         syncfs => |p, a| observe::sync_filesystem(p, a.int(0));
-        sync => |p, _| p.settle_everyone();
+        sync => |p, _| p.flush_all();
 
         // Names.
         open open64 __open_2 __open64_2 => |p, a| observe::open(p, AT_FDCWD, a.word(0), a.int(1));
@@ -144,11 +144,11 @@ hooks! {
         // Telling another process to look, or waiting while it does.
         send sendto sendmsg sendmmsg shutdown eventfd_write mq_send mq_timedsend msgsnd semop
         symlink symlinkat kill killpg raise sigqueue wait waitpid waitid wait3 wait4 pause
-        sigsuspend sleep usleep nanosleep clock_nanosleep => |p, _| p.settle_own();
+        sigsuspend sleep usleep nanosleep clock_nanosleep => |p, _| p.flush_own();
 
         // After these, a write may be refused that would have been taken before.
         setrlimit setrlimit64 prlimit prlimit64 setuid seteuid setreuid setresuid chroot unshare
-        setns => |p, _| p.settle_own();
+        setns => |p, _| p.flush_own();
 
         __sigsetjmp => |_, a| if a.int(1) != 0 { note_signal_jump_target() };
     }

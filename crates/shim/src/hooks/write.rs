@@ -100,7 +100,7 @@ fn hold(process: Process, record: &'static Record, write: Write) -> bool {
     if continue_run(process, &locked, write) {
         return true;
     }
-    locked.settle();
+    locked.flush();
     let Some(file) = sys::status(write.fd).ok().filter(|file| file.identity == record.identity())
     else {
         descriptors::forget(write.fd);

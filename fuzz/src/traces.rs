@@ -11,7 +11,7 @@ use iocause_experiment::proof::arms;
 use iocause_model::Predictor;
 use iocause_traces::kind::Format;
 use iocause_traces::recording::{Header, MAGIC, RecordingReader, RecordingWriter};
-use iocause_traces::{iolog as iolog_file, strace as strace_log};
+use iocause_traces::{iolog, strace};
 use iocause_workload::Place;
 use iocause_workload::replay::{Collector, Pace, Selection};
 
@@ -34,12 +34,12 @@ impl Events {
 pub fn strace(bytes: &[u8]) {
     let Some(family) = bytes.strip_prefix(b"\x0c") else { return log(bytes) };
     let files: Vec<&[u8]> = family.split(|byte| *byte == b'\x0c').collect();
-    let Some(style) = strace_log::Style::of(files[0]).filter(|style| !style.names_tasks()) else {
+    let Some(style) = strace::Style::of(files[0]).filter(|style| !style.names_tasks()) else {
         return;
     };
     let open = |pid: u32| Ok(files.get((pid as usize).wrapping_sub(1)).copied());
     let mut events = Events::default();
-    strace_log::read_family(&style, &[1], open, &mut events).unwrap();
+    strace::read_family(&style, &[1], open, &mut events).unwrap();
     use_events(style.evidence(), &events);
 }
 
@@ -83,9 +83,9 @@ fn read(bytes: &[u8]) -> Option<(Evidence, Events)> {
     let mut events = Events::default();
     let evidence = match Format::of(bytes).ok()? {
         Format::Strace(style) => {
-            strace_log::read(&style, bytes, &mut events).map(|_| style.evidence()).ok()
+            strace::read(&style, bytes, &mut events).map(|_| style.evidence()).ok()
         }
-        Format::Iolog => iolog_file::read(bytes, &mut events).map(|_| iolog_file::EVIDENCE).ok(),
+        Format::Iolog => iolog::read(bytes, &mut events).map(|_| iolog::EVIDENCE).ok(),
         Format::Recording => {
             let reader = RecordingReader::new(bytes).ok()?;
             let evidence = reader.header().evidence;

@@ -78,7 +78,7 @@ pub fn count_bytes(total: &mut usize, name: &str, bytes: &[u8]) -> Result<(), Sc
 }
 
 /// Reads a file that `parent` names, from the working directory or else from beside `parent`.
-pub fn read_named(
+pub(crate) fn read_named(
     host: &dyn Host,
     parent: &Path,
     name: &str,

@@ -4,7 +4,7 @@ use iocause_core::units::show_plural;
 use serde::{Deserialize, Serialize};
 
 /// An interval is tight when half its width is at most this share of its mean.
-pub const TIGHT_MARGIN: f64 = 0.05;
+pub(crate) const TIGHT_MARGIN: f64 = 0.05;
 
 /// With fewer samples, the spread is itself too uncertain to rely on.
 pub const ENOUGH_ROUNDS: u32 = 5;

@@ -217,7 +217,7 @@ int sys_exit(u64 *context) {
         return 0;
     if (!task->is_in_call) {
         if (task->undecided.blocked_ns)
-            decide(current, task, call->shape, result == (call->shape == FUTEX ? -ETIMEDOUT : 0));
+            decide(current, task, call, result == (call->shape == FUTEX ? -ETIMEDOUT : 0));
         return 0;
     }
     struct record *work = &task->work;

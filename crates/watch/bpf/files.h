@@ -22,7 +22,7 @@ struct known_file {
 
 struct {
     MAP_NUMBER(type, MAP_LRU_HASH);
-    MAP_NUMBER(max_entries, 1 << 17);
+    MAP_NUMBER(max_entries, KNOWN_FILES);
     MAP_TYPE(key, struct file_key);
     MAP_TYPE(value, struct known_file);
 } known_files SECTION(".maps");

@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // The BPF helpers and macros that the tracer uses, so that building it needs clang and nothing else.
 #pragma once
+#include "types.h"
 
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long long u64;
-typedef int s32;
-typedef long long s64;
-typedef _Bool bool;
 #define true 1
 #define false 0
 #define NULL ((void *)0)

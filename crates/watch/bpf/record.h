@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
-// What the tracer and its loader say to each other. `src/watch/bpf/record.rs` mirrors this file.
+// What the tracer and its loader say to each other. `src/bpf/record.rs` mirrors this file, and a test
+// compares the two.
 #pragma once
-#include "helpers.h"
+#include "types.h"
 
 enum kind { CALL, NAMED_CALL, ASYNC_CALL, ASYNC_TIME, FAULT, MAPPED, TRAFFIC, RUN, FILE, CODE, TASK, STACK, NOTICE };
 
@@ -33,12 +34,12 @@ enum { HAS_NO_MOUNT = 1 };
 enum wait { IN_CALL, ASYNC_FILE_IO, OTHER_DISK, PIPE, SOCKET, TERMINAL, FILE_LOCK, LOCK, TIMER, CHILD, OTHER };
 
 // What could not be seen: the `bits` of a NOTICE.
-enum notice { CALLS_OF_32_BIT, OTHER_URING_OPS, UNTRACKED_TASK };
+enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACKED_TASK };
 
 enum shape {
     IGNORED,
     // Calls that only wait. Those from FUTEX on are judged by their result.
-    WAITS, FCNTL, FUTEX, POLL, SELECT, EPOLL,
+    WAITS, FUTEX, POLL, SELECT, EPOLL,
     // Calls on files.
     READ_WRITE, ON_DESCRIPTOR, ON_PATH, OPEN, RENAME, COPY, MSYNC, SYNC, MMAP, AIO_SUBMIT, URING_ENTER,
 };
@@ -46,7 +47,7 @@ enum shape {
 // How to read one system call's arguments. Each `_at` is an argument's position, or ABSENT.
 struct syscall {
     u8 shape;
-    // For WAITS, an `enum wait`; for READ_WRITE, IS_WRITE; 1 for close and for openat2.
+    // For WAITS and FUTEX, an `enum wait`; for READ_WRITE, IS_WRITE; 1 for close and for openat2.
     u8 bits;
     u8 descriptor_at;
     // For COPY, this and the next are the source's offset and the target's descriptor.
@@ -69,4 +70,4 @@ struct control {
     u64 lost;
 };
 
-enum { PATH_BYTES = 4096, KERNEL_FRAMES = 32, FRAME_NAME_BYTES = 64, USER_STACK_BYTES = 4096 };
+enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 32, FRAME_NAME_BYTES = 64, KNOWN_FILES = 1 << 17 };

@@ -6,6 +6,10 @@
 
 // Set by the loader.
 const volatile struct syscall syscalls[SYSCALLS] = {};
+// The `enum wait` of a sleep on a descriptor, by the type bits of its mode. Set by the loader.
+const volatile u8 descriptor_waits[FILE_TYPES] = {};
+
+enum { PATH_BYTES = 4096, USER_STACK_BYTES = 4096 };
 
 // Changes whenever a descriptor may have come to mean another file or another name.
 u32 descriptor_epoch;

@@ -12,7 +12,7 @@ INLINE u32 visible_pid(struct task_struct *member, u32 level) {
 
 OUTLINE void send_task(struct task_struct *member) {
     struct control *shared = the_control();
-    struct { struct record head; char command[16], executable[32]; } record = {{TASK, .task = member->pid}};
+    struct { struct record head; char command[COMMAND_BYTES], executable[32]; } record = {{TASK, .task = member->pid}};
     if (!shared)
         return;
     record.head.extra = visible_pid(member, shared->pid_level);
@@ -49,7 +49,7 @@ int sched_process_exec(u64 *context) {
     send_task(current);
     mark_as_code(READ(READ(current, mm), exe_file), FOR_TASKS);
     if (is_32_bit(task_registers(current)))
-        send_notice(CALLS_OF_32_BIT);
+        send_notice(COMPAT_CALLS);
     return 0;
 }
 
@@ -62,7 +62,7 @@ INLINE void begin_following(struct task_struct *member) {
     else
         begin_sleep(member, task, member->__state, now_ns());
     if (member->mm && is_32_bit(task_registers(member)))
-        send_notice(CALLS_OF_32_BIT);
+        send_notice(COMPAT_CALLS);
 }
 
 // Sends the time that a task has spent since its last record.
@@ -80,7 +80,7 @@ INLINE void end_following(struct task_struct *member) {
         // Another process's memory cannot be read from here, and so neither can its poll list.
         bool is_known = call->shape == FUTEX || call->shape == EPOLL;
         if (is_known)
-            decide(member, task, call->shape, false);
+            decide(member, task, call, false);
     }
 }
 

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Accounts for each followed task's time: on a CPU, asleep and why, or waiting for a CPU.
+// What each call and each kind of descriptor sleeps for comes from the loader, in `syscalls` and
+// `descriptor_waits`.
 #pragma once
 #include "faults.h"
 
+INLINE enum wait wait_on_mode(u64 mode) {
+    u64 type = mode >> 12;
+    OPAQUE(type);
+    return descriptor_waits[type & (FILE_TYPES - 1)];
+}
+
 INLINE enum wait wait_on(struct file *file) {
-    switch (READ(inode_of(file), i_mode) & S_IFMT) {
-    case S_IFIFO: return PIPE;
-    case S_IFSOCK: return SOCKET;
-    case S_IFCHR: return TERMINAL;
-    default: return OTHER;
-    }
+    return wait_on_mode(READ(inode_of(file), i_mode));
 }
 
 OUTLINE enum wait wait_on_descriptor(struct task_struct *sleeper, u32 descriptor) {
@@ -108,9 +111,8 @@ OUTLINE u8 wait_of(struct task_struct *sleeper, struct task *task, u32 state) {
         return shape != URING_ENTER || task->has_async_files ? IN_CALL : OTHER;
     switch (shape) {
     case WAITS: return call->bits;
-    case FCNTL: return FILE_LOCK;
     case FUTEX: case POLL: case SELECT: case EPOLL: return UNDECIDED;
-    case OPEN: return is_on_disk ? ASYNC_FILE_IO : PIPE;
+    case OPEN: return is_on_disk ? ASYNC_FILE_IO : wait_on_mode(S_IFIFO);
     case READ_WRITE: wait = wait_on_descriptor(sleeper, arguments.at[0]); break;
     }
     if (wait != OTHER || !is_on_disk)
@@ -154,10 +156,12 @@ OUTLINE void end_run(struct task_struct *runner, struct task *task, u64 end_ns) 
 }
 
 // Sends the sleep of a call that has now shown what it waited for.
-OUTLINE void decide(struct task_struct *sleeper, struct task *task, enum shape shape, bool has_timed_out) {
+OUTLINE void decide(struct task_struct *sleeper, struct task *task, const volatile struct syscall *call,
+                    bool has_timed_out) {
+    u8 shape = call->shape;
     struct arguments arguments;
     load_arguments(task_registers(sleeper), &arguments);
-    task->undecided.bits = has_timed_out ? TIMER : shape == FUTEX ? LOCK : wait_of_poll(sleeper, shape, &arguments);
+    task->undecided.bits = has_timed_out ? TIMER : shape == FUTEX ? call->bits : wait_of_poll(sleeper, shape, &arguments);
     send(&task->undecided);
     task->undecided.blocked_ns = 0;
 }

@@ -1,10 +1,11 @@
 //! Turns one whole call into events, and finds the files that it names.
 
 use super::arguments::{self, Arguments, Descriptor};
-use super::files::{self, File, Files};
+use super::errno::EBADF;
+use super::files::{File, Files};
 use super::syntax::Outcome;
-use super::syscalls::{EBADF, Naming, Syscall};
 use super::tasks::{Opening, Run, Shared, Target, Task, shared};
+use crate::syscalls::{Naming, Syscall, wait_on_link, wait_on_path};
 use iocause_core::event::{Activity, Call, Event, EventSink, Span, Timing, Via};
 use iocause_core::file_table::join_lexically;
 use iocause_core::op::{FileId, Op, OpenFlags};
@@ -39,21 +40,25 @@ impl Reading<'_, '_> {
     /// `None` means that the call was of no interest, or was not understood.
     pub fn read(&mut self, syscall: Syscall) -> Option<()> {
         match syscall {
-            Syscall::Transfer(direction, via) => self.transfer(direction, via),
+            Syscall::Transfer(direction, via, _) => self.transfer(direction, via),
             Syscall::Copy(via) => self.copy(via),
             Syscall::SubmitAio => self.submit_aio(),
             Syscall::Seek => self.seek(),
             Syscall::Open(naming) => self.open(naming, None),
+            Syscall::OpenHow => self.open(Naming::At, None),
             Syscall::Creat => self.open(Naming::Path, Some(b"O_WRONLY|O_CREAT|O_TRUNC")),
             Syscall::Close => self.close(),
             Syscall::CloseRange => self.close_range(),
             Syscall::Dup => self.duplicate(),
-            Syscall::Fcntl => self.fcntl(),
+            Syscall::Fcntl => self.fcntl(syscall.wait().activity()),
             Syscall::MakeStream(activity) => self.make_stream(activity),
             Syscall::MakeStreamPair(activity) => self.make_stream_pair(activity),
-            Syscall::UseSocket => self.use_socket(),
-            Syscall::Poll => self.poll(),
-            Syscall::Wait(activity) => self.wait(activity),
+            Syscall::UseSocket => self.use_socket(syscall.wait().activity()),
+            Syscall::Poll(_) => self.poll(),
+            Syscall::Sleep(_) | Syscall::Futex | Syscall::AwaitSignal => {
+                self.wait(syscall.wait().activity())
+            }
+            Syscall::SetUpRing => self.make_stream(Activity::Other),
             Syscall::ChangeDirectory(naming) => self.change_directory(naming),
             Syscall::GetDirectory => self.learn_directory(),
             Syscall::Sync(kind) => self.act(Naming::Descriptor, |file| Op::Sync { file, kind }),
@@ -82,6 +87,7 @@ impl Reading<'_, '_> {
                 self.wait(Activity::Other)
             }
             Syscall::Clone | Syscall::Exec | Syscall::Exit | Syscall::GetId => None,
+            Syscall::SetUpAio | Syscall::Ptrace => None,
         }
     }
 
@@ -170,7 +176,7 @@ impl Reading<'_, '_> {
             return self.file_of(number, &mut opening.borrow_mut());
         }
         let path = self.next_path(naming)?;
-        files::stream_at(&path).is_none().then(|| self.world.files.named(path))
+        wait_on_path(&path).is_none().then(|| self.world.files.named(path))
     }
 
     /// Takes a descriptor that stands for itself, as it does before an empty path.
@@ -228,16 +234,8 @@ impl World<'_> {
     pub fn target_of(&mut self, annotation: &[u8]) -> Target {
         let mut parts = annotation.splitn(2, |byte| *byte == b'<');
         let path = arguments::unescape(parts.next().unwrap_or_default());
-        let stream = match path.as_os_str().as_encoded_bytes() {
-            [b'/', ..] => {
-                let is_character = parts.next().is_some_and(|device| device.starts_with(b"char"));
-                files::stream_at(&path).or(is_character.then_some(Activity::Other))
-            }
-            name if name.starts_with(b"pipe:") => Some(Activity::Pipe),
-            b"anon_inode:[timerfd]" => Some(Activity::Timer),
-            [b'A'..=b'Z', ..] | [b's', b'o', b'c', b'k', ..] => Some(Activity::Socket),
-            _ => Some(Activity::Other),
-        };
+        let is_character = parts.next().is_some_and(|device| device.starts_with(b"char"));
+        let stream = wait_on_link(&path).or(is_character.then_some(Activity::Other));
         stream.map_or_else(|| Target::File(self.files.named(path)), Target::Stream)
     }
 }

@@ -2,9 +2,10 @@
 
 use super::arguments::{self, Arguments};
 use super::calls::{Reading, World};
-use super::files::{self, File};
-use super::syscalls::{ENOENT, Naming};
+use super::errno::ENOENT;
+use super::files::File;
 use super::tasks::{Opening, Shared, Target, shared};
+use crate::syscalls::{Naming, wait_on_path};
 use iocause_core::event::{Activity, Call, Event, FileKind};
 use iocause_core::op::{Op, OpenFlags};
 
@@ -21,7 +22,7 @@ impl Reading<'_, '_> {
         if is_nameless {
             flags = (flags - OpenFlags::DIRECTORY) | OpenFlags::CREATE | OpenFlags::TRUNCATE;
         }
-        let target = match (annotation, files::stream_at(&path)) {
+        let target = match (annotation, wait_on_path(&path)) {
             (Some(shown), _) => self.world.target_of(shown),
             (None, Some(activity)) => Target::Stream(activity),
             (None, None) if is_nameless => {
@@ -85,7 +86,7 @@ impl Reading<'_, '_> {
         self.install(self.outcome.value()?.try_into().ok()?, opening, closes_on_exec)
     }
 
-    pub fn fcntl(&mut self) -> Option<()> {
+    pub fn fcntl(&mut self, lock_wait: Activity) -> Option<()> {
         /// All that `F_SETFL` can change, of the flags that are kept.
         const SETTABLE: OpenFlags = OpenFlags::APPEND.union(OpenFlags::DIRECT);
         let (number, opening) = self.next_opening()?;
@@ -93,7 +94,7 @@ impl Reading<'_, '_> {
         let start = command.iter().position(|byte| *byte == b'F')?;
         let command = command[start..].split(|byte| *byte == b' ').next()?;
         if command.ends_with(b"SETLKW") || command.ends_with(b"SETLKW64") {
-            return self.wait(Activity::FileLock);
+            return self.wait(lock_wait);
         }
         let value = self.outcome.value()?;
         match command {
@@ -141,11 +142,11 @@ impl Reading<'_, '_> {
         Some(())
     }
 
-    pub fn use_socket(&mut self) -> Option<()> {
-        self.wait(Activity::Socket);
+    pub fn use_socket(&mut self, activity: Activity) -> Option<()> {
+        self.wait(activity);
         self.outcome.value()?;
         let (_, opening) = self.next_opening()?;
-        self.world.settle_as_stream(&mut opening.borrow_mut(), Activity::Socket);
+        self.world.settle_as_stream(&mut opening.borrow_mut(), activity);
         Some(())
     }
 

@@ -1,11 +1,12 @@
 //! What the log has shown of each file.
 
-use iocause_core::event::{Activity, Event, EventSink, FileInfo, FileKind};
+use crate::syscalls::is_block_device;
+use iocause_core::event::{Event, EventSink, FileInfo, FileKind};
 use iocause_core::file_table::{FileTable, RecentMap};
 use iocause_core::op::FileId;
 use std::cell::{Cell, Ref, RefCell};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 #[derive(Debug)]
@@ -138,15 +139,6 @@ fn announce(id: FileId, file: &File, sink: &mut dyn EventSink) {
     }));
 }
 
-const BLOCK_DEVICES: [&str; 13] = [
-    "sd", "vd", "xvd", "hd", "nvme", "mmcblk", "loop", "md", "dm-", "mapper/", "disk/", "zvol/",
-    "pmem",
-];
-
-fn is_block_device(name_in_dev: &[u8]) -> bool {
-    BLOCK_DEVICES.iter().any(|start| name_in_dev.starts_with(start.as_bytes()))
-}
-
 fn kind_by_name(name: &[u8]) -> FileKind {
     let last = name.rsplit(|byte| *byte == b'/').next().unwrap_or(name);
     let versionless = last.iter().rposition(|byte| !matches!(byte, b'0'..=b'9' | b'.'));
@@ -158,21 +150,5 @@ fn kind_by_name(name: &[u8]) -> FileKind {
         FileKind::Code
     } else {
         FileKind::Data
-    }
-}
-
-/// What a task waits for on a path that is no file in storage, such as `/dev/tty` or `/proc/stat`.
-pub fn stream_at(path: &Path) -> Option<Activity> {
-    let name = path.as_os_str().as_bytes();
-    match name.strip_prefix(b"/dev/") {
-        Some(rest) if rest.starts_with(b"shm/") || is_block_device(rest) => None,
-        Some(rest) if rest.starts_with(b"pts/") || rest.starts_with(b"tty") => {
-            Some(Activity::Terminal)
-        }
-        Some(_) => Some(Activity::Other),
-        None => {
-            let is_kernel = path.starts_with("/proc") || path.starts_with("/sys");
-            (is_kernel || name.starts_with(b"/memfd:")).then_some(Activity::Other)
-        }
     }
 }

@@ -2,8 +2,9 @@
 
 use super::arguments;
 use super::calls::{Reading, World, advance};
-use super::syscalls::{ENOENT, Naming};
+use super::errno::ENOENT;
 use super::tasks::Target;
+use crate::syscalls::Naming;
 use iocause_core::event::{Activity, FileKind};
 use iocause_core::op::{AccessHint, FileId, Op, SyncKind};
 

@@ -8,6 +8,7 @@
 mod arguments;
 mod calls;
 mod descriptors;
+mod errno;
 mod family;
 mod files;
 mod metadata;
@@ -15,7 +16,6 @@ mod reader;
 mod stitch;
 mod style;
 mod syntax;
-mod syscalls;
 mod tasks;
 mod transfers;
 

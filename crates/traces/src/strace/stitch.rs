@@ -5,7 +5,7 @@
 //! even between a call's arguments and its result.
 
 use super::syntax::{self, Outcome, Prefix};
-use super::syscalls::{self, Syscall};
+use crate::syscalls::{self, Syscall};
 
 /// How strace starts a line on standard error while it follows several tasks.
 pub const TAG: &[u8] = b"[pid ";
@@ -33,7 +33,7 @@ pub enum Piece<'a> {
 pub fn classify(line: &[u8]) -> (Prefix, Piece<'_>) {
     let (prefix, text) = syntax::split_prefix(line);
     let piece = match syntax::split_name(text) {
-        Some((name, rest)) => match syscalls::lookup(name) {
+        Some((name, rest)) => match syscalls::by_name(name) {
             Some(syscall) => call(syscall, rest),
             // `done` without a newline, and then a `read`, looks like a call too.
             None => match syntax::find_call(&text[..=name.len()]) {

@@ -3,8 +3,8 @@
 use super::arguments::{self, Arguments};
 use super::stitch::{self, Piece};
 use super::syntax::Stamp;
-use super::syscalls::{Naming, Syscall};
 use crate::lines::Lines;
+use crate::syscalls::{Naming, Syscall};
 use iocause_core::evidence::{Evidence, Facts, Tracer};
 use std::path::PathBuf;
 
@@ -113,7 +113,7 @@ fn directory_in(syscall: Syscall, text: &[u8]) -> Option<PathBuf> {
     let first = Arguments(text).next()?;
     match syscall {
         Syscall::GetDirectory => arguments::path(first),
-        Syscall::Open(Naming::At) | Syscall::Stat(Naming::At) => {
+        Syscall::Open(Naming::At) | Syscall::OpenHow | Syscall::Stat(Naming::At) => {
             arguments::annotation(first.strip_prefix(b"AT_FDCWD")?).map(arguments::unescape)
         }
         _ => None,

@@ -2,7 +2,8 @@
 //!
 //! A call's result is found from the right, so the data in between is never scanned.
 
-use super::syscalls::{self, Syscall};
+use super::errno;
+use crate::syscalls::{self, Syscall};
 
 pub const SECOND_NS: u64 = 1_000_000_000;
 /// The kernel's limit. A larger number at the start of a line is a time.
@@ -118,7 +119,7 @@ pub fn find_call(line: &[u8]) -> Option<(Prefix, Syscall, &[u8])> {
     const LONGEST_NAME: usize = 22;
     memchr::memchr_iter(b'(', line).take(4).find_map(|bracket| {
         let (start, syscall) = (bracket.saturating_sub(LONGEST_NAME)..bracket)
-            .find_map(|start| Some((start, syscalls::lookup(&line[start..bracket])?)))?;
+            .find_map(|start| Some((start, syscalls::by_name(&line[start..bracket])?)))?;
         // `pidfd_open` is no `open`.
         if line[..start].ends_with(b"_") {
             return None;
@@ -172,7 +173,7 @@ fn parse_result(text: &[u8]) -> Option<Option<Result<u64, u16>>> {
     match text {
         [b'?'] | [b'?', b' ', ..] => Some(None),
         [b'-', b'1', b' ', rest @ ..] => {
-            Some(Some(Err(syscalls::errno(rest.split(|byte| *byte == b' ').next()?))))
+            Some(Some(Err(errno::by_name(rest.split(|byte| *byte == b' ').next()?))))
         }
         _ => match take_number(text)? {
             (value, [] | [b' ', b'(' | b'/', ..] | [b'<', ..]) => Some(Some(Ok(value))),

@@ -2,7 +2,7 @@
 
 use super::arguments::{self, Arguments};
 use super::calls::{Reading, advance};
-use super::syscalls::ESPIPE;
+use super::errno::ESPIPE;
 use super::tasks::{Opening, Run, Target};
 use iocause_core::event::{Activity, Call, Direction, Event, Via};
 use iocause_core::op::{Op, OpenFlags, SyncKind};

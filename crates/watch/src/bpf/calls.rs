@@ -53,9 +53,7 @@ pub fn system_call(
             Op::Rename { file, to }
         }
         Request::FlushEverything => Op::Sync { file, kind: SyncKind::Filesystem },
-        _ if libc::c_long::from(record.number) == libc::SYS_msync => {
-            Op::Sync { file, kind: SyncKind::Data }
-        }
+        Request::FlushMapping { .. } => Op::Sync { file, kind: SyncKind::Data },
         _ => return None,
     };
     let flags = match op {

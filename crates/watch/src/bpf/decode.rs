@@ -4,7 +4,7 @@ use super::call_sites::CallSites;
 use super::calls;
 use super::files::Files;
 use super::record::traffic_bits::{HAS_OFFSET, IS_DIRECT, IS_METADATA};
-use super::record::{Kind, NOTICES, Record, WAITS, until_nul};
+use super::record::{COMMAND_BYTES, Kind, Notice, Record, WaitCode, until_nul};
 use super::syscalls::Table;
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
 use iocause_core::file_table::RecentMap;
@@ -89,8 +89,8 @@ impl Decoder {
                 self.call_sites.capture(record, text, pid, sink);
             }
             Kind::Notice => {
-                if let Some(what) = NOTICES.get(usize::from(record.bits)) {
-                    sink.record(&Event::NotVisible((*what).to_owned()));
+                if let Some(what) = Notice::from_repr(record.bits) {
+                    sink.record(&Event::NotVisible(what.to_string()));
                 }
             }
         }
@@ -148,7 +148,7 @@ impl Decoder {
     }
 
     fn send_task(&mut self, record: &Record, text: &[u8], sink: &mut dyn EventSink) {
-        let Some((command, executable)) = text.split_at_checked(16) else { return };
+        let Some((command, executable)) = text.split_at_checked(COMMAND_BYTES) else { return };
         // A script's process takes the script's name, but advice depends on its language.
         let name = if executable.starts_with(b"python") && !command.starts_with(b"python") {
             executable
@@ -177,8 +177,8 @@ fn send_run(record: &Record, mut early_ns: u64, sink: &mut dyn EventSink) {
             ns - cut_ns
         });
     send_span(record, 0, cpu_ns, Activity::Cpu, sink);
-    if let Some(Some(activity)) = WAITS.get(usize::from(record.bits)) {
-        send_span(record, cpu_ns, slept_ns, *activity, sink);
+    if let Some(activity) = WaitCode::from_repr(record.bits).and_then(WaitCode::activity) {
+        send_span(record, cpu_ns, slept_ns, activity, sink);
     }
     send_span(record, cpu_ns + slept_ns, queued_ns, Activity::RunQueue, sink);
 }

@@ -1,7 +1,6 @@
 //! Loads the BPF programs and attaches them to their tracepoints.
 
-use super::Scope;
-use super::syscalls::Table;
+use super::syscalls::{Table, descriptor_waits};
 use aya::maps::{Map, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, ProgramError};
@@ -15,6 +14,13 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/tracer.o");
 const FOR_TRAFFIC: [&str; 3] = ["task_newtask", "block_bio_queue", "writeback_dirty_folio"];
 const FOR_CALLS: [&str; 5] =
     ["sys_exit", "sys_enter", "sched_switch", "sched_wakeup", "sched_process_exec"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Everything,
+    /// Only files and their device traffic, at no cost to calls.
+    DeviceOnly,
+}
 
 /// A tracepoint that some kernels lack.
 #[derive(Debug, Clone, Copy)]
@@ -62,11 +68,13 @@ impl Programs {
             )
         })?;
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
+        let descriptor_waits = descriptor_waits();
         let object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
             .verifier_log_level(verifier_log_level())
             .override_global("syscalls", syscalls.layouts.as_slice(), true)
+            .override_global("descriptor_waits", descriptor_waits.as_slice(), true)
             .override_global("page_shift", &page_shift, true)
             .override_global("o_direct", &libc::O_DIRECT, true)
             .load(OBJECT)

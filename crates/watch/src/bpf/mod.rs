@@ -5,9 +5,13 @@ mod call_sites;
 mod calls;
 mod decode;
 mod files;
+#[cfg(test)]
+mod header_test;
 mod load;
 mod record;
 mod syscalls;
+
+pub use load::Scope;
 
 use super::Source;
 use aya::maps::{Array, MapData, RingBuf};
@@ -23,13 +27,6 @@ use std::time::Duration;
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 /// A program that outruns us must not keep the watch loop from its other duties.
 const MAX_RECORDS_A_DRAIN: usize = 1 << 19;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    Everything,
-    /// Only files and their device traffic, at no cost to calls.
-    DeviceOnly,
-}
 
 pub struct BpfTracer {
     programs: Programs,

@@ -1,9 +1,12 @@
-//! What the kernel's half says to this one. It mirrors `crates/watch/bpf/record.h`.
+//! What the kernel's half says to this one. It mirrors `crates/watch/bpf/record.h`, and
+//! `header_test.rs` fails if the two differ.
 
 use iocause_core::event::Activity;
+use strum::{EnumIter, FromRepr, IntoEnumIterator};
+use zerocopy::{FromBytes, IntoBytes};
 
 /// The head of every record. Each [`Kind`] gives the fields its own meaning.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Record {
     pub kind: u8,
@@ -24,18 +27,11 @@ pub struct Record {
 impl Record {
     /// The record at the start of `bytes`, and the text after it.
     pub fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let (head, text) = bytes.split_at_checked(size_of::<Self>())?;
-        // SAFETY: `head` is as long as a Record, whose fields are integers that any bits are valid for.
-        Some((unsafe { head.as_ptr().cast::<Self>().read_unaligned() }, text))
+        Self::read_from_prefix(bytes).ok()
     }
 
     pub fn kind(&self) -> Option<Kind> {
-        use Kind::*;
-        const ALL: [Kind; 13] = [
-            Call, NamedCall, AsyncCall, AsyncTime, Fault, Mapped, Traffic, Run, File, Code, Task,
-            Stack, Notice,
-        ];
-        ALL.get(usize::from(self.kind)).copied()
+        Kind::from_repr(self.kind)
     }
 
     pub fn has(&self, bit: u8) -> bool {
@@ -43,7 +39,8 @@ impl Record {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, EnumIter, FromRepr)]
+#[repr(u8)]
 pub enum Kind {
     Call,
     NamedCall,
@@ -79,33 +76,62 @@ pub mod traffic_bits {
 
 pub const HAS_NO_MOUNT: u8 = 1;
 
-/// By `enum wait`. `None` is a sleep that another record reports.
-pub const WAITS: [Option<Activity>; 11] = [
-    None,
-    Some(Activity::AsyncFileIo),
-    Some(Activity::OtherDisk),
-    Some(Activity::Pipe),
-    Some(Activity::Socket),
-    Some(Activity::Terminal),
-    Some(Activity::FileLock),
-    Some(Activity::Lock),
-    Some(Activity::Timer),
-    Some(Activity::Child),
-    Some(Activity::Other),
-];
+/// What a task slept for: the `bits` of a [`Kind::Run`].
+#[derive(Debug, Clone, Copy, EnumIter, FromRepr)]
+#[repr(u8)]
+pub enum WaitCode {
+    InCall,
+    AsyncFileIo,
+    OtherDisk,
+    Pipe,
+    Socket,
+    Terminal,
+    FileLock,
+    Lock,
+    Timer,
+    Child,
+    Other,
+}
 
-/// By `enum notice`.
-pub const NOTICES: [&str; 3] = [
-    "the calls of a 32-bit program",
-    "io_uring requests other than reads, writes and flushes",
-    "a task that the kernel had no memory to follow",
-];
+impl WaitCode {
+    pub fn of(activity: Activity) -> Self {
+        Self::iter().find(|code| code.activity() == Some(activity)).unwrap_or(Self::Other)
+    }
 
-#[derive(Debug, Clone, Copy)]
+    /// `None` for a sleep that another record reports.
+    pub fn activity(self) -> Option<Activity> {
+        match self {
+            Self::InCall => None,
+            Self::AsyncFileIo => Some(Activity::AsyncFileIo),
+            Self::OtherDisk => Some(Activity::OtherDisk),
+            Self::Pipe => Some(Activity::Pipe),
+            Self::Socket => Some(Activity::Socket),
+            Self::Terminal => Some(Activity::Terminal),
+            Self::FileLock => Some(Activity::FileLock),
+            Self::Lock => Some(Activity::Lock),
+            Self::Timer => Some(Activity::Timer),
+            Self::Child => Some(Activity::Child),
+            Self::Other => Some(Activity::Other),
+        }
+    }
+}
+
+/// What could not be seen: the `bits` of a [`Kind::Notice`]. It displays as words for the report.
+#[derive(Debug, Clone, Copy, EnumIter, FromRepr, strum::Display)]
+#[repr(u8)]
+pub enum Notice {
+    #[strum(to_string = "the calls of a 32-bit program")]
+    CompatCalls,
+    #[strum(to_string = "io_uring requests other than reads, writes and flushes")]
+    OtherUringOps,
+    #[strum(to_string = "a task that the kernel had no memory to follow")]
+    UntrackedTask,
+}
+
+#[derive(Debug, Clone, Copy, EnumIter)]
 pub enum Shape {
     Ignored,
     Waits,
-    Fcntl,
     Futex,
     Poll,
     Select,
@@ -124,7 +150,7 @@ pub enum Shape {
 }
 
 /// How to read one system call's arguments. Each `_at` is an argument's position, or [`ABSENT`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Layout {
     pub shape: u8,
@@ -140,13 +166,13 @@ pub struct Layout {
 pub const ABSENT: u8 = 7;
 pub const SYSCALLS: usize = 512;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, EnumIter)]
 pub enum Order {
     Follow,
     Finish,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Control {
     pub order: u32,
@@ -156,11 +182,15 @@ pub struct Control {
     pub lost: u64,
 }
 
-// SAFETY: it holds only integers, with no padding.
+// SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
 unsafe impl aya::Pod for Layout {}
-// SAFETY: it holds only integers, with no padding.
+// SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
 unsafe impl aya::Pod for Control {}
 
+/// The values that the type bits of a mode can take.
+pub const FILE_TYPES: usize = 16;
+/// The length of the first name in a [`Kind::Task`].
+pub const COMMAND_BYTES: usize = 16;
 pub const KERNEL_FRAMES: usize = 32;
 pub const FRAME_NAME_BYTES: usize = 64;
 /// The size of `known_files`.

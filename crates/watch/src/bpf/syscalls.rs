@@ -1,14 +1,15 @@
-//! Tells the kernel's half what each system call is. Call numbers differ between architectures, so
-//! the BPF object holds none.
+//! Turns the table of system calls into the arrays that the BPF programs are handed. The object
+//! itself holds no call number, since those differ between architectures.
 
-use super::record::{ABSENT, IS_WRITE, Layout, SYSCALLS, Shape, WAITS};
+use super::record::{ABSENT, FILE_TYPES, IS_WRITE, Layout, SYSCALLS, Shape, WaitCode};
 use crate::inspect::requests::{Args, FlagBits, Length, Name, Request};
 use iocause_core::event::{Activity, Direction};
-use iocause_sys::procfs::SystemCall;
-use libc::c_long;
+use iocause_traces::syscalls::{self, Poll, Rwf, Syscall, Tracers, Wait};
 
 /// Decoding a call with these arguments shows which of them it takes for what.
 const MARKERS: Args = [1 << 20, 2 << 20, 3 << 20, 4 << 20, 5 << 20, 6 << 20];
+
+const _: () = assert!(syscalls::NUMBER_LIMIT <= SYSCALLS);
 
 const NOTHING: Layout = Layout {
     shape: Shape::Ignored as u8,
@@ -28,10 +29,16 @@ pub struct Table {
 
 impl Table {
     pub fn new() -> Self {
-        let requests = std::array::from_fn(|number| {
-            Request::decode(&SystemCall { number: number as c_long, args: MARKERS })
-        });
-        let layouts = std::array::from_fn(|number| layout(number as c_long, requests[number]));
+        let (mut layouts, mut requests) = ([NOTHING; SYSCALLS], [Request::Nothing; SYSCALLS]);
+        for (number, kind) in syscalls::numbered(Tracers::BPF) {
+            let request = match kind {
+                // The kernel's half sends only those with MS_SYNC, which the markers lack.
+                Syscall::SyncMapping => Request::FlushMapping { address: MARKERS[0] },
+                _ => Request::of(kind, &MARKERS).unwrap_or(Request::Nothing),
+            };
+            requests[number as usize] = request;
+            layouts[number as usize] = layout(kind, request);
+        }
         Self { layouts, requests }
     }
 
@@ -71,10 +78,10 @@ fn on_name(shape: Shape, name: Name) -> Layout {
     }
 }
 
-fn layout(number: c_long, request: Request) -> Layout {
-    let with_arguments = |layout: Layout| match number {
+fn layout(kind: Syscall, request: Request) -> Layout {
+    let with_arguments = |layout: Layout| match kind {
         // A record's third number has 32 bits, and this call's mode is the one that fits.
-        libc::SYS_fallocate => Layout { offset_at: 2, len_at: 3, extra_at: 1, ..layout },
+        Syscall::Allocate => Layout { offset_at: 2, len_at: 3, extra_at: 1, ..layout },
         _ => Layout { offset_at: 1, len_at: 2, extra_at: 3, ..layout },
     };
     let on_descriptor = Layout { descriptor_at: 0, ..shaped(Shape::OnDescriptor) };
@@ -83,7 +90,7 @@ fn layout(number: c_long, request: Request) -> Layout {
             bits: if transfer.direction == Direction::Write { IS_WRITE } else { 0 },
             offset_at: transfer.offset.map_or(ABSENT, position),
             len_at: if let Length::Bytes(len) = transfer.len { position(len) } else { ABSENT },
-            extra_at: if number == libc::SYS_pwritev2 { 5 } else { ABSENT },
+            extra_at: if matches!(kind, Syscall::Transfer(.., Rwf::Flags)) { 5 } else { ABSENT },
             ..shaped(Shape::ReadWrite)
         },
         Request::Copy { from, to, .. } => Layout {
@@ -107,55 +114,31 @@ fn layout(number: c_long, request: Request) -> Layout {
         }
         Request::Map { .. } => Layout { descriptor_at: 4, ..shaped(Shape::Mmap) },
         Request::FlushEverything => shaped(Shape::Sync),
-        Request::FlushMapping { .. } | Request::Opaque(_) | Request::Nothing => {
-            other_layout(number)
-        }
+        Request::FlushMapping { .. } => shaped(Shape::Msync),
+        Request::Opaque(_) | Request::Nothing => wait_layout(kind),
     }
 }
 
-fn waits_for(activity: Activity) -> Layout {
-    let wait = WAITS.iter().position(|wait| *wait == Some(activity));
-    Layout { bits: wait.unwrap_or(WAITS.len() - 1) as u8, ..shaped(Shape::Waits) }
+fn wait_layout(kind: Syscall) -> Layout {
+    let waits_for =
+        |shape, activity| Layout { bits: WaitCode::of(activity) as u8, ..shaped(shape) };
+    match (kind, kind.wait()) {
+        (Syscall::SubmitAio, _) => shaped(Shape::AioSubmit),
+        (Syscall::EnterRing, _) => shaped(Shape::UringEnter),
+        (Syscall::Futex, wait) => waits_for(Shape::Futex, wait.activity()),
+        // The task's state tells these apart better than the call does.
+        (_, Wait::For(Activity::OtherDisk) | Wait::Signal | Wait::Operand) => NOTHING,
+        (_, Wait::For(activity)) => waits_for(Shape::Waits, activity),
+        (_, Wait::Polled(Poll::Array)) => shaped(Shape::Poll),
+        (_, Wait::Polled(Poll::Sets)) => shaped(Shape::Select),
+        (_, Wait::Polled(Poll::Epoll)) => shaped(Shape::Epoll),
+    }
 }
 
-fn other_layout(number: c_long) -> Layout {
-    /// The libc crate lacks this one.
-    const SYS_IO_PGETEVENTS: c_long = if cfg!(target_arch = "x86_64") { 333 } else { 292 };
-    match number {
-        libc::SYS_msync => shaped(Shape::Msync),
-        libc::SYS_io_submit => shaped(Shape::AioSubmit),
-        libc::SYS_io_uring_enter => shaped(Shape::UringEnter),
-        libc::SYS_io_getevents | SYS_IO_PGETEVENTS => waits_for(Activity::AsyncFileIo),
-        libc::SYS_fcntl => shaped(Shape::Fcntl),
-        libc::SYS_flock | libc::SYS_semop | libc::SYS_semtimedop => waits_for(Activity::FileLock),
-        libc::SYS_futex | libc::SYS_futex_waitv => shaped(Shape::Futex),
-        libc::SYS_ppoll => shaped(Shape::Poll),
-        libc::SYS_pselect6 => shaped(Shape::Select),
-        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => shaped(Shape::Epoll),
-        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => {
-            waits_for(Activity::Timer)
-        }
-        libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_clone | libc::SYS_clone3 => {
-            waits_for(Activity::Child)
-        }
-        libc::SYS_tee | libc::SYS_vmsplice => waits_for(Activity::Pipe),
-        libc::SYS_accept
-        | libc::SYS_accept4
-        | libc::SYS_connect
-        | libc::SYS_recvfrom
-        | libc::SYS_recvmsg
-        | libc::SYS_recvmmsg
-        | libc::SYS_sendto
-        | libc::SYS_sendmsg
-        | libc::SYS_sendmmsg => waits_for(Activity::Socket),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_poll => shaped(Shape::Poll),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_select => shaped(Shape::Select),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_epoll_wait => shaped(Shape::Epoll),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_vfork => waits_for(Activity::Child),
-        _ => NOTHING,
-    }
+/// What a wait on a descriptor counts as, by the top four bits of its mode.
+pub fn descriptor_waits() -> [u8; FILE_TYPES] {
+    std::array::from_fn(|file_type| {
+        let activity = syscalls::wait_on_mode((file_type as libc::mode_t) << 12, None);
+        WaitCode::of(activity.unwrap_or(Activity::Other)) as u8
+    })
 }

@@ -6,6 +6,7 @@ use iocause_core::op::OpenFlags;
 use iocause_core::{Event, EventSink, FileId};
 use iocause_sys::page_cache;
 use iocause_sys::procfs::ProcDir;
+use iocause_traces::syscalls::wait_on_mode;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatVfsMountFlags, Statx, StatxFlags};
 use std::ffi::OsStr;
@@ -242,18 +243,7 @@ pub fn stream_activity(task: &ProcDir, descriptor: i32) -> Option<Activity> {
 }
 
 fn activity_of(status: &Statx) -> Option<Activity> {
-    match file_type(status) {
-        FileType::RegularFile | FileType::Directory | FileType::BlockDevice | FileType::Symlink => {
-            None
-        }
-        FileType::Fifo => Some(Activity::Pipe),
-        FileType::Socket => Some(Activity::Socket),
-        // Consoles, /dev/tty and pseudo-terminals.
-        FileType::CharacterDevice if matches!(status.stx_rdev_major, 4 | 5 | 136..=143) => {
-            Some(Activity::Terminal)
-        }
-        _ => Some(Activity::Other),
-    }
+    wait_on_mode(status.stx_mode.into(), Some(status.stx_rdev_major))
 }
 
 pub fn without_deleted_mark(path: PathBuf) -> PathBuf {

@@ -1,12 +1,14 @@
 //! What an ordinary user can learn about a process from outside. The ptrace tracer and the sampler
 //! share it.
 
-pub mod descriptors;
-pub mod faults;
+pub(crate) mod descriptors;
+pub(crate) mod faults;
 pub mod files;
 pub mod memory;
 pub mod requests;
-pub mod waits;
+pub(crate) mod sample_counts;
+pub(crate) mod wait_channel;
+pub(crate) mod waits;
 
 use iocause_core::event::{Call, Direction, TaskId, TaskInfo, Traffic};
 use iocause_core::op::OpenFlags;

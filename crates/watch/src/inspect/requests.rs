@@ -1,10 +1,10 @@
-//! The system calls that touch files, and what each one asks for.
+//! What a system call on a file asks for, from its kind and its arguments.
 
 use super::memory::Memory;
-use iocause_core::event::Direction::{Read, Write};
 use iocause_core::event::{Direction, Via};
 use iocause_core::op::{AccessHint, FileId, Op, OpenFlags, SyncKind};
 use iocause_sys::procfs::SystemCall;
+use iocause_traces::syscalls::{self, Naming, Rwf, Syscall, Tracers};
 use libc::c_long;
 
 pub type Args = [u64; 6];
@@ -63,7 +63,14 @@ impl Transfer {
     /// The writing half of a copy, whose length is only a limit.
     pub fn of_copy(to: CopyEnd, via: Via) -> Self {
         let (len, flags) = (Length::Bytes(0), OpenFlags::empty());
-        Self { descriptor: to.descriptor, direction: Write, via, offset: None, len, flags }
+        Self {
+            descriptor: to.descriptor,
+            direction: Direction::Write,
+            via,
+            offset: None,
+            len,
+            flags,
+        }
     }
 }
 
@@ -98,120 +105,101 @@ pub enum FlagBits {
 
 impl Request {
     pub fn decode(call: &SystemCall) -> Self {
-        let known = known_calls().find(|(number, _)| *number == call.number);
-        known.map_or(Self::Nothing, |(_, decode)| decode(&call.args))
+        let kind = syscalls::by_number(call.number, Tracers::PROC);
+        kind.and_then(|kind| Self::of(kind, &call.args)).unwrap_or(Self::Nothing)
     }
 
-    pub fn call_numbers() -> impl Iterator<Item = c_long> {
-        known_calls().map(|(number, _)| *number)
+    /// The calls that a tracer must stop at.
+    pub(crate) fn call_numbers() -> impl Iterator<Item = c_long> {
+        let calls = syscalls::numbered(Tracers::PROC);
+        calls.filter_map(|(number, kind)| Self::of(kind, &Args::default()).and(Some(number)))
+    }
+
+    /// `None` for a kind of call that no arguments make worth stopping at.
+    pub(crate) fn of(kind: Syscall, args: &Args) -> Option<Self> {
+        Some(match kind {
+            Syscall::Transfer(direction, via, rwf) => transfer(direction, via, rwf, args),
+            Syscall::Copy(via @ Via::Sendfile) => copy(via, end(args, 1), end(&[args[0], 0], 0)),
+            Syscall::Copy(via) => copy(via, end(args, 0), end(args, 2)),
+            Syscall::Open(Naming::At) => open(at(args, 0), FlagBits::Given(args[2])),
+            Syscall::Open(_) => open(named(args[0]), FlagBits::Given(args[1])),
+            Syscall::OpenHow => open(at(args, 0), FlagBits::At(args[2])),
+            Syscall::Creat => {
+                let bits = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
+                open(named(args[0]), FlagBits::Given(bits as u64))
+            }
+            Syscall::Close => Self::Close(args[0] as i32),
+            Syscall::Sync(kind) => on(Naming::Descriptor, args, flush(kind)),
+            Syscall::SyncEverything => Self::FlushEverything,
+            Syscall::SyncMapping => flush_mapping(args),
+            Syscall::SyncRange => on(Naming::Descriptor, args, write_back),
+            Syscall::Advise => on(Naming::Descriptor, args, advise),
+            Syscall::ReadAhead => on(Naming::Descriptor, args, read_ahead),
+            Syscall::Allocate => on(Naming::Descriptor, args, allocate),
+            Syscall::Map => map(args),
+            Syscall::Truncate(naming) => on(naming, args, TRUNCATE),
+            Syscall::Stat(naming) => on(naming, args, STAT),
+            Syscall::SetAttributes(naming) => on(naming, args, SET_ATTRIBUTES),
+            Syscall::Unlink(Naming::At) => on(Naming::At, args, remove),
+            Syscall::Unlink(naming) => on(naming, args, |file, _| Op::Unlink { file }),
+            Syscall::Rename(Naming::At) => Self::Rename(at(args, 0), at(args, 2)),
+            Syscall::Rename(_) => Self::Rename(named(args[0]), named(args[1])),
+            Syscall::MakeDirectory(naming) => on(naming, args, MAKE_DIRECTORY),
+            Syscall::RemoveDirectory => on(Naming::Path, args, REMOVE_DIRECTORY),
+            Syscall::ListDirectory => on(Naming::Descriptor, args, LIST),
+            // Loading a program adds to the count of bytes read, which must not pass for an earlier
+            // call's.
+            Syscall::Exec => Self::Nothing,
+            Syscall::SetUpAio => Self::Opaque("I/O through libaio, which only the bpf tracer sees"),
+            Syscall::SetUpRing => {
+                Self::Opaque("I/O through io_uring, which only the bpf tracer sees")
+            }
+            Syscall::Ptrace => Self::Opaque(
+                "the program's own use of ptrace, which fails under this tracer; try --tracer proc",
+            ),
+            Syscall::Seek
+            | Syscall::CloseRange
+            | Syscall::Dup
+            | Syscall::Fcntl
+            | Syscall::SubmitAio
+            | Syscall::EnterRing
+            | Syscall::ChangeDirectory(_)
+            | Syscall::GetDirectory
+            | Syscall::MakeStream(_)
+            | Syscall::MakeStreamPair(_)
+            | Syscall::UseSocket
+            | Syscall::Poll(_)
+            | Syscall::Futex
+            | Syscall::Sleep(_)
+            | Syscall::AwaitSignal
+            | Syscall::Clone
+            | Syscall::Exit
+            | Syscall::GetId => return None,
+        })
     }
 }
-
-type Decoder = (c_long, fn(&Args) -> Request);
-
-fn known_calls() -> impl Iterator<Item = &'static Decoder> {
-    CALLS.iter().chain(OLDER_CALLS)
-}
-
-const CALLS: &[Decoder] = &[
-    (libc::SYS_read, |args| plain(Read, args, None)),
-    (libc::SYS_write, |args| plain(Write, args, None)),
-    (libc::SYS_pread64, |args| plain(Read, args, Some(args[3]))),
-    (libc::SYS_pwrite64, |args| plain(Write, args, Some(args[3]))),
-    (libc::SYS_readv, |args| vectored(Read, args, u64::MAX, 0)),
-    (libc::SYS_writev, |args| vectored(Write, args, u64::MAX, 0)),
-    (libc::SYS_preadv, |args| vectored(Read, args, args[3], 0)),
-    (libc::SYS_pwritev, |args| vectored(Write, args, args[3], 0)),
-    (libc::SYS_preadv2, |args| vectored(Read, args, args[3], 0)),
-    (libc::SYS_pwritev2, |args| vectored(Write, args, args[3], args[5] as i32)),
-    (libc::SYS_openat, |args| open(at(args, 0), FlagBits::Given(args[2]))),
-    (libc::SYS_openat2, |args| open(at(args, 0), FlagBits::At(args[2]))),
-    (libc::SYS_close, |args| Request::Close(args[0] as i32)),
-    (libc::SYS_newfstatat, |args| Request::OnName(at(args, 0), STAT)),
-    (libc::SYS_statx, |args| Request::OnName(at(args, 0), STAT)),
-    (libc::SYS_fstat, |args| on(args, STAT)),
-    (libc::SYS_faccessat, |args| Request::OnName(at(args, 0), STAT)),
-    (libc::SYS_faccessat2, |args| Request::OnName(at(args, 0), STAT)),
-    (libc::SYS_readlinkat, |args| Request::OnName(at(args, 0), STAT)),
-    (libc::SYS_fsync, |args| on(args, |file, _| Op::Sync { file, kind: SyncKind::All })),
-    (libc::SYS_fdatasync, |args| on(args, |file, _| Op::Sync { file, kind: SyncKind::Data })),
-    (libc::SYS_syncfs, |args| on(args, |file, _| Op::Sync { file, kind: SyncKind::Filesystem })),
-    (libc::SYS_sync, |_| Request::FlushEverything),
-    (libc::SYS_msync, flush_mapping),
-    (libc::SYS_sync_file_range, |args| on(args, write_back)),
-    (libc::SYS_copy_file_range, |args| copy(Via::CopyFileRange, end(args, 0), end(args, 2))),
-    (libc::SYS_splice, |args| copy(Via::Splice, end(args, 0), end(args, 2))),
-    (libc::SYS_sendfile, |args| copy(Via::Sendfile, end(args, 1), end(&[args[0], 0], 0))),
-    (libc::SYS_mmap, map),
-    (libc::SYS_fadvise64, |args| on(args, advise)),
-    (libc::SYS_readahead, |args| on(args, read_ahead)),
-    (libc::SYS_ftruncate, |args| on(args, TRUNCATE)),
-    (libc::SYS_truncate, |args| Request::OnName(named(args[0]), TRUNCATE)),
-    (libc::SYS_fallocate, |args| on(args, allocate)),
-    (libc::SYS_getdents64, |args| on(args, LIST)),
-    (libc::SYS_fchmod, |args| on(args, SET_ATTRIBUTES)),
-    (libc::SYS_fchown, |args| on(args, SET_ATTRIBUTES)),
-    (libc::SYS_fchmodat, |args| Request::OnName(at(args, 0), SET_ATTRIBUTES)),
-    (libc::SYS_fchownat, |args| Request::OnName(at(args, 0), SET_ATTRIBUTES)),
-    (libc::SYS_utimensat, |args| Request::OnName(at(args, 0), SET_ATTRIBUTES)),
-    (libc::SYS_mkdirat, |args| Request::OnName(at(args, 0), MAKE_DIRECTORY)),
-    (libc::SYS_unlinkat, |args| Request::OnName(at(args, 0), remove)),
-    (libc::SYS_renameat2, |args| Request::Rename(at(args, 0), at(args, 2))),
-    // Loading a program adds to the count of bytes read, which must not pass for an earlier call's.
-    (libc::SYS_execve, |_| Request::Nothing),
-    (libc::SYS_execveat, |_| Request::Nothing),
-    (libc::SYS_io_setup, |_| Request::Opaque("I/O through libaio, which only the bpf tracer sees")),
-    (libc::SYS_io_uring_setup, |_| {
-        Request::Opaque("I/O through io_uring, which only the bpf tracer sees")
-    }),
-    (libc::SYS_ptrace, |_| {
-        Request::Opaque(
-            "the program's own use of ptrace, which fails under this tracer; try --tracer proc",
-        )
-    }),
-];
-
-#[cfg(target_arch = "x86_64")]
-const OLDER_CALLS: &[Decoder] = &[
-    (libc::SYS_open, |args| open(named(args[0]), FlagBits::Given(args[1]))),
-    (libc::SYS_creat, |args| {
-        let bits = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
-        open(named(args[0]), FlagBits::Given(bits as u64))
-    }),
-    (libc::SYS_stat, |args| Request::OnName(named(args[0]), STAT)),
-    (libc::SYS_lstat, |args| Request::OnName(named(args[0]), STAT)),
-    (libc::SYS_access, |args| Request::OnName(named(args[0]), STAT)),
-    (libc::SYS_readlink, |args| Request::OnName(named(args[0]), STAT)),
-    (libc::SYS_getdents, |args| on(args, LIST)),
-    (libc::SYS_chmod, |args| Request::OnName(named(args[0]), SET_ATTRIBUTES)),
-    (libc::SYS_chown, |args| Request::OnName(named(args[0]), SET_ATTRIBUTES)),
-    (libc::SYS_lchown, |args| Request::OnName(named(args[0]), SET_ATTRIBUTES)),
-    (libc::SYS_utime, |args| Request::OnName(named(args[0]), SET_ATTRIBUTES)),
-    (libc::SYS_utimes, |args| Request::OnName(named(args[0]), SET_ATTRIBUTES)),
-    (libc::SYS_mkdir, |args| Request::OnName(named(args[0]), MAKE_DIRECTORY)),
-    (libc::SYS_rmdir, |args| {
-        Request::OnName(named(args[0]), |file, _| Op::RemoveDirectory { file })
-    }),
-    (libc::SYS_unlink, |args| Request::OnName(named(args[0]), |file, _| Op::Unlink { file })),
-    (libc::SYS_rename, |args| Request::Rename(named(args[0]), named(args[1]))),
-    (libc::SYS_renameat, |args| Request::Rename(at(args, 0), at(args, 2))),
-];
-
-#[cfg(target_arch = "aarch64")]
-const OLDER_CALLS: &[Decoder] =
-    &[(libc::SYS_renameat, |args| Request::Rename(at(args, 0), at(args, 2)))];
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-const OLDER_CALLS: &[Decoder] = &[];
 
 const STAT: MakeOp = |file, _| Op::Stat { file };
 const SET_ATTRIBUTES: MakeOp = |file, _| Op::SetAttributes { file };
 const LIST: MakeOp = |file, _| Op::ListDirectory { file };
 const MAKE_DIRECTORY: MakeOp = |file, _| Op::MakeDirectory { file };
+const REMOVE_DIRECTORY: MakeOp = |file, _| Op::RemoveDirectory { file };
 const TRUNCATE: MakeOp = |file, args| Op::Truncate { file, len: args[1] };
 
-fn on(args: &Args, make: MakeOp) -> Request {
-    Request::OnDescriptor(args[0] as i32, make)
+fn on(naming: Naming, args: &Args, make: MakeOp) -> Request {
+    match naming {
+        Naming::Descriptor => Request::OnDescriptor(args[0] as i32, make),
+        Naming::Path => Request::OnName(named(args[0]), make),
+        Naming::At => Request::OnName(at(args, 0), make),
+    }
+}
+
+fn flush(kind: SyncKind) -> MakeOp {
+    match kind {
+        SyncKind::All => |file, _| Op::Sync { file, kind: SyncKind::All },
+        SyncKind::Data => |file, _| Op::Sync { file, kind: SyncKind::Data },
+        SyncKind::Filesystem => |file, _| Op::Sync { file, kind: SyncKind::Filesystem },
+    }
 }
 
 fn at(args: &Args, first: usize) -> Name {
@@ -232,6 +220,16 @@ fn end(args: &[u64], first: usize) -> CopyEnd {
 
 fn copy(via: Via, from: CopyEnd, to: CopyEnd) -> Request {
     Request::Copy { via, from, to }
+}
+
+fn transfer(direction: Direction, via: Via, rwf: Rwf, args: &Args) -> Request {
+    let flag_bits = if rwf == Rwf::Flags { args[5] as i32 } else { 0 };
+    match via {
+        Via::Cursor => plain(direction, args, None),
+        Via::CursorVectored => vectored(direction, args, u64::MAX, flag_bits),
+        Via::PositionalVectored => vectored(direction, args, args[3], flag_bits),
+        _ => plain(direction, args, Some(args[3])),
+    }
 }
 
 fn plain(direction: Direction, args: &Args, offset: Option<u64>) -> Request {

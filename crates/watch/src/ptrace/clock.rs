@@ -7,7 +7,7 @@
 //! costs untraced.
 
 use super::meter::Stretch;
-use crate::inspect::waits::Tally;
+use crate::inspect::sample_counts::Tally;
 use iocause_core::event::{Activity, Direction, Span, TaskId, Timing};
 use iocause_core::{Event, EventSink};
 use rustix::fs::{MemfdFlags, memfd_create};

@@ -2,7 +2,9 @@
 
 use super::meter::{Meter, Stretch};
 use crate::inspect::descriptors::Handles;
-use crate::inspect::waits::{Tally, is_throttle, waiting_for};
+use crate::inspect::sample_counts::Tally;
+use crate::inspect::wait_channel::is_throttle;
+use crate::inspect::waits::waiting_for;
 use iocause_core::event::Activity;
 use iocause_sys::procfs::{Scheduling, TaskState};
 

@@ -18,10 +18,11 @@ use iocause_core::units::show_count;
 use iocause_core::{Event, EventSink, Evidence};
 use iocause_sys::process_tree::descendants;
 use iocause_sys::procfs::{ProcDir, raise_descriptor_limit};
-use process::{Arrival, SampledProcess};
+use process::SampledProcess;
 use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
+use task::Arrival;
 use window::WindowEnd;
 
 const SHORTEST_SAMPLE_INTERVAL: Duration = Duration::from_millis(1);

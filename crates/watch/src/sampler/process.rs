@@ -1,7 +1,7 @@
 //! Samples the threads of one process.
 
 use super::cursors::{Cursors, Table};
-use super::task::{SampledTask, Surroundings};
+use super::task::{Arrival, SampledTask, Surroundings};
 use super::window::WindowEnd;
 use crate::inspect::descriptors::{Process, Scene};
 use crate::inspect::files::Files;
@@ -10,17 +10,6 @@ use iocause_core::EventSink;
 use iocause_sys::procfs::{ProcDir, Stat, numbers};
 use std::collections::BTreeMap;
 use std::io::{self, Read};
-
-#[derive(Debug, Clone, Copy)]
-pub enum Arrival {
-    /// It was there when the watch began, and what it did before does not count.
-    Present {
-        at_ns: u64,
-    },
-    Born {
-        after_ns: u64,
-    },
-}
 
 pub struct SampledProcess {
     pid: u32,

@@ -2,14 +2,13 @@
 
 use super::cursors::Cursors;
 use super::flows::Example;
-use super::process::Arrival;
 use super::window::{Flows, Sleep, Window, WindowEnd};
 use crate::inspect::descriptors::{Handles, Process, Scene};
 use crate::inspect::faults::{Faults, path_mapped_at};
 use crate::inspect::files::Files;
 use crate::inspect::requests::{Request, Transfer};
-use crate::inspect::waits;
-use crate::inspect::waits::Tally;
+use crate::inspect::sample_counts::Tally;
+use crate::inspect::{wait_channel, waits};
 use iocause_core::event::{Activity, Direction, TaskId};
 use iocause_core::op::SyncKind;
 use iocause_core::{EventSink, Op};
@@ -23,6 +22,18 @@ const UNEXPLAINED_LIMIT_NS: u64 = 50_000_000;
 const HABITUAL_FLUSHES: u64 = 3;
 /// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse ticks.
 const TICK_MEMORY: f64 = 0.9;
+
+/// When a task began, which decides how much of its counters belongs to the watch.
+#[derive(Debug, Clone, Copy)]
+pub enum Arrival {
+    /// It was there when the watch began, and what it did before does not count.
+    Present {
+        at_ns: u64,
+    },
+    Born {
+        after_ns: u64,
+    },
+}
 
 /// What the threads of a process share while they are sampled.
 pub struct Surroundings<'a> {
@@ -176,9 +187,9 @@ impl SampledTask {
         let state = Some(Stat::read(&self.stat)?.state).filter(|state| *state != b'R')?;
         let function = self.handles.directory.wait_channel();
         Some(match state {
-            _ if waits::is_throttle(&function) => Sleep::Throttled(None),
-            b'D' => Sleep::Device { is_flush_like: waits::is_flush_like(&function) },
-            _ => Sleep::Wait(waits::waiting_in_function(&function)),
+            _ if wait_channel::is_throttle(&function) => Sleep::Throttled(None),
+            b'D' => Sleep::Device { is_flush_like: wait_channel::is_flush_like(&function) },
+            _ => Sleep::Wait(wait_channel::waiting_in_function(&function)),
         })
     }
 
@@ -227,7 +238,7 @@ impl SampledTask {
         examples.retain(|known| known.open.file.id != file);
         examples.push(Example { open, via: transfer.via, offset, len });
         let is_throttled = direction == Direction::Write
-            && waits::is_throttle(&self.handles.directory.wait_channel());
+            && wait_channel::is_throttle(&self.handles.directory.wait_channel());
         Some(if is_throttled {
             Sleep::Throttled(Some(file))
         } else {

@@ -20,10 +20,10 @@ use iocause_watch::inspect::requests::{Length, Request, Transfer, open_flags};
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-const THREADS_IN_A_LOOK: usize = 64;
+const THREADS_A_SAMPLE: usize = 64;
 const MOST_CURSORS: usize = 64;
 const DESCRIPTORS_IN_A_SEARCH: usize = 256;
-const CURSOR_PATIENCE: Duration = Duration::from_millis(250);
+const CURSOR_IDLE_LIMIT: Duration = Duration::from_millis(250);
 const PAUSE_PER_SEARCH_COST: u32 = 200;
 
 #[derive(Default)]
@@ -36,13 +36,13 @@ pub(super) struct Sampler {
     was_refused_calls: bool,
 }
 
-pub(super) struct Look {
+pub(super) struct Sample {
     pub pause: Duration,
     /// The program itself has read from a device, and was caught waiting in a buffered call.
     pub has_met_a_wait: bool,
 }
 
-/// A descriptor whose position is worth reading at each look.
+/// A descriptor whose position is worth reading at each sample.
 struct Cursor {
     descriptor: Descriptor,
     info: File,
@@ -58,7 +58,7 @@ impl Sampler {
         self.has_looked
     }
 
-    pub fn look(&mut self, family: &mut Family, files: &mut AdvisedFiles) -> Look {
+    pub fn look(&mut self, family: &mut Family, files: &mut AdvisedFiles) -> Sample {
         self.has_looked = true;
         let (start, fetched_bytes) = (cpu_time(), files.fetched_bytes());
         let (mut is_busy, mut has_met_a_wait, mut is_worth_a_burst) = (false, false, false);
@@ -70,7 +70,7 @@ impl Sampler {
             }
             is_busy = true;
             let has_read = moved.device_read_bytes > 0;
-            let is_waiting = self.look_at_threads(*pid, process, files);
+            let is_waiting = self.sample_threads(*pid, process, files);
             let has_new_cursor =
                 has_read && !is_waiting && self.search_cursors(*pid, process, moved, files);
             has_met_a_wait |= has_read && is_waiting;
@@ -83,11 +83,11 @@ impl Sampler {
             false if is_worth_a_burst => Seen::Wait,
             false => Seen::Nothing,
         };
-        Look { pause: self.pace.after(seen, cpu_time() - start), has_met_a_wait }
+        Sample { pause: self.pace.after(seen, cpu_time() - start), has_met_a_wait }
     }
 
     /// Says whether any thread was waiting in a buffered read or write.
-    fn look_at_threads(
+    fn sample_threads(
         &mut self,
         pid: u32,
         process: &mut Process,
@@ -96,15 +96,15 @@ impl Sampler {
         let (threads, first) = (&process.threads, process.next_thread);
         let mut is_waiting = false;
         for (tid, thread) in
-            threads.range(first..).chain(threads.range(..first)).take(THREADS_IN_A_LOOK)
+            threads.range(first..).chain(threads.range(..first)).take(THREADS_A_SAMPLE)
         {
-            is_waiting |= self.look_at_thread(pid, *tid, thread, process.counters, files).is_some();
+            is_waiting |= self.sample_thread(pid, *tid, thread, process.counters, files).is_some();
             process.next_thread = tid + 1;
         }
         is_waiting
     }
 
-    fn look_at_thread(
+    fn sample_thread(
         &mut self,
         pid: u32,
         tid: u32,
@@ -250,7 +250,7 @@ impl Cursor {
         let info =
             DescriptorInfo::read(&self.info).filter(|now| now.identity == self.last.identity)?;
         if info.position == self.last.position {
-            return (self.last_moved.elapsed() < CURSOR_PATIENCE).then_some(());
+            return (self.last_moved.elapsed() < CURSOR_IDLE_LIMIT).then_some(());
         }
         (self.last, self.last_moved) = (info, Instant::now());
         let counters = process.io.as_ref().and_then(IoCounters::read)?;

@@ -26,10 +26,10 @@ pub enum ScratchError {
 /// Only its owner can enter it and its name is random, so nobody can plant a link in it.
 #[derive(Debug)]
 pub struct Scratch {
-    // Fields drop in order: the janitor leaves only when the directory is gone.
+    // Fields drop in order: the clean-up process leaves only when the directory is gone.
     directory: TempDir,
     handle: File,
-    _janitor: Option<Janitor>,
+    _cleanup: Option<CleanupProcess>,
 }
 
 impl Scratch {
@@ -46,7 +46,7 @@ impl Scratch {
             .tempdir_in(&resolved)
             .map_err(|error| failed(error.kind().into()))?;
         let handle = open_own(directory.path()).map_err(failed)?;
-        Ok(Self { _janitor: Janitor::watch(directory.path()).ok(), directory, handle })
+        Ok(Self { _cleanup: CleanupProcess::watch(directory.path()).ok(), directory, handle })
     }
 
     /// Absolute, and free of links.
@@ -112,15 +112,15 @@ pub fn require_space(directory: &Path, needed_bytes: u64) -> Result<(), ScratchE
 
 /// A sleeping shell that removes a directory if this process dies without unwinding, as by SIGKILL.
 #[derive(Debug)]
-struct Janitor {
-    dismissal: PipeWriter,
-    /// Kept open so that dismissing a janitor that was killed raises no SIGPIPE.
+struct CleanupProcess {
+    cancel: PipeWriter,
+    /// Kept open so that cancelling a shell that was killed raises no SIGPIPE.
     _reader: PipeReader,
 }
 
-impl Janitor {
+impl CleanupProcess {
     fn watch(directory: &Path) -> io::Result<Self> {
-        let (reader, dismissal) = io::pipe()?;
+        let (reader, cancel) = io::pipe()?;
         // The subshell is orphaned at once, so that no `wait` for our own children meets it.
         let script = r#"exec 3<&0; (read -r _ <&3 || exec rm -rf -- "$1") &"#;
         Command::new("/bin/sh")
@@ -134,14 +134,14 @@ impl Janitor {
             .stderr(Stdio::null())
             .process_group(0)
             .status()?;
-        Ok(Self { dismissal, _reader: reader })
+        Ok(Self { cancel, _reader: reader })
     }
 }
 
-impl Drop for Janitor {
+impl Drop for CleanupProcess {
     fn drop(&mut self) {
-        // If this fails, the janitor only tries to remove what is already gone.
-        let _ = self.dismissal.write_all(b"\n");
+        // If this fails, the shell only tries to remove what is already gone.
+        let _ = self.cancel.write_all(b"\n");
     }
 }
 

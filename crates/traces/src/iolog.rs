@@ -32,7 +32,7 @@ pub enum IologError {
 }
 
 /// The version that an iolog's first line names.
-pub fn version_in(line: &[u8]) -> Option<u32> {
+pub(crate) fn version_in(line: &[u8]) -> Option<u32> {
     let (rest, last) = split_last_word(line);
     if !last.eq_ignore_ascii_case(b"iolog") {
         return None;

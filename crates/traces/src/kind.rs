@@ -4,7 +4,7 @@ use super::{iolog, recording, strace};
 use iocause_core::text::BYTE_ORDER_MARK;
 
 /// How much of a file [`Format::of`] should see. A program can print a lot before its first call.
-pub const HEAD_BYTES: usize = 1 << 20;
+pub(crate) const HEAD_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Format {

@@ -46,7 +46,7 @@ pub trait Source {
     fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()>;
 
     /// How long the program would have taken unwatched, given that it took `watched`.
-    fn undisturbed(&self, watched: Duration) -> Duration {
+    fn untraced_time(&self, watched: Duration) -> Duration {
         watched
     }
 }
@@ -142,7 +142,7 @@ impl Watch {
         }
         let watched = start.elapsed();
         let traced = traced.and_then(|()| source.finish(sink));
-        let elapsed = source.undisturbed(watched);
+        let elapsed = source.untraced_time(watched);
         drop(source);
         // Our failure is no reason to cut the user's command short.
         let exit_status = match &mut subject {

@@ -3,6 +3,10 @@
 use iocause_core::event::{Activity, FileKind, Via};
 use iocause_core::op::{AccessHint, SyncKind};
 
+/// The high bit and the line ends show up a transfer that treated the file as text.
+pub const MAGIC: &[u8; 12] = b"\x89iocause\r\n\x1a\n";
+pub const VERSION: u32 = 1;
+
 /// The first byte of an event. A call's is [`tag::CALL`] plus its op's code.
 pub mod tag {
     pub const FILE: u8 = 1;
@@ -43,7 +47,7 @@ bitflags::bitflags! {
         const TASK = 1;
         const FILE = 1 << 1;
         /// `via`, `flags`, `count` and `offset_guessed`.
-        const MANNER = 1 << 2;
+        const MODE = 1 << 2;
         /// It moved another number of bytes than it asked to.
         const MOVED = 1 << 3;
         const ERRNO = 1 << 4;
@@ -59,13 +63,13 @@ pub struct Context {
     pub time_ns: u64,
     pub task: u32,
     pub file: u32,
-    pub manner: Option<Manner>,
+    pub mode: Option<CallMode>,
     /// Where the last range of a call ended.
     pub offset: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Manner {
+pub struct CallMode {
     pub via: Via,
     pub flags: u16,
     pub count: u32,

@@ -1,6 +1,6 @@
 //! Unpacks what `encode.rs` packed.
 
-use super::codes::{CallParts, Coded, Context, Manner, op, tag};
+use super::codes::{CallMode, CallParts, Coded, Context, op, tag};
 use iocause_core::event::{
     Call, Direction, Event, EventSink, FileInfo, Inode, Span, Stack, StackId, TaskId, TaskInfo,
     Timing, Traffic,
@@ -122,15 +122,15 @@ impl Input<'_> {
 
     fn call(&mut self, code: u8) -> Decoded<Call> {
         let (parts, start_ns) = (CallParts::from_bits_retain(self.byte()?), self.time()?);
-        if parts.contains(CallParts::MANNER) {
-            self.context.manner = Some(Manner {
+        if parts.contains(CallParts::MODE) {
+            self.context.mode = Some(CallMode {
                 via: self.coded()?,
                 offset_guessed: self.byte()? != 0,
                 flags: self.number()?,
                 count: self.number()?,
             });
         }
-        let Manner { via, flags, count, offset_guessed } = self.context.manner.ok_or(Malformed)?;
+        let CallMode { via, flags, count, offset_guessed } = self.context.mode.ok_or(Malformed)?;
         let mut part = |part| parts.contains(part).then(|| self.number::<u64>()).transpose();
         let (task, file) = (narrow(part(CallParts::TASK)?)?, narrow(part(CallParts::FILE)?)?);
         let (moved_bytes, errno) = (part(CallParts::MOVED)?, narrow(part(CallParts::ERRNO)?)?);

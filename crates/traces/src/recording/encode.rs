@@ -1,6 +1,18 @@
 //! Packs events into bytes. `decode.rs` mirrors it, field for field.
+//!
+//! Nearly all events are calls, and a call is usually much like the one before: the same task, file
+//! and flags, a little later, at the offset where that one ended. So both sides keep a [`Context`]
+//! of the latest values, and only what differs from it is stored:
+//!
+//! - A byte of [`CallParts`] says which fields follow. The others are the last call's (task, file
+//!   and mode) or have a default (it succeeded, moved all that it asked for, and was not timed).
+//! - Times and offsets are differences, in zigzag form. A sequential offset is thus one zero byte.
+//! - Every number is LEB128, seven bits to a byte, so that small ones are short.
+//!
+//! An untimed sequential read comes to about seven bytes. The context runs on from frame to frame,
+//! so a recording can be read up to a cut, but only from its start.
 
-use super::codes::{CallParts, Coded, Context, Manner, op, tag};
+use super::codes::{CallMode, CallParts, Coded, Context, op, tag};
 use iocause_core::event::{Call, Direction, Event, FileInfo, Traffic};
 use iocause_core::op::Op;
 
@@ -91,8 +103,8 @@ impl Encoder {
 
     fn call(&mut self, call: &Call) {
         let Call { task, via, count, offset_guessed, .. } = *call;
-        let manner = Manner { via, flags: call.flags.bits(), count, offset_guessed };
-        let usual_result = Call::new(task, 0, call.op).result;
+        let mode = CallMode { via, flags: call.flags.bits(), count, offset_guessed };
+        let default_result = Call::new(task, 0, call.op).result;
         let (file, timing) = (call.op.file().0, call.timing);
         // The tag and the list of parts are known once the parts are written.
         let start = self.bytes.len();
@@ -100,16 +112,16 @@ impl Encoder {
         self.time(call.start_ns);
 
         let mut parts = CallParts::empty();
-        if Some(manner) != self.context.manner {
-            parts |= CallParts::MANNER;
+        if Some(mode) != self.context.mode {
+            parts |= CallParts::MODE;
             self.bytes.extend([via.code(), offset_guessed.into()]);
-            self.number(manner.flags);
+            self.number(mode.flags);
             self.number(count);
         }
         for (part, value) in [
             (CallParts::TASK, (task.0 != self.context.task).then_some(task.0.into())),
             (CallParts::FILE, (file != self.context.file).then_some(file.into())),
-            (CallParts::MOVED, call.result.ok().filter(|_| call.result != usual_result)),
+            (CallParts::MOVED, call.result.ok().filter(|_| call.result != default_result)),
             (CallParts::ERRNO, call.result.err().map(u64::from)),
             (CallParts::ELAPSED, timing.map(|timing| timing.elapsed_ns)),
             (CallParts::BLOCKED, timing.and_then(|timing| timing.blocked_ns)),
@@ -122,7 +134,7 @@ impl Encoder {
         }
         self.bytes[start] = tag::CALL + self.op(call.op);
         self.bytes[start + 1] = parts.bits();
-        self.context = Context { task: task.0, file, manner: Some(manner), ..self.context };
+        self.context = Context { task: task.0, file, mode: Some(mode), ..self.context };
     }
 
     /// Writes what an op holds beside its file, and returns its code.

@@ -4,7 +4,7 @@
 //! of those two words and the frame's number. Without the third, a damaged length would look like a
 //! cut, and a missing frame would go unnoticed.
 
-use super::RecordingError;
+use super::error::RecordingError;
 use std::io::{self, BufRead, Read, Write};
 
 const HEAD_BYTES: usize = 12;

@@ -7,7 +7,11 @@
 mod codes;
 mod decode;
 mod encode;
+mod error;
 mod frame;
+
+pub use codes::{MAGIC, VERSION};
+pub use error::RecordingError;
 
 use decode::{Decoder, Malformed};
 use encode::Encoder;
@@ -17,29 +21,8 @@ use iocause_core::evidence::{Evidence, Facts, Tracer};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, Write};
 
-/// The high bit and the line ends show up a transfer that treated the file as text.
-pub const MAGIC: &[u8; 12] = b"\x89iocause\r\n\x1a\n";
-pub const VERSION: u32 = 1;
-
 /// A frame is written once it is this long, which bounds what a crash can lose.
 const FRAME_BYTES: usize = 32 << 10;
-
-#[derive(Debug, thiserror::Error)]
-pub enum RecordingError {
-    #[error("it is not an iocause recording")]
-    NotARecording,
-    #[error(
-        "it is a recording of version {0}, from a newer iocause; this one reads version {VERSION}, \
-         so upgrade it"
-    )]
-    NewerVersion(u32),
-    #[error("the recording is cut short before its first event")]
-    CutInHeader,
-    #[error("the recording is damaged near byte {offset}: {reason}")]
-    Damaged { offset: u64, reason: &'static str },
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// What was watched, where and how.
 #[derive(Debug, Clone, PartialEq)]
@@ -66,7 +49,7 @@ struct StoredHeader {
 pub struct RecordingWriter<W> {
     frames: FrameWriter<W>,
     encoder: Encoder,
-    outcome: io::Result<()>,
+    status: io::Result<()>,
 }
 
 impl<W: Write> RecordingWriter<W> {
@@ -81,13 +64,13 @@ impl<W: Write> RecordingWriter<W> {
             fix_arguments: header.fix_arguments.clone(),
             environment: header.environment.clone(),
         })?)?;
-        Ok(Self { frames, encoder: Encoder::default(), outcome: Ok(()) })
+        Ok(Self { frames, encoder: Encoder::default(), status: Ok(()) })
     }
 
     /// Writes the events that are held back, so that they outlive this process.
     pub fn flush(&mut self) {
-        if self.outcome.is_ok() && !self.encoder.bytes.is_empty() {
-            self.outcome = self.frames.write(&self.encoder.bytes);
+        if self.status.is_ok() && !self.encoder.bytes.is_empty() {
+            self.status = self.frames.write(&self.encoder.bytes);
         }
         self.encoder.bytes.clear();
     }
@@ -95,7 +78,7 @@ impl<W: Write> RecordingWriter<W> {
     /// Marks the recording as whole.
     pub fn finish(mut self) -> io::Result<W> {
         self.flush();
-        self.outcome?;
+        self.status?;
         self.frames.write(&[])?;
         Ok(self.frames.into_inner())
     }

@@ -183,7 +183,7 @@ proptest::proptest! {
     fn any_payload_with_a_good_checksum_is_survived(payload in proptest::collection::vec(0u8..90, 1..200)) {
         let mut writer = RecordingWriter::new(Vec::new(), &header()).unwrap();
         writer.encoder.bytes = payload;
-        let outcome = read(&writer.finish().unwrap());
-        assert!(matches!(outcome, Ok((_, Ending::Whole)) | Err(RecordingError::Damaged { .. })));
+        let status = read(&writer.finish().unwrap());
+        assert!(matches!(status, Ok((_, Ending::Whole)) | Err(RecordingError::Damaged { .. })));
     }
 }

@@ -3,8 +3,8 @@
 use super::arguments::{self, Arguments, Descriptor};
 use super::errno::EBADF;
 use super::files::{File, Files};
-use super::syntax::Outcome;
-use super::tasks::{Opening, Run, Shared, Target, Task, shared};
+use super::syntax::Return;
+use super::tasks::{OpenFile, Run, Shared, Target, Task, shared};
 use crate::syscalls::{Naming, Syscall, wait_on_link, wait_on_path};
 use iocause_core::event::{Activity, Call, Event, EventSink, Span, Timing, Via};
 use iocause_core::file_table::join_lexically;
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 /// What outlasts a task.
-pub struct World<'s> {
+pub struct LogState<'s> {
     pub sink: &'s mut dyn EventSink,
     pub files: Files,
     /// strace's own part in each call's time, if the log is timed.
@@ -27,16 +27,16 @@ pub struct World<'s> {
 }
 
 /// One call, being read.
-pub struct Reading<'a, 's> {
-    pub world: &'a mut World<'s>,
+pub struct CallParser<'a, 's> {
+    pub state: &'a mut LogState<'s>,
     pub task: &'a Task,
     pub start_ns: u64,
     /// Those not yet taken.
     pub arguments: Arguments<'a>,
-    pub outcome: Outcome<'a>,
+    pub returned: Return<'a>,
 }
 
-impl Reading<'_, '_> {
+impl CallParser<'_, '_> {
     /// `None` means that the call was of no interest, or was not understood.
     pub fn read(&mut self, syscall: Syscall) -> Option<()> {
         match syscall {
@@ -83,7 +83,7 @@ impl Reading<'_, '_> {
             Syscall::Map => self.map(),
             Syscall::SyncMapping => self.sync_mapping(),
             Syscall::EnterRing => {
-                self.world.has_used_ring = true;
+                self.state.has_used_ring = true;
                 self.wait(Activity::Other)
             }
             Syscall::Clone | Syscall::Exec | Syscall::Exit | Syscall::GetId => None,
@@ -94,77 +94,77 @@ impl Reading<'_, '_> {
     /// The call's time less strace's part. A time near that part is mostly its jitter, and counts
     /// as none, so that a million quick calls do not add up to a cost that the program never had.
     fn elapsed_ns(&self) -> Option<u64> {
-        let (delay_ns, shown_ns) = (self.world.delay_ns?, self.outcome.duration_ns.unwrap_or(0));
+        let (delay_ns, shown_ns) = (self.state.delay_ns?, self.returned.duration_ns.unwrap_or(0));
         Some(if shown_ns > 3 * delay_ns { shown_ns - delay_ns } else { 0 })
     }
 
     /// A call of this task at this time, on `file`. It is `None` for one that never returned.
     pub fn call(&mut self, file: &File, op: impl FnOnce(FileId) -> Op) -> Option<Call> {
-        let result = self.outcome.result?.map(|_| 0);
-        let op = op(self.world.files.id(file, self.world.sink));
+        let result = self.returned.result?.map(|_| 0);
+        let op = op(self.state.files.id(file, self.state.sink));
         let timing = self.elapsed_ns().map(|elapsed_ns| Timing { elapsed_ns, ..Timing::default() });
         Some(Call { result, timing, ..Call::new(self.task.id, self.start_ns, op) })
     }
 
     pub fn report(&mut self, file: &File, op: impl FnOnce(FileId) -> Op) -> Option<()> {
         let call = self.call(file, op)?;
-        self.world.sink.record(&Event::Call(call));
+        self.state.sink.record(&Event::Call(call));
         Some(())
     }
 
     pub fn wait(&mut self, activity: Activity) -> Option<()> {
         let duration_ns = self.elapsed_ns().filter(|ns| *ns > 0)?;
         let span = Span { task: self.task.id, start_ns: self.start_ns, duration_ns, activity };
-        self.world.sink.record(&Event::Span(span));
+        self.state.sink.record(&Event::Span(span));
         Some(())
     }
 
     /// Takes the next argument as a descriptor.
-    pub fn next_opening(&mut self) -> Option<(u32, Shared<Opening>)> {
+    pub fn next_open_file(&mut self) -> Option<(u32, Shared<OpenFile>)> {
         let descriptor = arguments::descriptor(self.arguments.next()?)?;
-        Some((descriptor.number, self.opening(descriptor)?))
+        Some((descriptor.number, self.open_file(descriptor)?))
     }
 
-    pub fn opening(&mut self, descriptor: Descriptor) -> Option<Shared<Opening>> {
+    pub fn open_file(&mut self, descriptor: Descriptor) -> Option<Shared<OpenFile>> {
         let mut resources = self.task.resources.borrow_mut();
-        let known = resources.descriptors.get(&descriptor.number).map(|slot| &slot.opening);
+        let known = resources.descriptors.get(&descriptor.number).map(|slot| &slot.open_file);
         let target = match (known, descriptor.annotation) {
             (Some(known), None) => return Some(Rc::clone(known)),
             (Some(known), Some(shown)) if known.borrow().annotation.as_deref() == Some(shown) => {
                 return Some(Rc::clone(known));
             }
-            (None, None) if self.outcome.result == Some(Err(EBADF)) => return None,
+            (None, None) if self.returned.result == Some(Err(EBADF)) => return None,
             (None, None) => Target::Unknown(Vec::new()),
-            (_, Some(shown)) => self.world.target_of(shown),
+            (_, Some(shown)) => self.state.target_of(shown),
         };
         // Under another name, it is the same opening only if its file was renamed. Otherwise the
         // log was filtered, and left out a close and an open.
-        let opening = match (known, &target) {
+        let open_file = match (known, &target) {
             (Some(known), Target::File(file)) if known.borrow().is_of(file) => Rc::clone(known),
             _ => {
-                let opening = shared(Opening::inherited(target));
-                resources.install(descriptor.number, Rc::clone(&opening), false);
-                opening
+                let open_file = shared(OpenFile::inherited(target));
+                resources.install(descriptor.number, Rc::clone(&open_file), false);
+                open_file
             }
         };
-        opening.borrow_mut().annotation = descriptor.annotation.map(<[u8]>::to_vec);
-        Some(opening)
+        open_file.borrow_mut().annotation = descriptor.annotation.map(<[u8]>::to_vec);
+        Some(open_file)
     }
 
     /// The file behind a descriptor, for a call that succeeds on nothing else.
-    pub fn file_of(&mut self, number: u32, opening: &mut Opening) -> Option<Rc<File>> {
-        match &mut opening.target {
+    pub fn file_of(&mut self, number: u32, open_file: &mut OpenFile) -> Option<Rc<File>> {
+        match &mut open_file.target {
             Target::File(file) => Some(Rc::clone(file)),
             Target::Stream(_) => None,
             Target::Unknown(runs) => {
-                self.outcome.value()?;
+                self.returned.value()?;
                 let name = match self.task.pid {
                     0 => format!("(descriptor {number})"),
                     pid => format!("(descriptor {number} of pid {pid})"),
                 };
-                let (file, runs) = (self.world.files.named(name.into()), std::mem::take(runs));
-                opening.target = Target::File(Rc::clone(&file));
-                self.release(&runs, &file, opening);
+                let (file, runs) = (self.state.files.named(name.into()), std::mem::take(runs));
+                open_file.target = Target::File(Rc::clone(&file));
+                self.release(&runs, &file, open_file);
                 Some(file)
             }
         }
@@ -172,30 +172,30 @@ impl Reading<'_, '_> {
 
     /// Takes the arguments that name a file.
     pub fn next_file(&mut self, naming: Naming) -> Option<Rc<File>> {
-        if let Some((number, opening)) = self.next_bare_descriptor(naming) {
-            return self.file_of(number, &mut opening.borrow_mut());
+        if let Some((number, open_file)) = self.next_bare_descriptor(naming) {
+            return self.file_of(number, &mut open_file.borrow_mut());
         }
         let path = self.next_path(naming)?;
-        wait_on_path(&path).is_none().then(|| self.world.files.named(path))
+        wait_on_path(&path).is_none().then(|| self.state.files.named(path))
     }
 
     /// Takes a descriptor that stands for itself, as it does before an empty path.
-    pub fn next_bare_descriptor(&mut self, naming: Naming) -> Option<(u32, Shared<Opening>)> {
+    pub fn next_bare_descriptor(&mut self, naming: Naming) -> Option<(u32, Shared<OpenFile>)> {
         let mut rest = self.arguments;
         let descriptor = arguments::descriptor(rest.next().filter(|_| naming != Naming::Path)?)?;
         if naming == Naming::At && !matches!(rest.next()?, b"\"\"" | b"NULL") {
             return None;
         }
         self.arguments = rest;
-        Some((descriptor.number, self.opening(descriptor)?))
+        Some((descriptor.number, self.open_file(descriptor)?))
     }
 
     pub fn next_path(&mut self, naming: Naming) -> Option<PathBuf> {
         let base = if naming == Naming::At { self.arguments.next()? } else { b"" };
         let name = arguments::path(self.arguments.next()?)?;
         if let Some(descriptor) = arguments::descriptor(base).filter(|_| name.is_relative()) {
-            let opening = self.opening(descriptor)?;
-            let directory = self.file_of(descriptor.number, &mut opening.borrow_mut());
+            let open_file = self.open_file(descriptor)?;
+            let directory = self.file_of(descriptor.number, &mut open_file.borrow_mut());
             // A directory that is no file is one of the kernel's.
             let directory = directory.map_or("/proc".into(), |file| file.path().clone());
             return Some(join_lexically(&directory, &name));
@@ -209,14 +209,14 @@ impl Reading<'_, '_> {
     }
 
     /// Reports the calls that were held for a descriptor which has now proved to be `file`.
-    fn release(&mut self, runs: &[Run], file: &File, opening: &mut Opening) {
-        self.world.held_runs = self.world.held_runs.saturating_sub(runs.len());
-        let id = self.world.files.id(file, self.world.sink);
+    fn release(&mut self, runs: &[Run], file: &File, open_file: &mut OpenFile) {
+        self.state.held_runs = self.state.held_runs.saturating_sub(runs.len());
+        let id = self.state.files.id(file, self.state.sink);
         for run in runs {
             for _ in 0..run.calls {
-                let op = run.direction.op(id, opening.cursor, run.len);
-                opening.cursor = advance(opening.cursor, run.moved_bytes);
-                self.world.sink.record(&Event::Call(Call {
+                let op = run.direction.op(id, open_file.cursor, run.len);
+                open_file.cursor = advance(open_file.cursor, run.moved_bytes);
+                self.state.sink.record(&Event::Call(Call {
                     via: Via::Cursor,
                     flags: OpenFlags::empty(),
                     result: Ok(run.moved_bytes),
@@ -224,12 +224,12 @@ impl Reading<'_, '_> {
                     ..Call::new(self.task.id, self.start_ns, op)
                 }));
             }
-            self.world.unplaced_calls = self.world.unplaced_calls.saturating_sub(run.calls.into());
+            self.state.unplaced_calls = self.state.unplaced_calls.saturating_sub(run.calls.into());
         }
     }
 }
 
-impl World<'_> {
+impl LogState<'_> {
     /// What a descriptor is, from what `-y` or `-yy` calls it.
     pub fn target_of(&mut self, annotation: &[u8]) -> Target {
         let mut parts = annotation.splitn(2, |byte| *byte == b'<');

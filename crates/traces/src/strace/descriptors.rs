@@ -1,21 +1,21 @@
 //! The calls that make, copy and close descriptors, and that wait on those that are no files.
 
 use super::arguments::{self, Arguments};
-use super::calls::{Reading, World};
+use super::calls::{CallParser, LogState};
 use super::errno::ENOENT;
 use super::files::File;
-use super::tasks::{Opening, Shared, Target, shared};
+use super::tasks::{OpenFile, Shared, Target, shared};
 use crate::syscalls::{Naming, wait_on_path};
 use iocause_core::event::{Activity, Call, Event, FileKind};
 use iocause_core::op::{Op, OpenFlags};
 
-impl Reading<'_, '_> {
+impl CallParser<'_, '_> {
     pub fn open(&mut self, naming: Naming, implied_flags: Option<&[u8]>) -> Option<()> {
         let path = self.next_path(naming)?;
         let text = implied_flags.unwrap_or(self.arguments.0);
         let (mut flags, closes_on_exec) = arguments::open_flags(text);
-        self.world.has_raw_flags |= flags.is_empty();
-        let descriptor = arguments::descriptor(self.outcome.text);
+        self.state.has_raw_flags |= flags.is_empty();
+        let descriptor = arguments::descriptor(self.returned.text);
         let annotation = descriptor.and_then(|descriptor| descriptor.annotation);
         let is_nameless =
             flags.contains(OpenFlags::WRITE) && arguments::mentions(text, "O_TMPFILE");
@@ -23,24 +23,24 @@ impl Reading<'_, '_> {
             flags = (flags - OpenFlags::DIRECTORY) | OpenFlags::CREATE | OpenFlags::TRUNCATE;
         }
         let target = match (annotation, wait_on_path(&path)) {
-            (Some(shown), _) => self.world.target_of(shown),
+            (Some(shown), _) => self.state.target_of(shown),
             (None, Some(activity)) => Target::Stream(activity),
             (None, None) if is_nameless => {
-                Target::File(self.world.files.named(path.join("(nameless)")))
+                Target::File(self.state.files.named(path.join("(nameless)")))
             }
-            (None, None) => Target::File(self.world.files.named(path)),
+            (None, None) => Target::File(self.state.files.named(path)),
         };
         if let Target::File(file) = &target {
             self.opened(file, flags)?;
         }
         let annotation = annotation.map(<[u8]>::to_vec);
-        let opening = Opening { target, flags, cursor: 0, is_cursor_guessed: false, annotation };
-        self.install(descriptor?.number, shared(opening), closes_on_exec)
+        let open_file = OpenFile { target, flags, cursor: 0, is_cursor_guessed: false, annotation };
+        self.install(descriptor?.number, shared(open_file), closes_on_exec)
     }
 
     fn opened(&mut self, file: &File, flags: OpenFlags) -> Option<()> {
-        let World { files, sink, .. } = &mut *self.world;
-        match self.outcome.result? {
+        let LogState { files, sink, .. } = &mut *self.state;
+        match self.returned.result? {
             Ok(_) if flags.contains(OpenFlags::DIRECTORY) => {
                 files.learn_kind(file, FileKind::Directory, *sink);
             }
@@ -55,19 +55,19 @@ impl Reading<'_, '_> {
             Err(errno) => file.is_absent.set(errno == ENOENT),
         }
         let call = self.call(file, |file| Op::Open { file, flags })?;
-        self.world.sink.record(&Event::Call(Call { flags, ..call }));
+        self.state.sink.record(&Event::Call(Call { flags, ..call }));
         Some(())
     }
 
     pub fn close(&mut self) -> Option<()> {
-        let (number, opening) = self.next_opening()?;
+        let (number, open_file) = self.next_open_file()?;
         self.task.resources.borrow_mut().descriptors.remove(&number);
-        let Target::File(file) = &opening.borrow().target else { return None };
+        let Target::File(file) = &open_file.borrow().target else { return None };
         self.report(file, |file| Op::Close { file })
     }
 
     pub fn close_range(&mut self) -> Option<()> {
-        self.outcome.value()?;
+        self.returned.value()?;
         let range =
             self.arguments.next_number()?..=self.arguments.next_number().unwrap_or(u64::MAX);
         let is_deferred = arguments::mentions(self.arguments.0, "CLOEXEC");
@@ -80,36 +80,38 @@ impl Reading<'_, '_> {
     }
 
     pub fn duplicate(&mut self) -> Option<()> {
-        let (_, opening) = self.next_opening()?;
+        let (_, open_file) = self.next_open_file()?;
         let closes_on_exec =
             self.arguments.nth(1).is_some_and(|text| arguments::open_flags(text).1);
-        self.install(self.outcome.value()?.try_into().ok()?, opening, closes_on_exec)
+        self.install(self.returned.value()?.try_into().ok()?, open_file, closes_on_exec)
     }
 
     pub fn fcntl(&mut self, lock_wait: Activity) -> Option<()> {
         /// All that `F_SETFL` can change, of the flags that are kept.
         const SETTABLE: OpenFlags = OpenFlags::APPEND.union(OpenFlags::DIRECT);
-        let (number, opening) = self.next_opening()?;
+        let (number, open_file) = self.next_open_file()?;
         let command = self.arguments.next()?;
         let start = command.iter().position(|byte| *byte == b'F')?;
         let command = command[start..].split(|byte| *byte == b' ').next()?;
         if command.ends_with(b"SETLKW") || command.ends_with(b"SETLKW64") {
             return self.wait(lock_wait);
         }
-        let value = self.outcome.value()?;
+        let value = self.returned.value()?;
         match command {
             b"F_DUPFD" | b"F_DUPFD_CLOEXEC" => {
-                return self.install(value.try_into().ok()?, opening, command != b"F_DUPFD");
+                return self.install(value.try_into().ok()?, open_file, command != b"F_DUPFD");
             }
             b"F_SETFD" => {
-                return self.install(number, opening, arguments::open_flags(self.arguments.0).1);
+                return self.install(number, open_file, arguments::open_flags(self.arguments.0).1);
             }
             b"F_SETFL" => {
-                let flags = &mut opening.borrow_mut().flags;
+                let flags = &mut open_file.borrow_mut().flags;
                 *flags =
                     (*flags - SETTABLE) | (arguments::open_flags(self.arguments.0).0 & SETTABLE);
             }
-            b"F_GETFL" => opening.borrow_mut().flags |= arguments::open_flags(self.outcome.text).0,
+            b"F_GETFL" => {
+                open_file.borrow_mut().flags |= arguments::open_flags(self.returned.text).0
+            }
             _ => {}
         }
         Some(())
@@ -117,7 +119,7 @@ impl Reading<'_, '_> {
 
     pub fn make_stream(&mut self, activity: Activity) -> Option<()> {
         self.wait(activity);
-        self.install_stream(self.outcome.text, activity)
+        self.install_stream(self.returned.text, activity)
     }
 
     pub fn make_stream_pair(&mut self, activity: Activity) -> Option<()> {
@@ -128,38 +130,43 @@ impl Reading<'_, '_> {
     fn install_stream(&mut self, text: &[u8], activity: Activity) -> Option<()> {
         let descriptor = arguments::descriptor(text)?;
         let annotation = descriptor.annotation.map(<[u8]>::to_vec);
-        let opening = Opening { annotation, ..Opening::inherited(Target::Stream(activity)) };
-        self.install(descriptor.number, shared(opening), arguments::open_flags(self.arguments.0).1)
+        let open_file = OpenFile { annotation, ..OpenFile::inherited(Target::Stream(activity)) };
+        self.install(
+            descriptor.number,
+            shared(open_file),
+            arguments::open_flags(self.arguments.0).1,
+        )
     }
 
     fn install(
         &mut self,
         number: u32,
-        opening: Shared<Opening>,
+        open_file: Shared<OpenFile>,
         closes_on_exec: bool,
     ) -> Option<()> {
-        self.task.resources.borrow_mut().install(number, opening, closes_on_exec);
+        self.task.resources.borrow_mut().install(number, open_file, closes_on_exec);
         Some(())
     }
 
     pub fn use_socket(&mut self, activity: Activity) -> Option<()> {
         self.wait(activity);
-        self.outcome.value()?;
-        let (_, opening) = self.next_opening()?;
-        self.world.settle_as_stream(&mut opening.borrow_mut(), activity);
+        self.returned.value()?;
+        let (_, open_file) = self.next_open_file()?;
+        self.state.settle_as_stream(&mut open_file.borrow_mut(), activity);
         Some(())
     }
 
     /// A wait that timed out was for the timer. Otherwise it was for the first descriptor that
     /// became ready, where strace shows one: `= 1 ([{fd=3, …}])` or `= 1 (in [3])`.
     pub fn poll(&mut self) -> Option<()> {
-        if self.outcome.value() == Some(0) {
+        if self.returned.value() == Some(0) {
             return self.wait(Activity::Timer);
         }
-        let text = self.outcome.text;
+        let text = self.returned.text;
         let ready = arguments::field(text, "fd=").or_else(|| arguments::field(text, "["));
-        let opening = ready.and_then(arguments::descriptor).and_then(|ready| self.opening(ready));
-        let activity = opening.and_then(|opening| match opening.borrow().target {
+        let open_file =
+            ready.and_then(arguments::descriptor).and_then(|ready| self.open_file(ready));
+        let activity = open_file.and_then(|open_file| match open_file.borrow().target {
             Target::Stream(activity) => Some(activity),
             _ => None,
         });
@@ -167,7 +174,7 @@ impl Reading<'_, '_> {
     }
 
     pub fn change_directory(&mut self, naming: Naming) -> Option<()> {
-        self.outcome.value()?;
+        self.returned.value()?;
         let path = match naming {
             Naming::Descriptor => self.next_file(naming)?.path().clone(),
             _ => self.next_path(naming)?,
@@ -182,10 +189,10 @@ impl Reading<'_, '_> {
     }
 }
 
-impl World<'_> {
+impl LogState<'_> {
     /// Takes an opening to be no file after all, and so forgets the calls that were held for it.
-    pub fn settle_as_stream(&mut self, opening: &mut Opening, activity: Activity) {
-        match &opening.target {
+    pub fn settle_as_stream(&mut self, open_file: &mut OpenFile, activity: Activity) {
+        match &open_file.target {
             Target::Stream(_) => return,
             Target::File(_) => {}
             Target::Unknown(runs) => {
@@ -194,6 +201,6 @@ impl World<'_> {
                 self.held_runs = self.held_runs.saturating_sub(runs.len());
             }
         }
-        opening.target = Target::Stream(activity);
+        open_file.target = Target::Stream(activity);
     }
 }

@@ -1,7 +1,7 @@
 //! The calls that look at a file, flush it, or change its name or size.
 
 use super::arguments;
-use super::calls::{Reading, World, advance};
+use super::calls::{CallParser, LogState, advance};
 use super::errno::ENOENT;
 use super::tasks::Target;
 use crate::syscalls::Naming;
@@ -25,7 +25,7 @@ const HINTS: [(&str, AccessHint); 5] = [
     ("NOREUSE", AccessHint::NoReuse),
 ];
 
-impl Reading<'_, '_> {
+impl CallParser<'_, '_> {
     pub fn act(&mut self, naming: Naming, op: impl FnOnce(FileId) -> Op) -> Option<()> {
         let file = self.next_file(naming)?;
         self.report(&file, op)
@@ -37,15 +37,15 @@ impl Reading<'_, '_> {
         op: impl FnOnce(FileId) -> Op,
     ) -> Option<()> {
         let file = self.next_file(naming)?;
-        if self.outcome.value().is_some() {
-            self.world.files.learn_kind(&file, FileKind::Directory, self.world.sink);
+        if self.returned.value().is_some() {
+            self.state.files.learn_kind(&file, FileKind::Directory, self.state.sink);
         }
         self.report(&file, op)
     }
 
     pub fn sync_everything(&mut self) -> Option<()> {
-        let root = self.world.files.named("/".into());
-        self.world.files.learn_kind(&root, FileKind::Directory, self.world.sink);
+        let root = self.state.files.named("/".into());
+        self.state.files.learn_kind(&root, FileKind::Directory, self.state.sink);
         self.report(&root, |file| Op::Sync { file, kind: SyncKind::Filesystem })
     }
 
@@ -75,7 +75,7 @@ impl Reading<'_, '_> {
         let named = ALLOCATE_MODES.into_iter().filter(|(name, _)| arguments::mentions(modes, name));
         let mode = named.fold(0, |mode, (_, bit)| mode | bit);
         let (offset, len) = self.next_range()?;
-        if mode == 0 && self.outcome.value().is_some() {
+        if mode == 0 && self.returned.value().is_some() {
             file.extend_to(advance(offset, len));
         }
         self.report(&file, |file| Op::Allocate { file, offset, len, mode })
@@ -83,7 +83,7 @@ impl Reading<'_, '_> {
 
     pub fn truncate(&mut self, naming: Naming) -> Option<()> {
         let (file, len) = (self.next_file(naming)?, self.arguments.next_number()?);
-        if self.outcome.value().is_some() {
+        if self.returned.value().is_some() {
             file.resize(len);
         }
         self.report(&file, |file| Op::Truncate { file, len })
@@ -103,26 +103,26 @@ impl Reading<'_, '_> {
         let file = match (bare, stream) {
             (None, None) => named?,
             (None, Some(_)) => return None,
-            (Some((number, opening)), None) => {
-                let opening = &mut *opening.borrow_mut();
+            (Some((number, open_file)), None) => {
+                let open_file = &mut *open_file.borrow_mut();
                 // An anonymous inode has no type, and is no file.
-                let is_file = kind.is_some() || matches!(opening.target, Target::File(_));
-                self.file_of(number, is_file.then_some(opening)?)?
+                let is_file = kind.is_some() || matches!(open_file.target, Target::File(_));
+                self.file_of(number, is_file.then_some(open_file)?)?
             }
-            (Some((_, opening)), Some(activity)) => {
-                self.world.settle_as_stream(&mut opening.borrow_mut(), activity);
+            (Some((_, open_file)), Some(activity)) => {
+                self.state.settle_as_stream(&mut open_file.borrow_mut(), activity);
                 return None;
             }
         };
         let size_bytes = arguments::field(status, "_size=").and_then(arguments::number);
-        let World { files, sink, .. } = &mut *self.world;
+        let LogState { files, sink, .. } = &mut *self.state;
         match (kind, size_bytes) {
             (Some(b"DIR"), _) => files.learn_kind(&file, FileKind::Directory, *sink),
             (Some(b"BLK"), _) => files.learn_kind(&file, FileKind::BlockDevice, *sink),
             (Some(b"REG"), Some(size_bytes)) => files.learn_size(&file, size_bytes, *sink),
             _ => {}
         }
-        file.is_absent.set(self.outcome.result == Some(Err(ENOENT)));
+        file.is_absent.set(self.returned.result == Some(Err(ENOENT)));
         self.report(&file, |file| Op::Stat { file })
     }
 
@@ -131,7 +131,7 @@ impl Reading<'_, '_> {
         if arguments::mentions(self.arguments.0, "AT_REMOVEDIR") {
             return self.report(&file, |file| Op::RemoveDirectory { file });
         }
-        if matches!(self.outcome.result?, Ok(_) | Err(ENOENT)) {
+        if matches!(self.returned.result?, Ok(_) | Err(ENOENT)) {
             file.is_absent.set(true);
         }
         self.report(&file, |file| Op::Unlink { file })
@@ -139,24 +139,24 @@ impl Reading<'_, '_> {
 
     pub fn rename(&mut self, naming: Naming) -> Option<()> {
         let (old, new) = (self.next_file(naming)?, self.next_file(naming)?);
-        let to = self.world.files.id(&new, self.world.sink);
+        let to = self.state.files.id(&new, self.state.sink);
         self.report(&old, |file| Op::Rename { file, to })?;
-        self.outcome.value()?;
+        self.returned.value()?;
         let new_path = new.path().clone();
-        self.world.files.rename(&old, new_path);
+        self.state.files.rename(&old, new_path);
         Some(())
     }
 
     pub fn map(&mut self) -> Option<()> {
-        let (address, len) = (self.outcome.value()?, arguments::number(self.arguments.nth(1)?)?);
+        let (address, len) = (self.returned.value()?, arguments::number(self.arguments.nth(1)?)?);
         let (protection, flags) = (self.arguments.next()?, self.arguments.next()?);
         let file = self.next_file(Naming::Descriptor)?;
         // The loader's and the C library's tables are mapped by every program.
         let is_system = ["/usr", "/etc", "/lib"].iter().any(|top| file.path().starts_with(top));
         if arguments::mentions(protection, "PROT_EXEC") {
-            self.world.files.learn_kind(&file, FileKind::Code, self.world.sink);
+            self.state.files.learn_kind(&file, FileKind::Code, self.state.sink);
         }
-        self.world.has_mapped_data |= file.is_data() && !is_system;
+        self.state.has_mapped_data |= file.is_data() && !is_system;
         if arguments::mentions(flags, "MAP_SHARED") {
             self.task.resources.borrow_mut().map(address, len, file);
         }

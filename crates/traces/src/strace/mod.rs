@@ -9,9 +9,9 @@ mod arguments;
 mod calls;
 mod descriptors;
 mod errno;
-mod family;
 mod files;
 mod metadata;
+mod per_task;
 mod reader;
 mod stitch;
 mod style;
@@ -19,7 +19,7 @@ mod syntax;
 mod tasks;
 mod transfers;
 
-pub use family::read_family;
+pub use per_task::read_family;
 pub use style::Style;
 
 use super::lines::Lines;

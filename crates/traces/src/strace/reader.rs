@@ -1,11 +1,11 @@
 //! Follows a log line by line: whose each line is, when it was, and which tasks are alive.
 
 use super::arguments::{self, Arguments};
-use super::calls::{Reading, World};
+use super::calls::{CallParser, LogState};
 use super::files::Files;
 use super::stitch::{self, Pending, Piece};
-use super::style::{Breadth, Style};
-use super::syntax::{self, Outcome, Prefix, SECOND_NS, Stamp};
+use super::style::{FilterDetector, Style};
+use super::syntax::{self, Prefix, Return, SECOND_NS, Stamp};
 use super::tasks::{Resources, Task, shared};
 use crate::lines::Line;
 use crate::syscalls::Syscall;
@@ -51,7 +51,7 @@ fn is_tagged(line: &[u8]) -> bool {
 }
 
 pub struct Reader<'s> {
-    world: World<'s>,
+    state: LogState<'s>,
     style: Style,
     clock: Clock,
     end_ns: u64,
@@ -67,10 +67,10 @@ pub struct Reader<'s> {
     early: Vec<(u32, Pending)>,
     early_bytes: usize,
     has_seen_pids: bool,
-    breadth: Breadth,
+    filter_detector: FilterDetector,
     children: u64,
     /// The child that the last line made.
-    pub newborn: Option<u32>,
+    pub new_child: Option<u32>,
     pub is_cut: bool,
 }
 
@@ -79,7 +79,7 @@ impl<'s> Reader<'s> {
         let resources = Resources::new(style.first_directory.clone().unwrap_or_default());
         let (resources, program) = (shared(resources), "the program".to_owned());
         Self {
-            world: World {
+            state: LogState {
                 sink,
                 files: Files::new(),
                 delay_ns: style.delay_ns.filter(|_| style.is_timed()),
@@ -100,9 +100,9 @@ impl<'s> Reader<'s> {
             early: Vec::new(),
             early_bytes: 0,
             has_seen_pids: false,
-            breadth: Breadth::default(),
+            filter_detector: FilterDetector::default(),
             children: 0,
-            newborn: None,
+            new_child: None,
             is_cut: false,
         }
     }
@@ -111,9 +111,9 @@ impl<'s> Reader<'s> {
     pub fn line(&mut self, line: &Line, owner: Option<u32>) {
         let (mut prefix, mut piece) = stitch::classify(line.text);
         // Among tagged lines, one without a tag goes on from the last, whatever it looks like.
-        let is_sequel = self.broken.is_some() && self.was_tagged && !is_tagged(line.text);
-        if piece == Piece::Other || is_sequel {
-            if self.mend(line.text) {
+        let is_continuation = self.broken.is_some() && self.was_tagged && !is_tagged(line.text);
+        if piece == Piece::Other || is_continuation {
+            if self.continue_broken(line.text) {
                 return;
             }
             (prefix, piece) = stitch::classify_after_output(line.text);
@@ -129,12 +129,14 @@ impl<'s> Reader<'s> {
         let now_ns = self.clock.now_ns;
         self.end_ns = self.end_ns.max(now_ns);
         let key = self.identify(Prefix { pid: owner.or(prefix.pid), ..prefix }, &piece);
-        self.breadth.note(&piece);
+        self.filter_detector.note(&piece);
         self.broken = None;
         self.was_tagged =
             matches!(piece, Piece::Broken(..) | Piece::Resumed(_)) && is_tagged(line.text);
         match piece {
-            Piece::Whole(syscall, text, outcome) => self.whole(key, syscall, now_ns, text, outcome),
+            Piece::Whole(syscall, text, returned) => {
+                self.whole(key, syscall, now_ns, text, returned)
+            }
             Piece::Unfinished(syscall, text) => {
                 self.suspend(key, Pending::new(syscall, now_ns, text))
             }
@@ -143,7 +145,7 @@ impl<'s> Reader<'s> {
             }
             Piece::Resumed(rest) => {
                 self.broken = self.unfinished.remove(&key).map(|pending| (key, pending));
-                if !self.mend(rest) {
+                if !self.continue_broken(rest) {
                     self.broken.iter_mut().for_each(|(_, pending)| pending.text.extend(rest));
                 }
             }
@@ -160,14 +162,14 @@ impl<'s> Reader<'s> {
     /// Whether a last line may have lost its end. `= 40` may be what is left of `= 4096`.
     fn looks_cut(&self, piece: &Piece) -> bool {
         match piece {
-            Piece::Whole(_, _, outcome) if self.style.delay_ns.is_some() => {
-                outcome.duration_ns.is_none() && outcome.result.is_some()
+            Piece::Whole(_, _, returned) if self.style.delay_ns.is_some() => {
+                returned.duration_ns.is_none() && returned.result.is_some()
             }
-            Piece::Whole(Syscall::Transfer(..), text, outcome) => {
+            Piece::Whole(Syscall::Transfer(..), text, returned) => {
                 let mut rest = Arguments(text);
                 let mut lengths = [rest.pop(), rest.pop()].into_iter().flatten();
-                lengths.clone().all(|len| len != outcome.text)
-                    && lengths.any(|len| len.starts_with(outcome.text))
+                lengths.clone().all(|len| len != returned.text)
+                    && lengths.any(|len| len.starts_with(returned.text))
             }
             Piece::Broken(..) | Piece::Other => true,
             _ => false,
@@ -175,9 +177,9 @@ impl<'s> Reader<'s> {
     }
 
     /// Takes `rest` as the end of the broken call, if it can be that.
-    fn mend(&mut self, rest: &[u8]) -> bool {
+    fn continue_broken(&mut self, rest: &[u8]) -> bool {
         let start = stitch::strip_unfinished(rest);
-        let can_end = |_: &mut _| start.is_some() || syntax::split_outcome(rest).is_some();
+        let can_end = |_: &mut _| start.is_some() || syntax::split_return(rest).is_some();
         let Some((key, mut pending)) = self.broken.take_if(can_end) else { return false };
         pending.text.extend_from_slice(start.unwrap_or(rest));
         match start {
@@ -197,8 +199,8 @@ impl<'s> Reader<'s> {
     }
 
     fn complete(&mut self, key: u32, pending: &Pending) {
-        if let Some((text, outcome)) = syntax::split_outcome(&pending.text) {
-            self.whole(key, pending.syscall, pending.start_ns, text, outcome);
+        if let Some((text, returned)) = syntax::split_return(&pending.text) {
+            self.whole(key, pending.syscall, pending.start_ns, text, returned);
         }
     }
 
@@ -229,12 +231,12 @@ impl<'s> Reader<'s> {
         self.unfinished.values().any(|pending| pending.syscall == Syscall::Clone)
     }
 
-    fn whole(&mut self, key: u32, syscall: Syscall, start_ns: u64, text: &[u8], outcome: Outcome) {
+    fn whole(&mut self, key: u32, syscall: Syscall, start_ns: u64, text: &[u8], returned: Return) {
         let Some(task) = self.tasks.get_mut(&key) else {
             if key != 0 && self.is_cloning() && self.early_bytes < MAX_EARLY_BYTES {
-                let duration = outcome.duration_ns.map(|ns| format!(" <{:.9}>", ns as f64 / 1e9));
-                let text =
-                    [text, b") = ", outcome.text, duration.unwrap_or_default().as_bytes()].concat();
+                let duration = returned.duration_ns.map(|ns| format!(" <{:.9}>", ns as f64 / 1e9));
+                let text = [text, b") = ", returned.text, duration.unwrap_or_default().as_bytes()]
+                    .concat();
                 self.early_bytes += text.len();
                 return self.early.push((key, Pending { syscall, start_ns, text }));
             }
@@ -243,20 +245,20 @@ impl<'s> Reader<'s> {
                 self.first_task.pid = id;
             }
             self.admit(key, self.first_task.child(id, true, true));
-            return self.whole(key, syscall, start_ns, text, outcome);
+            return self.whole(key, syscall, start_ns, text, returned);
         };
         // `-t` shows whole seconds, but a task still makes one call at a time.
         let start_ns = start_ns.max(task.free_ns);
-        if self.world.delay_ns.is_some() {
-            task.free_ns = start_ns.saturating_add(outcome.duration_ns.unwrap_or(0));
+        if self.state.delay_ns.is_some() {
+            task.free_ns = start_ns.saturating_add(returned.duration_ns.unwrap_or(0));
         } else {
             task.free_ns = start_ns;
         }
         self.end_ns = self.end_ns.max(task.free_ns);
         let arguments = Arguments(text);
         match syscall {
-            Syscall::Clone => self.cloned(key, text, outcome),
-            Syscall::Exec if outcome.value().is_some() => {
+            Syscall::Clone => self.cloned(key, text, returned),
+            Syscall::Exec if returned.value().is_some() => {
                 let program = { arguments }.find_map(arguments::path).unwrap_or_default();
                 let resources = shared(task.resources.borrow().after_exec());
                 let program = from_os(program.file_name().unwrap_or_default());
@@ -269,19 +271,19 @@ impl<'s> Reader<'s> {
             }
             Syscall::Exit => self.exited(key),
             _ => drop(
-                Reading { world: &mut self.world, task, start_ns, arguments, outcome }
+                CallParser { state: &mut self.state, task, start_ns, arguments, returned }
                     .read(syscall),
             ),
         }
     }
 
-    fn cloned(&mut self, key: u32, text: &[u8], outcome: Outcome) {
-        let id = outcome.value().and_then(|id| u32::try_from(id).ok()).filter(|id| *id != 0);
+    fn cloned(&mut self, key: u32, text: &[u8], returned: Return) {
+        let id = returned.value().and_then(|id| u32::try_from(id).ok()).filter(|id| *id != 0);
         if let Some((id, parent)) = id.zip(self.tasks.get(&key)) {
             let has = |flag| arguments::mentions(text, flag);
             self.admit(id, parent.child(id, has("CLONE_THREAD"), has("CLONE_FILES")));
             self.children += 1;
-            self.newborn = Some(id);
+            self.new_child = Some(id);
         }
         self.release_early();
     }
@@ -302,7 +304,7 @@ impl<'s> Reader<'s> {
             by_age[..MAX_TASKS / 2].iter().for_each(|(_, key)| drop(self.tasks.remove(key)));
         }
         let info = TaskInfo { id: task.id, pid: task.pid, program: task.program.clone() };
-        self.world.sink.record(&Event::Task(info));
+        self.state.sink.record(&Event::Task(info));
         self.tasks.insert(key, task);
     }
 
@@ -314,7 +316,7 @@ impl<'s> Reader<'s> {
     pub fn finish(mut self) {
         self.unfinished.clear();
         self.release_early();
-        let World { sink, unplaced_calls, .. } = self.world;
+        let LogState { sink, unplaced_calls, .. } = self.state;
         let unplaced = format!(
             "{} to read or write descriptors that were open before the log began and may be pipes \
              or sockets (strace -y names them)",
@@ -325,10 +327,13 @@ impl<'s> Reader<'s> {
         for (applies, words) in [
             (unplaced_calls > HARMLESS_UNPLACED_CALLS, unplaced.as_str()),
             (self.children > 0 && !self.has_seen_pids, unfollowed),
-            (self.breadth.is_filtered(), "any calls that strace was told to leave out (-e or -P)"),
-            (self.world.has_mapped_data, "reads and writes through mapped files"),
-            (self.world.has_used_ring, "I/O through io_uring"),
-            (self.world.has_raw_flags, "how files were opened (the log has raw numbers for flags)"),
+            (
+                self.filter_detector.is_filtered(),
+                "any calls that strace was told to leave out (-e or -P)",
+            ),
+            (self.state.has_mapped_data, "reads and writes through mapped files"),
+            (self.state.has_used_ring, "I/O through io_uring"),
+            (self.state.has_raw_flags, "how files were opened (the log has raw numbers for flags)"),
         ] {
             if applies {
                 sink.record(&Event::NotVisible(words.to_owned()));

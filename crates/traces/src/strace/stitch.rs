@@ -1,10 +1,27 @@
 //! Puts together calls that the log shows in pieces.
 //!
-//! With `-f`, one task's call is left `<unfinished ...>` for another's and `resumed` later. When
-//! the log went to standard error, the program's output and strace's own messages land anywhere,
-//! even between a call's arguments and its result.
+//! strace prints a call's name and first arguments when it begins, and the rest when it returns.
+//! Two things can come between the halves:
+//!
+//! ```text
+//! [pid 7] read(3,  <unfinished ...>         another task's line, announced by strace
+//! [pid 8] close(4) = 0
+//! [pid 7] <... read resumed>"a", 1) = 1
+//! write(1, "hi\n", 3hi                      the program's own output, with no announcement
+//! ) = 3
+//! ```
+//!
+//! [`classify`] looks at one line alone, and says which [`Piece`] it is. The reader keeps the first
+//! halves as [`Pending`]: one unfinished call for each task, found again by the id on the `resumed`
+//! line, and one broken call for the whole log, since strace writes nothing else until it has ended
+//! that call or marked it unfinished. A later line that ends in a result completes the broken call.
+//! The joined text is then parsed like a whole line, and has the time of its first half.
+//!
+//! Output without a newline can also come before a call on the same line, as in `50%read(3, …`.
+//! [`classify_after_output`] looks there for a task's tag or the name of a known call. It takes a
+//! bare name only if the call is whole or marked unfinished, so that ordinary text starts no call.
 
-use super::syntax::{self, Outcome, Prefix};
+use super::syntax::{self, Prefix, Return};
 use crate::syscalls::{self, Syscall};
 
 /// How strace starts a line on standard error while it follows several tasks.
@@ -13,7 +30,7 @@ pub const TAG: &[u8] = b"[pid ";
 /// What a line is, on its own.
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
-    Whole(Syscall, &'a [u8], Outcome<'a>),
+    Whole(Syscall, &'a [u8], Return<'a>),
     /// The start of a call and its first arguments; a later [`Piece::Resumed`] has the rest.
     Unfinished(Syscall, &'a [u8]),
     /// The same, but the rest follows somebody else's output, as [`Piece::Other`].
@@ -40,7 +57,7 @@ pub fn classify(line: &[u8]) -> (Prefix, Piece<'_>) {
                 Some((_, syscall, _)) => call(syscall, rest),
                 // So does `done(`, and then another task's line.
                 None if tag_before_data(rest) => Piece::Other,
-                None if syntax::split_outcome(rest).is_some() => Piece::Ignored,
+                None if syntax::split_return(rest).is_some() => Piece::Ignored,
                 None if strip_unfinished(rest).is_some() => Piece::Ignored,
                 None => Piece::Other,
             },
@@ -70,8 +87,8 @@ fn call(syscall: Syscall, rest: &[u8]) -> Piece<'_> {
     if let Some(start) = strip_unfinished(rest) {
         return Piece::Unfinished(syscall, start);
     }
-    match syntax::split_outcome(rest) {
-        Some((arguments, outcome)) => Piece::Whole(syscall, arguments, outcome),
+    match syntax::split_return(rest) {
+        Some((arguments, returned)) => Piece::Whole(syscall, arguments, returned),
         None => Piece::Broken(syscall, rest),
     }
 }

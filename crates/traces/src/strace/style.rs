@@ -47,10 +47,10 @@ impl Style {
                 has_cloned |= call == Syscall::Clone;
                 has_moved |= matches!(call, Syscall::ChangeDirectory(_));
             }
-            let Piece::Whole(syscall, text, outcome) = piece else { continue };
-            durations_ns.extend(outcome.duration_ns);
+            let Piece::Whole(syscall, text, returned) = piece else { continue };
+            durations_ns.extend(returned.duration_ns);
             if syscall == Syscall::GetId && !has_cloned && style.first_pid.is_none() {
-                style.first_pid = outcome.value().and_then(|pid| pid.try_into().ok());
+                style.first_pid = returned.value().and_then(|pid| pid.try_into().ok());
             }
             if !has_moved && style.first_directory.is_none() {
                 style.first_directory = directory_in(syscall, text);
@@ -81,14 +81,14 @@ impl Style {
 
 /// Tells a log of every call from a filtered one, by calls that every program makes.
 #[derive(Debug, Default)]
-pub struct Breadth {
+pub struct FilterDetector {
     has_start: bool,
     has_other_calls: bool,
     has_exit: bool,
     has_exit_call: bool,
 }
 
-impl Breadth {
+impl FilterDetector {
     pub fn note(&mut self, piece: &Piece) {
         match piece {
             Piece::Whole(call, ..) | Piece::Unfinished(call, _) | Piece::Broken(call, _) => {

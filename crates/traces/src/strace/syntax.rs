@@ -132,7 +132,7 @@ pub fn find_call(line: &[u8]) -> Option<(Prefix, Syscall, &[u8])> {
 
 /// How a call ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Outcome<'a> {
+pub struct Return<'a> {
     /// The value or the errno; `None` if it never returned, or is to be restarted.
     pub result: Option<Result<u64, u16>>,
     /// The result as printed, with the path that `-y` adds to a descriptor.
@@ -141,21 +141,21 @@ pub struct Outcome<'a> {
     pub duration_ns: Option<u64>,
 }
 
-impl Outcome<'_> {
+impl Return<'_> {
     pub fn value(&self) -> Option<u64> {
         self.result?.ok()
     }
 }
 
-/// Splits `3, "…", 5) = 5 <0.1>` into the arguments and the outcome.
-pub fn split_outcome(text: &[u8]) -> Option<(&[u8], Outcome<'_>)> {
+/// Splits `3, "…", 5) = 5 <0.1>` into the arguments and what was returned.
+pub fn split_return(text: &[u8]) -> Option<(&[u8], Return<'_>)> {
     let (text, duration_ns) = split_duration(text);
     // The result is short, so a plain loop beats setting up a vector search.
     let mut signs = (0..text.len()).rev().take(2 * 4096).filter(|index| text[*index] == b'=');
     signs.find_map(|sign| {
         let arguments = text[..sign].strip_suffix(b" ")?.trim_ascii_end().strip_suffix(b")")?;
         let text = text[sign + 1..].strip_prefix(b" ")?;
-        Some((arguments, Outcome { result: parse_result(text)?, text, duration_ns }))
+        Some((arguments, Return { result: parse_result(text)?, text, duration_ns }))
     })
 }
 
@@ -222,19 +222,19 @@ mod tests {
 
     #[test]
     fn the_result_is_the_last_one_that_fits() {
-        let outcome = |text: &'static str| {
-            split_outcome(text.as_bytes()).map(|(_, end)| (end.result, end.duration_ns))
+        let returned = |text: &'static str| {
+            split_return(text.as_bytes()).map(|(_, end)| (end.result, end.duration_ns))
         };
         assert_eq!(
-            outcome(r#"3, "x) = 9", 6)   = 6 <0.000020>"#),
+            returned(r#"3, "x) = 9", 6)   = 6 <0.000020>"#),
             Some((Some(Ok(6)), Some(20_000)))
         );
         assert_eq!(
-            outcome("[{fd=3}], 1, 0) = 1 ([{fd=3, revents=POLLIN}])"),
+            returned("[{fd=3}], 1, 0) = 1 ([{fd=3, revents=POLLIN}])"),
             Some((Some(Ok(1)), None))
         );
-        assert_eq!(outcome("3) = -1 EINVAL (Invalid argument)"), Some((Some(Err(22)), None)));
-        assert_eq!(outcome("3) = ? ERESTARTSYS (To be restarted)"), Some((None, None)));
-        assert_eq!(outcome(r#"3, "x) = 9", 6"#), None);
+        assert_eq!(returned("3) = -1 EINVAL (Invalid argument)"), Some((Some(Err(22)), None)));
+        assert_eq!(returned("3) = ? ERESTARTSYS (To be restarted)"), Some((None, None)));
+        assert_eq!(returned(r#"3, "x) = 9", 6"#), None);
     }
 }

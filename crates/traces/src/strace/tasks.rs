@@ -20,7 +20,7 @@ pub fn shared<T>(value: T) -> Shared<T> {
 
 /// What one `open` made. Duplicates and children share it, cursor and all.
 #[derive(Debug)]
-pub struct Opening {
+pub struct OpenFile {
     pub target: Target,
     pub flags: OpenFlags,
     pub cursor: u64,
@@ -46,7 +46,7 @@ pub struct Run {
     pub calls: u32,
 }
 
-impl Opening {
+impl OpenFile {
     pub fn is_of(&self, file: &Rc<File>) -> bool {
         matches!(&self.target, Target::File(own) if Rc::ptr_eq(own, file))
     }
@@ -65,15 +65,15 @@ impl Opening {
 }
 
 #[derive(Debug, Clone)]
-pub struct Slot {
-    pub opening: Shared<Opening>,
+pub struct DescriptorEntry {
+    pub open_file: Shared<OpenFile>,
     pub closes_on_exec: bool,
 }
 
 /// What threads have in common, and a child process copies.
 #[derive(Debug, Clone, Default)]
 pub struct Resources {
-    pub descriptors: FxHashMap<u32, Slot>,
+    pub descriptors: FxHashMap<u32, DescriptorEntry>,
     /// Empty while unknown, which leaves paths relative.
     pub directory: PathBuf,
     /// Shared mappings of files, oldest first, by address.
@@ -85,11 +85,11 @@ impl Resources {
         Self { directory, ..Self::default() }
     }
 
-    pub fn install(&mut self, number: u32, opening: Shared<Opening>, closes_on_exec: bool) {
+    pub fn install(&mut self, number: u32, open_file: Shared<OpenFile>, closes_on_exec: bool) {
         if self.descriptors.len() >= MAX_DESCRIPTORS {
             self.descriptors.clear();
         }
-        self.descriptors.insert(number, Slot { opening, closes_on_exec });
+        self.descriptors.insert(number, DescriptorEntry { open_file, closes_on_exec });
     }
 
     pub fn map(&mut self, address: u64, len: u64, file: Rc<File>) {

@@ -1,9 +1,9 @@
 //! The calls that move data, and the cursor that they move.
 
 use super::arguments::{self, Arguments};
-use super::calls::{Reading, advance};
+use super::calls::{CallParser, advance};
 use super::errno::ESPIPE;
-use super::tasks::{Opening, Run, Target};
+use super::tasks::{OpenFile, Run, Target};
 use iocause_core::event::{Activity, Call, Direction, Event, Via};
 use iocause_core::op::{Op, OpenFlags, SyncKind};
 
@@ -24,15 +24,15 @@ struct Transfer {
     result: Result<u64, u16>,
 }
 
-impl Reading<'_, '_> {
+impl CallParser<'_, '_> {
     pub fn transfer(&mut self, direction: Direction, via: Via) -> Option<()> {
         let whole = self.arguments;
-        let (number, opening) = self.next_opening()?;
-        let opening = &mut *opening.borrow_mut();
-        if let Target::Stream(activity) = opening.target {
+        let (number, open_file) = self.next_open_file()?;
+        let open_file = &mut *open_file.borrow_mut();
+        if let Target::Stream(activity) = open_file.target {
             return self.wait(activity);
         }
-        let result = self.outcome.result?;
+        let result = self.returned.result?;
         let (offset, asked, flags) = match via {
             Via::Cursor | Via::Positional => {
                 let mut rest = whole;
@@ -53,49 +53,49 @@ impl Reading<'_, '_> {
             _ => asked.unwrap_or(0).max(result.unwrap_or(0)),
         };
         let call =
-            self.moved(number, opening, Transfer { direction, via, offset, len, flags, result })?;
-        self.world.sink.record(&Event::Call(call));
+            self.moved(number, open_file, Transfer { direction, via, offset, len, flags, result })?;
+        self.state.sink.record(&Event::Call(call));
         Some(())
     }
 
     pub fn copy(&mut self, via: Via) -> Option<()> {
         let offset = |argument: &[u8]| arguments::number(argument.strip_prefix(b"[")?);
         let (from, to) = if via == Via::Sendfile {
-            let to = (self.next_opening()?, None);
-            ((self.next_opening()?, offset(self.arguments.next()?)), to)
+            let to = (self.next_open_file()?, None);
+            ((self.next_open_file()?, offset(self.arguments.next()?)), to)
         } else {
-            let from = (self.next_opening()?, offset(self.arguments.next()?));
-            (from, (self.next_opening()?, offset(self.arguments.next()?)))
+            let from = (self.next_open_file()?, offset(self.arguments.next()?));
+            (from, (self.next_open_file()?, offset(self.arguments.next()?)))
         };
         // Programs ask for the most that there could be, so only what was moved says anything.
-        let (result, flags) = (self.outcome.result?, OpenFlags::empty());
+        let (result, flags) = (self.returned.result?, OpenFlags::empty());
         let len = result.unwrap_or(0);
         let [read, write] = [(Direction::Read, from), (Direction::Write, to)].map(
-            |(direction, ((number, opening), offset))| {
+            |(direction, ((number, open_file), offset))| {
                 let transfer = Transfer { direction, via, offset, len, flags, result };
-                self.moved(number, &mut opening.borrow_mut(), transfer)
+                self.moved(number, &mut open_file.borrow_mut(), transfer)
             },
         );
         let read =
             read.map(|read| Call { timing: read.timing.filter(|_| write.is_none()), ..read });
-        read.into_iter().chain(write).for_each(|call| self.world.sink.record(&Event::Call(call)));
+        read.into_iter().chain(write).for_each(|call| self.state.sink.record(&Event::Call(call)));
         Some(())
     }
 
     /// Takes each request that was accepted to have been carried out in full.
     pub fn submit_aio(&mut self) -> Option<()> {
-        let accepted = self.outcome.value()?;
+        let accepted = self.returned.value()?;
         let requests = Arguments::of_list(self.arguments.nth(2)?)?;
         let mut shown = 0;
         for request in requests.take(accepted.try_into().ok()?).filter(|text| *text != b"...") {
             shown += 1;
             if let Some(call) = self.aio_request(request) {
                 let timing = call.timing.filter(|_| shown == 1);
-                self.world.sink.record(&Event::Call(Call { timing, ..call }));
+                self.state.sink.record(&Event::Call(Call { timing, ..call }));
             }
         }
         if shown < accepted {
-            self.world.sink.record(&Event::Lost((accepted - shown).min(u32::MAX.into())));
+            self.state.sink.record(&Event::Lost((accepted - shown).min(u32::MAX.into())));
         }
         Some(())
     }
@@ -103,15 +103,15 @@ impl Reading<'_, '_> {
     fn aio_request(&mut self, request: &[u8]) -> Option<Call> {
         let number = |name| arguments::field(request, name).and_then(arguments::number);
         let descriptor = arguments::descriptor(arguments::field(request, "aio_fildes=")?)?;
-        let opening = self.opening(descriptor)?;
-        let opening = &mut *opening.borrow_mut();
+        let open_file = self.open_file(descriptor)?;
+        let open_file = &mut *open_file.borrow_mut();
         let command = Arguments(arguments::field(request, "IOCB_CMD_")?).next()?;
         let direction = match command {
             b"PREAD" | b"PREADV" => Direction::Read,
             b"PWRITE" | b"PWRITEV" => Direction::Write,
             b"FSYNC" | b"FDSYNC" => {
                 let kind = if command == b"FSYNC" { SyncKind::All } else { SyncKind::Data };
-                let file = self.file_of(descriptor.number, opening)?;
+                let file = self.file_of(descriptor.number, open_file)?;
                 return self.call(&file, |file| Op::Sync { file, kind });
             }
             _ => return None,
@@ -119,37 +119,37 @@ impl Reading<'_, '_> {
         let len = number("aio_nbytes=").or_else(|| vector_bytes(request))?;
         let (offset, flags) = (Some(number("aio_offset=")?), OpenFlags::empty());
         let transfer = Transfer { direction, via: Via::Aio, offset, len, flags, result: Ok(len) };
-        self.moved(descriptor.number, opening, transfer)
+        self.moved(descriptor.number, open_file, transfer)
     }
 
     pub fn seek(&mut self) -> Option<()> {
-        let (number, opening) = self.next_opening()?;
-        let opening = &mut *opening.borrow_mut();
-        if self.outcome.result? == Err(ESPIPE) {
-            self.world.settle_as_stream(opening, Activity::Pipe);
+        let (number, open_file) = self.next_open_file()?;
+        let open_file = &mut *open_file.borrow_mut();
+        if self.returned.result? == Err(ESPIPE) {
+            self.state.settle_as_stream(open_file, Activity::Pipe);
         }
         let (step, third) = (self.arguments.next()?, self.arguments.next()?);
         // `_llseek` stores the position instead of returning it.
         let stored = third.strip_prefix(b"[").and_then(arguments::number);
-        let position = advance(stored.or(self.outcome.value())?, 0);
+        let position = advance(stored.or(self.returned.value())?, 0);
         // Seeking in /dev/null succeeds too, and always ends at 0.
-        if position > 0 || number > 2 || matches!(opening.target, Target::File(_)) {
-            let file = self.file_of(number, opening)?;
+        if position > 0 || number > 2 || matches!(open_file.target, Target::File(_)) {
+            let file = self.file_of(number, open_file)?;
             let whence = self.arguments.next().unwrap_or(third);
             if step == b"0" && whence.len() > 1 && arguments::mentions(whence, "SEEK_END") {
-                self.world.files.learn_size(&file, position, self.world.sink);
+                self.state.files.learn_size(&file, position, self.state.sink);
             }
         }
-        (opening.cursor, opening.is_cursor_guessed) = (position, false);
+        (open_file.cursor, open_file.is_cursor_guessed) = (position, false);
         Some(())
     }
 
     /// Moves the cursor and the end of the file, and gives the call to report.
-    fn moved(&mut self, number: u32, opening: &mut Opening, transfer: Transfer) -> Option<Call> {
+    fn moved(&mut self, number: u32, open_file: &mut OpenFile, transfer: Transfer) -> Option<Call> {
         let Transfer { direction, via, offset, len, .. } = transfer;
         let result = transfer.result.map(|moved_bytes| moved_bytes.min(MAX_MOVED_BYTES));
         let (len, moved_bytes) = (len.min(MAX_MOVED_BYTES), result.unwrap_or(0));
-        if let Target::Unknown(runs) = &mut opening.target
+        if let Target::Unknown(runs) = &mut open_file.target
             && offset.is_none()
             && via != Via::CopyFileRange
         {
@@ -157,36 +157,36 @@ impl Reading<'_, '_> {
             self.hold(runs, Run { direction, len, moved_bytes, calls: 1 });
             return None;
         }
-        let file = self.file_of(number, opening)?;
-        let flags = opening.flags | transfer.flags;
+        let file = self.file_of(number, open_file)?;
+        let flags = open_file.flags | transfer.flags;
         let (start, offset_guessed) = match offset {
             _ if direction == Direction::Write && flags.contains(OpenFlags::APPEND) => {
                 (file.size_bytes.get(), !file.is_size_exact.get())
             }
             Some(offset) => (offset, false),
-            None => (opening.cursor, opening.is_cursor_guessed),
+            None => (open_file.cursor, open_file.is_cursor_guessed),
         };
         let end = advance(start, moved_bytes);
         if offset.is_none() {
-            (opening.cursor, opening.is_cursor_guessed) = (end, offset_guessed);
+            (open_file.cursor, open_file.is_cursor_guessed) = (end, offset_guessed);
         }
         file.last_offset.set(end);
         if direction == Direction::Write {
             file.extend_to(end);
         } else if (1..len).contains(&moved_bytes) && !offset_guessed {
-            self.world.files.learn_size(&file, end, self.world.sink);
+            self.state.files.learn_size(&file, end, self.state.sink);
         }
         let call = self.call(&file, |file| direction.op(file, start, len))?;
         Some(Call { via, flags, result, offset_guessed, ..call })
     }
 
     fn hold(&mut self, runs: &mut Vec<Run>, run: Run) {
-        self.world.unplaced_calls += 1;
+        self.state.unplaced_calls += 1;
         let shape = |run: &Run| (run.direction, run.len, run.moved_bytes);
         match runs.last_mut() {
             Some(last) if shape(last) == shape(&run) && last.calls < u32::MAX => last.calls += 1,
-            _ if self.world.held_runs < MAX_HELD_RUNS => {
-                self.world.held_runs += 1;
+            _ if self.state.held_runs < MAX_HELD_RUNS => {
+                self.state.held_runs += 1;
                 runs.push(run);
             }
             _ => {}

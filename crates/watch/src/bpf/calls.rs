@@ -5,7 +5,7 @@ use super::record::call_bits::{
     BY_URING, IS_FLUSH, IS_UNTIMED, ON_SYNC_MOUNT, SYNCS_ALL, SYNCS_DATA,
 };
 use super::record::{ABSENT, IS_WRITE, Record};
-use super::syscalls::{Table, position};
+use super::syscalls::{SyscallTable, position};
 use crate::inspect::requests::{FlagBits, Request, open_flags};
 use iocause_core::event::{Call, Direction, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
@@ -15,7 +15,7 @@ use iocause_core::{EventSink, FileId, Op};
 pub fn system_call(
     record: &Record,
     names: &[u8],
-    table: &Table,
+    table: &SyscallTable,
     files: &mut Files,
     sink: &mut dyn EventSink,
 ) -> Option<Call> {

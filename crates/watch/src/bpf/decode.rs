@@ -5,7 +5,7 @@ use super::calls;
 use super::files::Files;
 use super::record::traffic_bits::{HAS_OFFSET, IS_DIRECT, IS_METADATA};
 use super::record::{COMMAND_BYTES, Kind, Notice, Record, WaitCode, until_nul};
-use super::syscalls::Table;
+use super::syscalls::SyscallTable;
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
 use iocause_core::file_table::RecentMap;
 use iocause_core::{Event, EventSink, text};
@@ -16,7 +16,7 @@ use std::time::Duration;
 const REMEMBERED_TASKS: usize = 1 << 13;
 
 pub struct Decoder {
-    syscalls: Table,
+    syscalls: SyscallTable,
     files: Files,
     call_sites: CallSites,
     start_ns: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(syscalls: Table) -> Self {
+    pub fn new(syscalls: SyscallTable) -> Self {
         Self {
             syscalls,
             files: Files::new(),

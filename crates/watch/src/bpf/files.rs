@@ -1,7 +1,7 @@
 //! Names the files in records. The kernel's ids stand for inodes, and events' ids for paths.
 
 use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record};
-use crate::inspect::files::{is_kernels_own, is_library, kind_of_filesystem};
+use crate::inspect::files::{is_library, is_pseudo_file, kind_of_filesystem};
 use iocause_core::event::{FileInfo, FileKind, Inode};
 use iocause_core::file_table::{FileTable, RecentMap, join_lexically};
 use iocause_core::{Event, EventSink, FileId};
@@ -115,7 +115,7 @@ impl Files {
     ) -> Option<FileId> {
         let name = Path::new(OsStr::from_bytes(parts.next()?));
         let path = join_lexically(&path_of(parts.take_while(|part| !part.is_empty())), name);
-        (!is_kernels_own(&path)).then(|| self.table.announce(&path, sink))
+        (!is_pseudo_file(&path)).then(|| self.table.announce(&path, sink))
     }
 
     /// The file that stands for every filesystem, in a call of `sync`.

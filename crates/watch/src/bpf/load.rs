@@ -1,6 +1,6 @@
 //! Loads the BPF programs and attaches them to their tracepoints.
 
-use super::syscalls::{Table, descriptor_waits};
+use super::syscalls::{SyscallTable, descriptor_waits};
 use aya::maps::{Map, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, ProgramError};
@@ -24,7 +24,7 @@ pub enum Scope {
 
 /// A tracepoint that some kernels lack.
 #[derive(Debug, Clone, Copy)]
-pub struct Optional {
+pub struct OptionalTracepoint {
     tracepoint: &'static str,
     pub facts: Facts,
     pub hides: &'static str,
@@ -33,31 +33,35 @@ pub struct Optional {
 const MAPPINGS: &str = "page faults on mapped files, which take Linux 6.12";
 const URING: &str = "io_uring, which this kernel does not trace";
 
-const OPTIONAL: [Optional; 6] = [
-    Optional { tracepoint: "mm_filemap_fault", facts: Facts::FAULTS, hides: MAPPINGS },
-    Optional { tracepoint: "mm_filemap_map_pages", facts: Facts::FAULTS, hides: MAPPINGS },
-    Optional {
+const OPTIONAL: [OptionalTracepoint; 6] = [
+    OptionalTracepoint { tracepoint: "mm_filemap_fault", facts: Facts::FAULTS, hides: MAPPINGS },
+    OptionalTracepoint {
+        tracepoint: "mm_filemap_map_pages",
+        facts: Facts::FAULTS,
+        hides: MAPPINGS,
+    },
+    OptionalTracepoint {
         tracepoint: "page_fault_user",
         facts: Facts::empty(),
         hides: "which page faults are writes",
     },
-    Optional {
+    OptionalTracepoint {
         tracepoint: "balance_dirty_pages",
         facts: Facts::THROTTLING,
         hides: "pauses for write-back",
     },
-    Optional { tracepoint: "io_uring_complete", facts: Facts::empty(), hides: URING },
-    Optional { tracepoint: "io_uring_submit_req", facts: Facts::empty(), hides: URING },
+    OptionalTracepoint { tracepoint: "io_uring_complete", facts: Facts::empty(), hides: URING },
+    OptionalTracepoint { tracepoint: "io_uring_submit_req", facts: Facts::empty(), hides: URING },
 ];
 
 pub struct Programs {
     object: Ebpf,
     links: Vec<BtfTracePointLink>,
-    missing: Vec<Optional>,
+    missing: Vec<OptionalTracepoint>,
 }
 
 impl Programs {
-    pub fn attach(scope: Scope, syscalls: &Table) -> io::Result<Self> {
+    pub fn attach(scope: Scope, syscalls: &SyscallTable) -> io::Result<Self> {
         check_privileges()?;
         // The loader parses the kernel's types for itself and does not lend them, so both go at once.
         let parsing = std::thread::Builder::new().spawn(Btf::from_sys_fs)?;
@@ -97,7 +101,7 @@ impl Programs {
         Ok(programs)
     }
 
-    pub fn missing(&self) -> impl Iterator<Item = &Optional> {
+    pub fn missing(&self) -> impl Iterator<Item = &OptionalTracepoint> {
         self.missing.iter()
     }
 

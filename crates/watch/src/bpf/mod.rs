@@ -44,7 +44,7 @@ pub struct BpfTracer {
 impl BpfTracer {
     /// Loads and attaches the programs. They follow nothing yet. The error says what to do.
     pub fn start(scope: Scope) -> io::Result<Self> {
-        let syscalls = syscalls::Table::new();
+        let syscalls = syscalls::SyscallTable::new();
         let mut programs = Programs::attach(scope, &syscalls)?;
         let mut facts = match scope {
             Scope::Everything => Evidence::BPF.facts,
@@ -97,7 +97,7 @@ impl Source for BpfTracer {
         self.held = self.decoder.restart_clock();
     }
 
-    fn undisturbed(&self, watched: Duration) -> Duration {
+    fn untraced_time(&self, watched: Duration) -> Duration {
         watched.saturating_sub(self.held)
     }
 

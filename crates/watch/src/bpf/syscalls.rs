@@ -22,12 +22,12 @@ const NOTHING: Layout = Layout {
     extra_at: ABSENT,
 };
 
-pub struct Table {
+pub struct SyscallTable {
     pub layouts: [Layout; SYSCALLS],
     requests: [Request; SYSCALLS],
 }
 
-impl Table {
+impl SyscallTable {
     pub fn new() -> Self {
         let (mut layouts, mut requests) = ([NOTHING; SYSCALLS], [Request::Nothing; SYSCALLS]);
         for (number, kind) in syscalls::numbered(Tracers::BPF) {

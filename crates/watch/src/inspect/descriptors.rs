@@ -4,7 +4,7 @@
 //! `fcntl`, inheritance and descriptors passed over sockets need no tracking.
 
 use super::faults::{Faults, Mappings};
-use super::files::{Files, KnownFile, Referent, without_deleted_mark};
+use super::files::{DescriptorTarget, Files, KnownFile, without_deleted_mark};
 use super::memory::Memory;
 use super::requests::{Name, open_flags};
 use iocause_core::event::{Activity, Call, TaskId};
@@ -28,19 +28,19 @@ pub struct Process {
     pub threads: usize,
     pub mappings: Mappings,
     /// When to look next for mappings whose making was not seen.
-    look_for_mappings_at: Option<Instant>,
+    next_mapping_scan: Option<Instant>,
     /// What each descriptor referred to, while it has this identity.
-    referents: FxHashMap<i32, ((u64, u64), Referent)>,
+    targets: FxHashMap<i32, ((u64, u64), DescriptorTarget)>,
 }
 
 impl Process {
     pub fn new(program: String, has_unseen_mappings: bool) -> Self {
-        let look_for_mappings_at = has_unseen_mappings.then(Instant::now);
-        Self { program, look_for_mappings_at, ..Self::default() }
+        let next_mapping_scan = has_unseen_mappings.then(Instant::now);
+        Self { program, next_mapping_scan, ..Self::default() }
     }
 
-    /// See [`Mappings::blame`].
-    pub fn blame(
+    /// See [`Mappings::attribute_faults`].
+    pub fn attribute_faults(
         &mut self,
         task: &ProcDir,
         id: TaskId,
@@ -48,29 +48,30 @@ impl Process {
         files: &mut Files,
         sink: &mut dyn EventSink,
     ) -> Option<Call> {
-        const REST: u32 = 20;
-        let call = self.mappings.blame(task, id, faults);
+        const PAUSE_PER_COST: u32 = 20;
+        let call = self.mappings.attribute_faults(task, id, faults);
         let start = Instant::now();
-        if call.is_none() && self.look_for_mappings_at.is_some_and(|due| due <= start) {
+        if call.is_none() && self.next_mapping_scan.is_some_and(|due| due <= start) {
             self.mappings.add_present(task, files, sink);
-            self.look_for_mappings_at = Some(start + start.elapsed() * REST);
+            self.next_mapping_scan = Some(start + start.elapsed() * PAUSE_PER_COST);
         }
         call
     }
 
     pub fn forget(&mut self, descriptor: i32) {
-        self.referents.remove(&descriptor);
+        self.targets.remove(&descriptor);
     }
 
     /// After a file has a new name or size.
     pub fn forget_file(&mut self, id: FileId) {
-        self.referents
-            .retain(|_, (_, known)| !matches!(known, Referent::File(file) if file.id == id));
+        self.targets.retain(
+            |_, (_, known)| !matches!(known, DescriptorTarget::File(file) if file.id == id),
+        );
     }
 
     /// Data that has been written may be evicted, and then be read back by a later write.
     pub fn note_written(&mut self, descriptor: i32, end: u64) {
-        if let Some((_, Referent::File(file))) = self.referents.get_mut(&descriptor) {
+        if let Some((_, DescriptorTarget::File(file))) = self.targets.get_mut(&descriptor) {
             file.stored_bytes = file.stored_bytes.max(end - end % file.block_bytes);
         }
     }
@@ -111,7 +112,7 @@ pub struct OpenFile {
 }
 
 /// A task, with all that it takes to describe its call.
-pub struct Scene<'a> {
+pub struct Resolver<'a> {
     pub task: &'a mut Handles,
     pub process: &'a mut Process,
     pub files: &'a mut Files,
@@ -120,34 +121,32 @@ pub struct Scene<'a> {
     pub stream: &'a mut Option<Activity>,
 }
 
-impl Scene<'_> {
+impl Resolver<'_> {
     pub fn open_file(&mut self, descriptor: i32) -> Option<OpenFile> {
         let info = self.task.info(descriptor)?;
-        let known = self.process.referents.get(&descriptor);
-        let referent = match known.filter(|(identity, _)| Some(*identity) == info.identity) {
-            Some((_, referent)) => *referent,
+        let known = self.process.targets.get(&descriptor);
+        let target = match known.filter(|(identity, _)| Some(*identity) == info.identity) {
+            Some((_, target)) => *target,
             None => self.look_up(descriptor, info)?,
         };
-        match referent {
-            Referent::File(file) => {
+        match target {
+            DescriptorTarget::File(file) => {
                 let flags = open_flags(info.flag_bits) | file.mount_flags;
                 let (position, has_lease) = (info.position, info.has_lease);
                 Some(OpenFile { descriptor, file, flags, position, has_lease })
             }
-            Referent::Stream(activity) => {
+            DescriptorTarget::Stream(activity) => {
                 *self.stream = Some(activity);
                 None
             }
         }
     }
 
-    fn look_up(&mut self, descriptor: i32, info: DescriptorInfo) -> Option<Referent> {
+    fn look_up(&mut self, descriptor: i32, info: DescriptorInfo) -> Option<DescriptorTarget> {
         let task = &self.task.directory;
-        let referent = self.files.of_descriptor(task, descriptor, info.has_lease, self.sink)?;
-        self.process
-            .referents
-            .extend(info.identity.map(|identity| (descriptor, (identity, referent))));
-        Some(referent)
+        let target = self.files.of_descriptor(task, descriptor, info.has_lease, self.sink)?;
+        self.process.targets.extend(info.identity.map(|identity| (descriptor, (identity, target))));
+        Some(target)
     }
 
     pub fn path_of(&self, descriptor: i32) -> Option<PathBuf> {

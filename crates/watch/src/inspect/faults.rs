@@ -1,23 +1,30 @@
 //! Works out which mapped file a task's page faults read, from counters and the page cache.
 //!
-//! The counters say how much was read outside any call. The mapped file whose cached part grew by
-//! about as much is the one. Reads that no data file accounts for are the loading of code.
+//! A fault is no system call, so neither ptrace nor `/proc` names its file. What they do show is
+//! that the task read from a device outside any call, and took major faults. Whatever was read is
+//! now in the page cache. So we keep the cached size of each data file that the process has mapped,
+//! and measure them again after such reads. The file that grew most is taken to be the one, if it
+//! grew by more than half of the bytes read. If none did, the reads were of code, and no data file
+//! is charged with them.
+//!
+//! Measuring costs time in proportion to the files' sizes, so an answer is kept for a multiple of
+//! what it cost. The faults count as writes only where the mapping is shared and writable and the
+//! counters show that nearly every one dirtied its page. Their offsets are unknown, and are marked
+//! as guessed.
 
-use super::files::{Files, KnownFile, cached_bytes, status_of, without_deleted_mark};
+use super::files::{Files, KnownFile, cached_bytes, status_of};
+use super::maps::regions;
 use iocause_core::EventSink;
 use iocause_core::event::{Call, Direction, FileKind, TaskId, Via};
 use iocause_sys::procfs::{ProcDir, Stat};
-use std::ffi::OsStr;
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 const MAPPED_FILES_LIMIT: usize = 64;
 /// A search for the file is repeated only after this many times its own duration.
-const SEARCH_REST: u32 = 50;
+const PAUSE_PER_SEARCH_COST: u32 = 50;
 
-/// What a task's counters gained in a stretch with page faults.
+/// What a task's counters gained in an interval with page faults.
 #[derive(Debug, Clone, Copy)]
 pub struct Faults {
     pub major: u64,
@@ -79,13 +86,17 @@ impl Mappings {
     }
 
     /// The faults as one untimed call on their file, or `None` if no mapped data file grew.
-    pub fn blame(&mut self, task: &ProcDir, id: TaskId, faults: Faults) -> Option<Call> {
+    pub fn attribute_faults(&mut self, task: &ProcDir, id: TaskId, faults: Faults) -> Option<Call> {
         let start = Instant::now();
         if self.last_search.as_ref().is_none_or(|(valid_until, _)| *valid_until < start) {
             let grown = self.files.iter_mut().map(|mapped| (mapped.growth_bytes(task), &*mapped));
             let most = grown.max_by_key(|(growth_bytes, _)| *growth_bytes);
             let found = most.filter(|(growth_bytes, _)| *growth_bytes > faults.read_bytes / 2);
-            let rest = if found.is_some() { start.elapsed() * SEARCH_REST } else { Duration::ZERO };
+            let rest = if found.is_some() {
+                start.elapsed() * PAUSE_PER_SEARCH_COST
+            } else {
+                Duration::ZERO
+            };
             let valid_until = start + rest.max(start.elapsed() * 5);
             self.last_search = Some((valid_until, found.map(|(_, mapped)| mapped.clone())));
         }
@@ -143,33 +154,4 @@ fn leased_inodes(task: &ProcDir) -> Vec<u64> {
         .filter(|line| line.contains("LEASE"))
         .filter_map(inode)
         .collect()
-}
-
-/// A mapping of a file.
-struct Region {
-    addresses: Range<u64>,
-    is_code: bool,
-    is_writable: bool,
-    path: PathBuf,
-}
-
-fn regions(task: &ProcDir) -> Vec<Region> {
-    let region = |line: &[u8]| {
-        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
-        let mut fields = std::str::from_utf8(fields).ok()?.split([' ', '-']);
-        let mut address = || u64::from_str_radix(fields.next()?, 16).ok();
-        let addresses = address()?..address()?;
-        let access = line.split(|byte| *byte == b' ').nth(1)?;
-        Some(Region {
-            addresses,
-            is_code: access.contains(&b'x'),
-            is_writable: access.contains(&b'w') && access.contains(&b's'),
-            path: without_deleted_mark(OsStr::from_bytes(path).into()),
-        })
-    };
-    task.read("maps").unwrap_or_default().split(|byte| *byte == b'\n').filter_map(region).collect()
-}
-
-pub fn path_mapped_at(task: &ProcDir, address: u64) -> Option<PathBuf> {
-    regions(task).into_iter().find(|region| region.addresses.contains(&address)).map(|it| it.path)
 }

@@ -14,9 +14,11 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub use DescriptorTarget as Referent;
+
 /// What a descriptor refers to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Referent {
+pub enum DescriptorTarget {
     File(KnownFile),
     /// A pipe, socket, device or file of the kernel's own, with what a wait on it counts as.
     Stream(Activity),
@@ -36,7 +38,7 @@ pub struct KnownFile {
 
 impl KnownFile {
     /// The most old data that a buffered write can need: the stored blocks that it covers in part.
-    pub fn most_read_by_write(&self, offset: u64, len: u64) -> u64 {
+    pub(crate) fn most_read_by_write(&self, offset: u64, len: u64) -> u64 {
         let cut_block = |edge: u64| {
             let start = edge - edge % self.block_bytes;
             (start != edge && start < self.stored_bytes).then_some(start)
@@ -81,14 +83,14 @@ impl Files {
         descriptor: i32,
         has_lease: bool,
         sink: &mut dyn EventSink,
-    ) -> Option<Referent> {
+    ) -> Option<DescriptorTarget> {
         let link = format!("fd/{descriptor}");
         let status = status_of(task, &link)?;
         if let Some(activity) = activity_of(&status) {
-            return Some(Referent::Stream(activity));
+            return Some(DescriptorTarget::Stream(activity));
         }
         let path = without_deleted_mark(task.link(&link)?);
-        Some(self.describe(&Found { task, link: &link, status, path, has_lease }, sink))
+        Some(self.describe(&LinkedFile { task, link: &link, status, path, has_lease }, sink))
     }
 
     /// A file that `task` names `path`, in its own root and mount namespace.
@@ -100,42 +102,43 @@ impl Files {
     ) -> Option<KnownFile> {
         let link = format!("root{}", path.to_str()?);
         let status = status_of(task, &link).filter(|status| activity_of(status).is_none())?;
-        let found = Found { task, link: &link, status, path: path.to_owned(), has_lease: true };
-        match self.describe(&found, sink) {
-            Referent::File(file) => Some(file),
-            Referent::Stream(_) => None,
+        let linked =
+            LinkedFile { task, link: &link, status, path: path.to_owned(), has_lease: true };
+        match self.describe(&linked, sink) {
+            DescriptorTarget::File(file) => Some(file),
+            DescriptorTarget::Stream(_) => None,
         }
     }
 
     /// A file of which only the name is known. `None` for one of the kernel's own.
     pub fn of_name(&mut self, path: &Path, sink: &mut dyn EventSink) -> Option<FileId> {
-        (!is_kernels_own(path)).then(|| self.table.announce(path, sink))
+        (!is_pseudo_file(path)).then(|| self.table.announce(path, sink))
     }
 
-    fn describe(&mut self, found: &Found<'_>, sink: &mut dyn EventSink) -> Referent {
-        let status = &found.status;
+    fn describe(&mut self, linked: &LinkedFile<'_>, sink: &mut dyn EventSink) -> DescriptorTarget {
+        let status = &linked.status;
         let device = rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor);
-        let filesystem = *self.filesystems.entry(device).or_insert_with(|| found.filesystem());
+        let filesystem = *self.filesystems.entry(device).or_insert_with(|| linked.filesystem());
         let kind = match (file_type(status), filesystem.kind) {
             (FileType::BlockDevice, _) => FileKind::BlockDevice,
-            (_, None) => return Referent::Stream(Activity::Other),
+            (_, None) => return DescriptorTarget::Stream(Activity::Other),
             (FileType::Directory, _) => FileKind::Directory,
-            (_, Some(FileKind::Data)) if is_library(&found.path) => FileKind::Code,
+            (_, Some(FileKind::Data)) if is_library(&linked.path) => FileKind::Code,
             (_, Some(kind)) => kind,
         };
-        let (id, _) = self.table.id(&found.path);
+        let (id, _) = self.table.id(&linked.path);
         let inode = Inode { device, number: status.stx_ino };
         let size_bytes = (kind != FileKind::BlockDevice).then_some(status.stx_size);
         if self.described.get(&id).is_none_or(|described| *described != inode) {
             self.described.insert(id, inode);
             sink.record(&Event::File(FileInfo {
                 id,
-                path: found.path.clone(),
+                path: linked.path.clone(),
                 kind,
                 inode: Some(inode),
                 size_bytes,
                 allocated_bytes: size_bytes.map(|_| status.stx_blocks * 512),
-                cached_bytes: (kind == FileKind::Data).then(|| found.cached_bytes()).flatten(),
+                cached_bytes: (kind == FileKind::Data).then(|| linked.cached_bytes()).flatten(),
                 block_bytes: Some(filesystem.block_bytes),
             }));
         }
@@ -144,12 +147,19 @@ impl Files {
             size_bytes => size_bytes.unwrap_or(u64::MAX),
         };
         let (block_bytes, mount_flags) = (filesystem.block_bytes.into(), filesystem.flags);
-        Referent::File(KnownFile { id, kind, inode, block_bytes, stored_bytes, mount_flags })
+        DescriptorTarget::File(KnownFile {
+            id,
+            kind,
+            inode,
+            block_bytes,
+            stored_bytes,
+            mount_flags,
+        })
     }
 }
 
 /// A file, reached by a link under a task's `/proc` directory.
-struct Found<'a> {
+struct LinkedFile<'a> {
     task: &'a ProcDir,
     link: &'a str,
     status: Statx,
@@ -157,7 +167,7 @@ struct Found<'a> {
     has_lease: bool,
 }
 
-impl Found<'_> {
+impl LinkedFile<'_> {
     fn filesystem(&self) -> Filesystem {
         let page_bytes = rustix::param::page_size() as u32;
         let handle = open(self.task, self.link, OFlags::PATH);
@@ -185,7 +195,7 @@ impl Found<'_> {
     }
 }
 
-pub fn is_kernels_own(path: &Path) -> bool {
+pub(crate) fn is_pseudo_file(path: &Path) -> bool {
     let is_under = |directory: &&str| path.starts_with(directory);
     ["/proc", "/sys", "/dev"].iter().any(is_under) && !is_under(&"/dev/shm")
 }
@@ -193,7 +203,7 @@ pub fn is_kernels_own(path: &Path) -> bool {
 pub fn kind_of_filesystem(magic: u32) -> Option<FileKind> {
     // proc, sysfs, cgroup, cgroup2, debugfs, tracefs, securityfs, selinuxfs, bpf, nsfs, devpts,
     // mqueue, anonymous inodes and pidfs.
-    const KERNELS_OWN: [u32; 14] = [
+    const PSEUDO: [u32; 14] = [
         0x9fa0, 0x62656572, 0x27e0eb, 0x63677270, 0x64626720, 0x74726163, 0x73636673, 0xf97cff8c,
         0xcafe4a11, 0x6e736673, 0x1cd1, 0x19800202, 0x09041934, 0x50494446,
     ];
@@ -203,7 +213,7 @@ pub fn kind_of_filesystem(magic: u32) -> Option<FileKind> {
     const REMOTE: [u32; 7] =
         [0x6969, 0x65735546, 0xff534d42, 0xfe534d42, 0x01021997, 0x00c36400, 0x0bd00bd0];
     match magic {
-        _ if KERNELS_OWN.contains(&magic) => None,
+        _ if PSEUDO.contains(&magic) => None,
         _ if MEMORY.contains(&magic) => Some(FileKind::Memory),
         _ if REMOTE.contains(&magic) => Some(FileKind::Remote),
         _ => Some(FileKind::Data),
@@ -211,7 +221,7 @@ pub fn kind_of_filesystem(magic: u32) -> Option<FileKind> {
 }
 
 /// How much is cached of the regular file behind `link`. The kernel tells those who may write to it.
-pub fn cached_bytes(task: &ProcDir, link: &str) -> Option<u64> {
+pub(crate) fn cached_bytes(task: &ProcDir, link: &str) -> Option<u64> {
     page_cache::cached_bytes_if_quick(&open(task, link, OFlags::RDONLY | OFlags::NONBLOCK)?)
 }
 
@@ -226,7 +236,7 @@ pub fn status_of(task: &ProcDir, link: &str) -> Option<Statx> {
 }
 
 /// The seconds and nanoseconds of a descriptor's last change.
-pub fn modified_at(task: &ProcDir, descriptor: i32) -> Option<(i64, u32)> {
+pub(crate) fn modified_at(task: &ProcDir, descriptor: i32) -> Option<(i64, u32)> {
     let link = format!("fd/{descriptor}");
     let status = rustix::fs::statx(task, link, AtFlags::STATX_DONT_SYNC, StatxFlags::MTIME).ok()?;
     Some((status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec))
@@ -237,7 +247,7 @@ fn file_type(status: &Statx) -> FileType {
 }
 
 /// What a wait on the descriptor counts as, or `None` for a file.
-pub fn stream_activity(task: &ProcDir, descriptor: i32) -> Option<Activity> {
+pub(crate) fn stream_activity(task: &ProcDir, descriptor: i32) -> Option<Activity> {
     status_of(task, &format!("fd/{descriptor}"))
         .map_or(Some(Activity::Other), |it| activity_of(&it))
 }
@@ -254,7 +264,7 @@ pub fn without_deleted_mark(path: PathBuf) -> PathBuf {
 }
 
 /// The loader reads a library's header before it maps it, so only the name can tell in time.
-pub fn is_library(path: &Path) -> bool {
+pub(crate) fn is_library(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
     let stem_len = name.iter().rposition(|byte| !byte.is_ascii_digit() && *byte != b'.');
     name == b"ld.so.cache" || name[..stem_len.map_or(0, |last| last + 1)].ends_with(b".so")

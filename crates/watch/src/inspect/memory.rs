@@ -12,7 +12,7 @@ pub struct Memory(pub u32);
 
 impl Memory {
     /// Fills as much of `buffer` as is mapped, and returns that part.
-    pub fn read(self, address: u64, buffer: &mut [u8]) -> &[u8] {
+    pub(crate) fn read(self, address: u64, buffer: &mut [u8]) -> &[u8] {
         let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
         // SAFETY: `local` is our buffer, and the kernel checks `remote`.
@@ -20,17 +20,17 @@ impl Memory {
         &buffer[..usize::try_from(len).unwrap_or(0)]
     }
 
-    pub fn word(self, address: u64) -> Option<u64> {
+    pub(crate) fn word(self, address: u64) -> Option<u64> {
         self.read(address, &mut [0; 8]).try_into().ok().map(u64::from_ne_bytes)
     }
 
-    pub fn words(self, address: u64, count: usize) -> Vec<u64> {
+    pub(crate) fn words(self, address: u64, count: usize) -> Vec<u64> {
         let mut bytes = vec![0; count * size_of::<u64>()];
         let (words, _) = self.read(address, &mut bytes).as_chunks();
         words.iter().map(|word| u64::from_ne_bytes(*word)).collect()
     }
 
-    pub fn path(self, address: u64) -> Option<PathBuf> {
+    pub(crate) fn path(self, address: u64) -> Option<PathBuf> {
         const CHUNK: usize = 256;
         let mut path = Vec::new();
         while path.len() < PATH_MAX {

@@ -1,9 +1,10 @@
 //! What an ordinary user can learn about a process from outside. The ptrace tracer and the sampler
-//! share it.
+//! share it, and what is public here is what `fix` and the runner use too.
 
 pub(crate) mod descriptors;
 pub(crate) mod faults;
 pub mod files;
+pub(crate) mod maps;
 pub mod memory;
 pub mod requests;
 pub(crate) mod sample_counts;

@@ -61,7 +61,7 @@ pub enum Length {
 
 impl Transfer {
     /// The writing half of a copy, whose length is only a limit.
-    pub fn of_copy(to: CopyEnd, via: Via) -> Self {
+    pub(crate) fn of_copy(to: CopyEnd, via: Via) -> Self {
         let (len, flags) = (Length::Bytes(0), OpenFlags::empty());
         Self {
             descriptor: to.descriptor,

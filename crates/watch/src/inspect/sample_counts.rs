@@ -1,15 +1,15 @@
 //! Shares out a measured time in proportion to how often each state was sampled.
 
 #[derive(Debug, Clone)]
-pub struct Tally<K>(Vec<(K, u32)>);
+pub struct SampleCounts<K>(Vec<(K, u32)>);
 
-impl<K> Default for Tally<K> {
+impl<K> Default for SampleCounts<K> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<K: PartialEq + Copy> Tally<K> {
+impl<K: PartialEq + Copy> SampleCounts<K> {
     pub fn add(&mut self, key: K) {
         match self.0.iter_mut().find(|(known, _)| *known == key) {
             Some((_, count)) => *count += 1,

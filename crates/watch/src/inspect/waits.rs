@@ -22,9 +22,9 @@ pub fn waiting_for(task: &ProcDir, memory: Memory, call: &SystemCall) -> Activit
         // Shells and `timeout` wait for a child by waiting for its signal.
         Wait::Signal if has_children(task) => Activity::Child,
         Wait::Signal => Activity::Other,
-        Wait::Polled(Poll::Array) => most_telling(task, polled(memory, first, second)),
-        Wait::Polled(Poll::Sets) => most_telling(task, selected(memory, first, [second, third])),
-        Wait::Polled(Poll::Epoll) => most_telling(task, watched(task, first)),
+        Wait::Polled(Poll::Array) => most_specific(task, polled(memory, first, second)),
+        Wait::Polled(Poll::Sets) => most_specific(task, selected(memory, first, [second, third])),
+        Wait::Polled(Poll::Epoll) => most_specific(task, watched(task, first)),
         Wait::Operand => waiting_in_file_call(task, call),
     }
 }
@@ -46,7 +46,7 @@ fn has_children(task: &ProcDir) -> bool {
 }
 
 /// An idle event loop usually watches a pipe of its own among other things, which says nothing.
-fn most_telling(task: &ProcDir, descriptors: Vec<i32>) -> Activity {
+fn most_specific(task: &ProcDir, descriptors: Vec<i32>) -> Activity {
     if descriptors.is_empty() {
         return Activity::Timer;
     }

@@ -1,13 +1,29 @@
 //! The time that the program would have taken untraced.
 //!
-//! A stop costs tens of microseconds, and a cached call less than one. Time spent stopped is in none of
-//! a task's counters, but the CPU time of stopping and resuming is. That is measured as the program
-//! runs, by now and then stopping a task twice in a row, and is taken off every stretch.
-//! What is left of a tiny call is still swollen by cold caches, so it is capped at what such a call
-//! costs untraced.
+//! A stop costs tens of microseconds, and a cached call less than one, so the wall clock would
+//! mostly measure the tracer. This clock is instead built up from what each task did between its
+//! stops.
+//!
+//! **One task.** The kernel's counters give an [`Interval`]'s CPU time and its wait for a CPU, and
+//! the rest of its length is sleep. Time spent stopped lies between intervals, so it is never
+//! counted. Two errors remain, and both are in the CPU time:
+//!
+//! 1. Stopping and resuming run on the task's own CPU time. Now and then a task is stopped twice in
+//!    a row, which gives an interval that holds nothing else. The mean of the latest such intervals
+//!    is taken off every other one, by a [`StopCorrection`].
+//! 2. The tracer leaves the processor's caches cold, which swells a tiny call even after that. Such
+//!    a call is capped at what we measured the same call to cost untraced.
+//!
+//! **Several tasks.** Each has a [`TaskClock`], which moves on by its corrected intervals, and the
+//! program's [`Clock`] is the furthest that any has come. A sleep in a file call is the device's
+//! doing, and counts in full. Any other sleep may have been a wait for a task that we slowed down:
+//! a shell can wait 10 s for a child whose corrected time is 1 s. So such a sleep ends at the
+//! program's clock, plus the real time since any task was last resumed, during which we delayed
+//! nobody. It never counts for more than it lasted. The shell is thus charged 1 s, and a lone
+//! `sleep 10` all of its 10 s.
 
-use super::meter::Stretch;
-use crate::inspect::sample_counts::Tally;
+use super::meter::Interval;
+use crate::inspect::sample_counts::SampleCounts;
 use iocause_core::event::{Activity, Direction, Span, TaskId, Timing};
 use iocause_core::{Event, EventSink};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -16,7 +32,7 @@ use std::time::Instant;
 
 /// A task's clock is moved up rather than fall further behind the program's than this.
 const MAX_LAG_NS: u64 = 20_000_000;
-/// Short stretches of CPU time are joined into spans of about this length.
+/// Short intervals of CPU time are joined into spans of about this length.
 const SPAN_NS: u64 = 200_000;
 /// The latest measurements of a stop that are averaged.
 const STOP_SAMPLES: usize = 16;
@@ -55,8 +71,8 @@ impl Clock {
         self.stop_samples_ns.len() == STOP_SAMPLES
     }
 
-    /// Learns from a stretch in which the task did nothing but resume and stop.
-    pub fn calibrate(&mut self, empty: Stretch) {
+    /// Learns from an interval in which the task did nothing but resume and stop.
+    pub fn calibrate(&mut self, empty: Interval) {
         if self.is_calibrated() {
             self.stop_samples_ns.remove(0);
         }
@@ -83,14 +99,15 @@ fn time_in_memory(call: impl Fn(&OwnedFd) -> rustix::io::Result<usize>) -> u64 {
     (0..4).filter_map(batch).min().unwrap_or(0)
 }
 
-/// Takes the cost of a stop off stretches of one kind. A stretch is often shorter than that cost's
-/// scatter, so what cannot be taken off one is taken off the next, which keeps the sum unbiased.
+/// Takes the cost of a stop off intervals of one kind. An interval is often shorter than that
+/// cost's scatter, so what cannot be taken off one is taken off the next, which keeps the sum
+/// unbiased.
 #[derive(Debug, Default)]
-struct Deduction {
+struct StopCorrection {
     owed_ns: u64,
 }
 
-impl Deduction {
+impl StopCorrection {
     fn apply(&mut self, cpu_ns: u64, stop_ns: u64, least_ns: u64) -> u64 {
         let due_ns = stop_ns + self.owed_ns;
         let left_ns = cpu_ns.saturating_sub(due_ns).max(least_ns);
@@ -105,8 +122,8 @@ pub struct TaskClock {
     /// What its time on a CPU counts as.
     running: Activity,
     now_ns: u64,
-    in_calls: Deduction,
-    between_calls: Deduction,
+    in_calls: StopCorrection,
+    between_calls: StopCorrection,
     unreported_from_ns: u64,
     unreported_cpu_ns: u64,
     unreported_queued_ns: u64,
@@ -118,8 +135,8 @@ impl TaskClock {
             task,
             running,
             now_ns: clock.now_ns,
-            in_calls: Deduction::default(),
-            between_calls: Deduction::default(),
+            in_calls: StopCorrection::default(),
+            between_calls: StopCorrection::default(),
             unreported_from_ns: clock.now_ns,
             unreported_cpu_ns: 0,
             unreported_queued_ns: 0,
@@ -130,7 +147,7 @@ impl TaskClock {
     pub fn call(
         &mut self,
         clock: &mut Clock,
-        stretch: Stretch,
+        interval: Interval,
         tiny: Option<Direction>,
     ) -> (u64, Timing) {
         let most_ns = match tiny {
@@ -138,9 +155,9 @@ impl TaskClock {
             Some(Direction::Write) => clock.tiny_write_ns * DISK_TO_MEMORY_WRITE,
             None => u64::MAX,
         };
-        let cpu_ns = self.in_calls.apply(stretch.cpu_ns, clock.stop_ns, clock.tiny_read_ns);
-        self.work(clock, 0, stretch.queued_ns, 0);
-        self.spend(clock, cpu_ns.min(most_ns), stretch.asleep_ns)
+        let cpu_ns = self.in_calls.apply(interval.cpu_ns, clock.stop_ns, clock.tiny_read_ns);
+        self.work(clock, 0, interval.queued_ns, 0);
+        self.spend(clock, cpu_ns.min(most_ns), interval.asleep_ns)
     }
 
     /// Accounts for file I/O whose times are known, and returns its start and timing.
@@ -150,10 +167,11 @@ impl TaskClock {
         (self.work(clock, cpu_ns, 0, asleep_ns), timing)
     }
 
-    /// Accounts for a stretch between calls, but for its sleep and for `spent_ns` of its CPU time.
-    pub fn run(&mut self, clock: &mut Clock, stretch: Stretch, spent_ns: u64) {
-        let cpu_ns = self.between_calls.apply(stretch.cpu_ns, clock.stop_ns + spent_ns, 0);
-        self.work(clock, cpu_ns, stretch.queued_ns, 0);
+    /// Accounts for an interval between calls, but for its sleep and for `spent_ns` of its CPU
+    /// time.
+    pub fn run(&mut self, clock: &mut Clock, interval: Interval, spent_ns: u64) {
+        let cpu_ns = self.between_calls.apply(interval.cpu_ns, clock.stop_ns + spent_ns, 0);
+        self.work(clock, cpu_ns, interval.queued_ns, 0);
     }
 
     fn work(&mut self, clock: &mut Clock, cpu_ns: u64, queued_ns: u64, asleep_ns: u64) -> u64 {
@@ -172,7 +190,7 @@ impl TaskClock {
         clock: &mut Clock,
         asleep_ns: u64,
         stopped_at: Instant,
-        activities: &mut Tally<Activity>,
+        activities: &mut SampleCounts<Activity>,
         sink: &mut dyn EventSink,
     ) {
         self.report(sink);
@@ -187,7 +205,7 @@ impl TaskClock {
     }
 
     /// Call this before the task is resumed.
-    pub fn keep_up(&mut self, clock: &Clock, sink: &mut dyn EventSink) {
+    pub fn catch_up(&mut self, clock: &Clock, sink: &mut dyn EventSink) {
         if self.now_ns + MAX_LAG_NS < clock.now_ns {
             self.report(sink);
             (self.now_ns, self.unreported_from_ns) = (clock.now_ns, clock.now_ns);
@@ -217,9 +235,9 @@ mod tests {
 
     #[test]
     fn scatter_in_the_cost_of_stops_does_not_add_up() {
-        let mut deduction = Deduction::default();
+        let mut correction = StopCorrection::default();
         let measured_ns = [3300, 7300, 4300, 6300].into_iter().cycle().take(1000);
-        let total_ns: u64 = measured_ns.map(|cpu_ns| deduction.apply(cpu_ns, 5000, 100)).sum();
+        let total_ns: u64 = measured_ns.map(|cpu_ns| correction.apply(cpu_ns, 5000, 100)).sum();
         assert_eq!(total_ns, 1000 * 300);
     }
 }

@@ -11,7 +11,7 @@ const BRIEF_NS: u64 = 50_000;
 
 /// From a resumption to the next stop.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Stretch {
+pub struct Interval {
     /// This includes the cost of one stop.
     pub cpu_ns: u64,
     pub queued_ns: u64,
@@ -31,8 +31,8 @@ pub struct Meter {
     stat: Stat,
     /// The voluntary switches that the task has made if it has not slept since we last looked.
     expected_switches: Option<u64>,
-    /// The usual length of the sleeps that could be timed well.
-    usual_sleep_ns: u64,
+    /// About the median length of the sleeps that could be timed well.
+    median_sleep_ns: u64,
     pub resumed_at: Instant,
     /// A program can close its `/proc` files to its own user, as `ssh-agent` does.
     pub is_refused: bool,
@@ -50,7 +50,7 @@ impl Meter {
             status: task.open("status").ok(),
             stat: Stat::default(),
             expected_switches: None,
-            usual_sleep_ns: 0,
+            median_sleep_ns: 0,
             resumed_at: Instant::now(),
             is_refused: io_file.is_none(),
             is_stale: false,
@@ -65,9 +65,9 @@ impl Meter {
         Scheduling::read(self.schedstat.as_ref()?)
     }
 
-    /// Ends the stretch of a task that stopped at some moment in `stopped`. After a brief stretch
+    /// Ends the interval of a task that stopped at some moment in `stopped`. After a brief interval
     /// the I/O counters are read only if the caller `needs_io`.
-    pub fn lap(&mut self, stopped: &RangeInclusive<Instant>, needs_io: bool) -> Stretch {
+    pub fn lap(&mut self, stopped: &RangeInclusive<Instant>, needs_io: bool) -> Interval {
         let scheduling = self.scheduling().unwrap_or(self.scheduling);
         let spent = scheduling.since(std::mem::replace(&mut self.scheduling, scheduling));
         self.is_stale = !needs_io && spent.slices == 1 && spent.cpu_ns < BRIEF_NS;
@@ -75,7 +75,7 @@ impl Meter {
         let moved = io.since(std::mem::replace(&mut self.io, io));
         // The stop itself is a switch, and the first slice and its wait are those of our resumption.
         self.expected_switches = self.expected_switches.map(|switches| switches + 1);
-        let mut stretch = Stretch {
+        let mut interval = Interval {
             cpu_ns: spent.cpu_ns,
             queued_ns: spent.queued_ns - spent.queued_ns / spent.slices.max(1),
             asleep_ns: 0,
@@ -86,12 +86,12 @@ impl Meter {
         };
         if spent.slices != 1 {
             let sleeps = self.count_sleeps().max(u64::from(spent.slices == 0));
-            stretch.asleep_ns = self.time_asleep(stopped, spent, sleeps);
+            interval.asleep_ns = self.time_asleep(stopped, spent, sleeps);
         }
-        stretch
+        interval
     }
 
-    /// Makes the next stretch's counts of calls and bytes exact, and says whether they will be.
+    /// Makes the next interval's counts of calls and bytes exact, and says whether they will be.
     pub fn settle(&mut self) -> bool {
         if std::mem::take(&mut self.is_stale) {
             let IoCounters { reads, writes, .. } = self.read_io();
@@ -127,18 +127,18 @@ impl Meter {
         if sleeps == 0 {
             return 0;
         }
-        let [least_ns, most_ns] = [stopped.start(), stopped.end()].map(|moment| {
-            let wall_ns = moment.saturating_duration_since(self.resumed_at).as_nanos() as u64;
+        let [least_ns, most_ns] = [stopped.start(), stopped.end()].map(|instant| {
+            let wall_ns = instant.saturating_duration_since(self.resumed_at).as_nanos() as u64;
             wall_ns.saturating_sub(spent.cpu_ns + spent.queued_ns)
         });
         // On a busy machine we may have been off the CPU when the task stopped.
         if least_ns < most_ns / 4 {
-            return self.usual_sleep_ns.saturating_mul(sleeps).clamp(least_ns, most_ns);
+            return self.median_sleep_ns.saturating_mul(sleeps).clamp(least_ns, most_ns);
         }
         // A median, roughly, so that one long wait for a pipe does not become the usual one.
-        self.usual_sleep_ns = match self.usual_sleep_ns {
-            usual_ns if least_ns / sleeps > usual_ns => usual_ns + usual_ns / 8 + 1000,
-            usual_ns => usual_ns - usual_ns / 8,
+        self.median_sleep_ns = match self.median_sleep_ns {
+            median_ns if least_ns / sleeps > median_ns => median_ns + median_ns / 8 + 1000,
+            median_ns => median_ns - median_ns / 8,
         };
         least_ns
     }
@@ -148,9 +148,9 @@ impl Meter {
     }
 
     /// The page faults since this was last asked.
-    pub fn faults(&mut self, task: &ProcDir, stretch: Stretch) -> Faults {
+    pub fn faults(&mut self, task: &ProcDir, interval: Interval) -> Faults {
         let stat = Stat::of(task).unwrap_or(self.stat);
         let before = std::mem::replace(&mut self.stat, stat);
-        Faults::between(before, stat, stretch.read_bytes, stretch.dirtied_bytes)
+        Faults::between(before, stat, interval.read_bytes, interval.dirtied_bytes)
     }
 }

@@ -1,20 +1,20 @@
 //! The tracer for a command without root: ptrace, with a seccomp filter that picks the file calls.
 //!
-//! A filter cannot be removed, and the calls that it picks fail with `ENOSYS` once there is no tracer.
-//! So the tracing is done by a process of its own, which streams a recording to us. If we are killed,
-//! or the command leaves a daemon behind, that process stays to let the calls through until the last
-//! tracee has ended.
+//! A filter cannot be removed, and the calls that it picks fail with `ENOSYS` once there is no
+//! tracer. So the tracing is done by a process of its own, which streams a recording to us. If we
+//! are killed, or the command leaves a daemon behind, that process stays to let the calls through
+//! until the last tracee has ended.
 
 mod calls;
 mod clock;
+mod exit_skipper;
 mod filter;
 mod meter;
 mod session;
-mod shortcut;
-mod sightings;
 mod stops;
 mod task;
 mod tracee;
+mod wait_samples;
 
 use super::{Source, WatchError};
 use filter::{Filter, NATIVE_ARCH};
@@ -119,7 +119,7 @@ impl Source for PtraceTracer {
         read.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    fn undisturbed(&self, watched: Duration) -> Duration {
+    fn untraced_time(&self, watched: Duration) -> Duration {
         self.elapsed.unwrap_or(watched)
     }
 }

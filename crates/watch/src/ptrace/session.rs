@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::filter::NATIVE_ARCH;
 use super::stops::{Next, Stops};
-use super::task::{CLOSED_PROGRAM, Shared, Task, Visit};
+use super::task::{CLOSED_PROGRAM, StopContext, Task, TracerState};
 use super::tracee::{Stop, Tracee};
 use crate::inspect::descriptors::Process;
 use crate::inspect::files::Files;
@@ -64,19 +64,19 @@ struct Session {
     proc: ProcDir,
     tasks: FxHashMap<Tracee, Task>,
     processes: FxHashMap<u32, Process>,
-    shared: Shared,
+    shared: TracerState,
     /// Until its first exec, the command's process runs our own code.
     has_begun: bool,
 }
 
 impl Session {
     fn new(evidence: Evidence) -> io::Result<Self> {
-        let shared = Shared {
+        let shared = TracerState {
             files: Files::default(),
             clock: Clock::new(),
             has_times: evidence.has(Facts::CALL_TIMES),
             calls: 0,
-            mentioned: Vec::new(),
+            blind_spots: Vec::new(),
         };
         let (tasks, processes) = Default::default();
         Ok(Self { proc: ProcDir::root()?, tasks, processes, shared, has_begun: false })
@@ -97,14 +97,15 @@ impl Session {
         let task = self.tasks.get_mut(&tracee).filter(|_| stop != Stop::Exec);
         let Some(task) = task else {
             if self.has_begun && self.add(tracee, stop, sink).is_none() {
-                self.shared.mention("a task whose files in /proc could not be opened", sink);
+                self.shared
+                    .report_blind_spot("a task whose files in /proc could not be opened", sink);
             }
             self.shared.clock.resumed_at = Instant::now();
             return tracee.resume(stop);
         };
         let process = self.processes.entry(task.pid).or_default();
         if let Some(changed) =
-            task.serve(stop, &mut Visit { when, process, shared: &mut self.shared, sink })
+            task.serve(stop, &mut StopContext { when, process, shared: &mut self.shared, sink })
         {
             self.processes.values_mut().for_each(|process| process.forget_file(changed));
         }
@@ -116,7 +117,7 @@ impl Session {
         let directory = self.proc.task(tracee.0).ok()?;
         let pid = directory.process_id()?;
         if !is_native {
-            self.shared.mention("the calls of a 32-bit program", sink);
+            self.shared.report_blind_spot("the calls of a 32-bit program", sink);
         }
         let process = self.processes.entry(pid).or_default();
         if process.threads == 0 {
@@ -148,19 +149,22 @@ impl Session {
         let former = tracee.former().unwrap_or(tracee);
         if let Some(task) = self.tasks.get_mut(&tracee).filter(|_| former == tracee) {
             let process = self.processes.entry(task.pid).or_default();
-            task.end_own_work(false, &mut Visit { when, process, shared: &mut self.shared, sink });
+            task.end_between_calls(
+                false,
+                &mut StopContext { when, process, shared: &mut self.shared, sink },
+            );
         }
         self.remove(former, sink);
         self.remove(tracee, sink);
         self.has_begun = true;
         let program = self.proc.task(tracee.0).ok().and_then(|task| task.link("exe"));
         match program {
-            Some(program) if super::loses_privileges(&program) => self.shared.mention(
+            Some(program) if super::loses_privileges(&program) => self.shared.report_blind_spot(
                 "a setuid program, which ran without its rights under this tracer; try --tracer proc",
                 sink,
             ),
             Some(_) => {}
-            None => self.shared.mention(CLOSED_PROGRAM, sink),
+            None => self.shared.report_blind_spot(CLOSED_PROGRAM, sink),
         }
     }
 
@@ -170,7 +174,10 @@ impl Session {
         let now = Instant::now();
         for task in self.tasks.values_mut() {
             let (when, process) = (&(now..=now), self.processes.entry(task.pid).or_default());
-            task.end_own_work(true, &mut Visit { when, process, shared: &mut self.shared, sink });
+            task.end_between_calls(
+                true,
+                &mut StopContext { when, process, shared: &mut self.shared, sink },
+            );
             task.clock.report(sink);
         }
         sink.record(&Event::End { elapsed_ns });

@@ -12,7 +12,7 @@ const TICK_MICROS: libc::suseconds_t = 5000;
 /// Waking a sleeping tracer takes longer than most calls do, so it polls for this long first.
 const POLL: Duration = Duration::from_micros(40);
 /// Polling that found nothing this often in a row is only tried again now and then.
-const FRUITLESS_POLLS: u32 = 4;
+const EMPTY_POLLS: u32 = 4;
 const RETRY_POLL_EVERY: u32 = 32;
 
 static IS_TICK_DUE: AtomicBool = AtomicBool::new(false);
@@ -26,7 +26,7 @@ pub enum Next {
 pub struct Stops {
     own_schedstat: Option<File>,
     has_spare_cpu: bool,
-    fruitless_polls: u32,
+    empty_polls: u32,
     /// When no tracee was last known to be waiting.
     idle_at: Instant,
 }
@@ -41,7 +41,7 @@ impl Stops {
         Self {
             own_schedstat: proc.task(std::process::id()).and_then(|own| own.open("schedstat")).ok(),
             has_spare_cpu: std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1),
-            fruitless_polls: 0,
+            empty_polls: 0,
             idle_at: Instant::now(),
         }
     }
@@ -67,8 +67,8 @@ impl Stops {
 
     fn poll(&mut self) -> Waited {
         let is_worthwhile = self.has_spare_cpu
-            && (self.fruitless_polls < FRUITLESS_POLLS
-                || self.fruitless_polls.is_multiple_of(RETRY_POLL_EVERY));
+            && (self.empty_polls < EMPTY_POLLS
+                || self.empty_polls.is_multiple_of(RETRY_POLL_EVERY));
         let start = Instant::now();
         let mut now = start;
         loop {
@@ -76,14 +76,14 @@ impl Stops {
                 Waited::Nothing => self.idle_at = now,
                 waited => {
                     if now > start {
-                        self.fruitless_polls = 0;
+                        self.empty_polls = 0;
                     }
                     return waited;
                 }
             }
             now = Instant::now();
             if !is_worthwhile || now - start > POLL {
-                self.fruitless_polls = self.fruitless_polls.wrapping_add(1);
+                self.empty_polls = self.empty_polls.wrapping_add(1);
                 return Waited::Nothing;
             }
         }

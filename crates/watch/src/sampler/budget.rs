@@ -1,10 +1,17 @@
 //! Paces a repeated job so that it takes a fixed share of one CPU, however much there is to sample.
+//!
+//! This is a leaky bucket. Each turn's CPU time is measured, and adds [`PAUSE_PER_COST`] times as
+//! much to a debt of rest, which the passing of real time pays off. The next turn is due once the
+//! debt is within [`CREDIT`] and the shortest interval has passed. So a job starts at full speed,
+//! which a short program needs, and settles at 1% of a CPU: a turn that costs 50 µs comes every 5
+//! ms, and one that costs 5 ms twice a second. The sampler has two such jobs, samples and windows,
+//! and so takes 2%.
 
 use crate::inspect::cpu_time;
 use std::time::{Duration, Instant};
 
 /// The job rests this many times as long as it works.
-const REST: u32 = 100;
+const PAUSE_PER_COST: u32 = 100;
 /// Rest that may be taken in advance, so that a short program is sampled well from its start.
 const CREDIT: Duration = Duration::from_millis(200);
 
@@ -57,6 +64,6 @@ impl Budget {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let work =
             if is_first { Duration::ZERO } else { self.paid_until.saturating_sub(cpu_before) };
-        self.rested_at = self.rested_at.max(Instant::now()) + work * REST;
+        self.rested_at = self.rested_at.max(Instant::now()) + work * PAUSE_PER_COST;
     }
 }

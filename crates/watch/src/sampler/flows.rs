@@ -3,7 +3,7 @@
 //! The counters include pipes and sockets. A cursor that moved on by as much as they did is proof;
 //! anything less is a guess, and a guess never makes a file's calls look small.
 
-use super::cursors::{Cursor, Table};
+use super::cursors::{Cursor, DescriptorTable};
 use crate::inspect::descriptors::OpenFile;
 use iocause_core::event::{Direction, Via};
 use iocause_sys::procfs::Transfers;
@@ -24,19 +24,19 @@ pub struct Flow {
 
 /// A call that the task was seen in.
 #[derive(Debug, Clone, Copy)]
-pub struct Example {
+pub struct SampledCall {
     pub open: OpenFile,
     pub via: Via,
     pub offset: u64,
     pub len: u64,
 }
 
-pub struct Clues<'a> {
+pub struct Observations<'a> {
     pub direction: Direction,
     pub total: Transfers,
     /// The task ran on while its cursors were read, so they can differ from `total` by this much.
     pub slack_bytes: u64,
-    pub examples: &'a [Example],
+    pub sampled_calls: &'a [SampledCall],
     /// The files that the task was seen flushing.
     pub flushed: &'a [OpenFile],
     /// The last window's flows.
@@ -44,14 +44,15 @@ pub struct Clues<'a> {
 }
 
 /// The movement that a flow explains is taken out of `table`, so that no other thread gets it too.
-pub fn share_out(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
-    if clues.total.calls == 0 {
+pub fn share_out(observations: &Observations<'_>, table: &mut DescriptorTable) -> Vec<Flow> {
+    if observations.total.calls == 0 {
         return Vec::new();
     }
-    let mut flows = follow_cursors(clues, table);
-    let mut left_bytes = clues.total.bytes - flows.iter().map(|flow| flow.moved.bytes).sum::<u64>();
-    if left_bytes > clues.slack_bytes || flows.is_empty() {
-        let guesses = guess(clues, table, &flows);
+    let mut flows = follow_cursors(observations, table);
+    let mut left_bytes =
+        observations.total.bytes - flows.iter().map(|flow| flow.moved.bytes).sum::<u64>();
+    if left_bytes > observations.slack_bytes || flows.is_empty() {
+        let guesses = guess(observations, table, &flows);
         let bytes = left_bytes / guesses.len().max(1) as u64;
         left_bytes -= bytes * guesses.len() as u64;
         flows.extend(
@@ -59,10 +60,10 @@ pub fn share_out(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
         );
     }
     // Each byte that went elsewhere may have been a call of its own.
-    let doubtful_calls = left_bytes.saturating_sub(clues.slack_bytes);
+    let doubtful_calls = left_bytes.saturating_sub(observations.slack_bytes);
     for flow in &mut flows {
-        let share = flow.moved.bytes as f64 / clues.total.bytes.max(1) as f64;
-        let likely = (clues.total.calls as f64 * share).round() as u64;
+        let share = flow.moved.bytes as f64 / observations.total.bytes.max(1) as f64;
+        let likely = (observations.total.calls as f64 * share).round() as u64;
         let least = likely.min(flow.moved.bytes.div_ceil(GUESSED_CALL_BYTES)).max(1);
         let proven = if flow.is_certain { likely.saturating_sub(doubtful_calls) } else { 0 };
         flow.moved.calls = proven.max(least);
@@ -70,9 +71,9 @@ pub fn share_out(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
     flows
 }
 
-fn follow_cursors(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
-    let mut left_bytes = clues.total.bytes;
-    let is_right_way = |cursor: &&mut Cursor| match clues.direction {
+fn follow_cursors(observations: &Observations<'_>, table: &mut DescriptorTable) -> Vec<Flow> {
+    let mut left_bytes = observations.total.bytes;
+    let matches_direction = |cursor: &&mut Cursor| match observations.direction {
         Direction::Read => cursor.allows(Direction::Read) && !cursor.was_modified,
         // A time of change is as coarse as a clock tick.
         Direction::Write => cursor.was_modified || !cursor.allows(Direction::Read),
@@ -81,7 +82,8 @@ fn follow_cursors(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
         let from = cursor.previous_position.unwrap_or(0);
         let advance = cursor.open.position.checked_sub(from)?;
         // A longer move was a seek, or another task's doing.
-        let bytes = (advance <= left_bytes + clues.slack_bytes).then(|| advance.min(left_bytes))?;
+        let bytes =
+            (advance <= left_bytes + observations.slack_bytes).then(|| advance.min(left_bytes))?;
         left_bytes -= bytes;
         cursor.previous_position = cursor.previous_position.map(|_| cursor.open.position);
         let (open, moved) = (cursor.open, Transfers { calls: 0, bytes });
@@ -93,11 +95,11 @@ fn follow_cursors(clues: &Clues<'_>, table: &mut Table) -> Vec<Flow> {
             is_certain: true,
         })
     };
-    table.cursors.iter_mut().filter(is_right_way).filter_map(follow).collect()
+    table.cursors.iter_mut().filter(matches_direction).filter_map(follow).collect()
 }
 
 /// The files that the calls which moved no cursor were likeliest on.
-fn guess(clues: &Clues<'_>, table: &Table, followed: &[Flow]) -> Vec<Flow> {
+fn guess(observations: &Observations<'_>, table: &DescriptorTable, followed: &[Flow]) -> Vec<Flow> {
     let is_among = |flows: &[Flow], open: &OpenFile| {
         flows.iter().any(|flow| flow.open.file.id == open.file.id)
     };
@@ -105,10 +107,10 @@ fn guess(clues: &Clues<'_>, table: &Table, followed: &[Flow]) -> Vec<Flow> {
         table
             .cursors
             .iter()
-            .filter(|it| it.previous_position.is_some() && it.allows(clues.direction))
+            .filter(|it| it.previous_position.is_some() && it.allows(observations.direction))
     };
     let is_lasting = |open: &OpenFile| lasting().any(|cursor| cursor.open.file.id == open.file.id);
-    let is_alone = !table.has_streams(clues.direction);
+    let is_alone = !table.has_streams(observations.direction);
     let flow = |open, is_certain| Flow {
         open,
         via: Via::Positional,
@@ -116,31 +118,33 @@ fn guess(clues: &Clues<'_>, table: &Table, followed: &[Flow]) -> Vec<Flow> {
         moved: Transfers::default(),
         is_certain,
     };
-    let mean_bytes = clues.total.bytes / clues.total.calls;
+    let mean_bytes = observations.total.bytes / observations.total.calls;
 
-    let seen = clues.examples.iter().filter(|example| is_lasting(&example.open));
+    let seen = observations.sampled_calls.iter().filter(|sampled| is_lasting(&sampled.open));
     let seen =
-        seen.filter(|example| example.via != Via::Cursor || !is_among(followed, &example.open));
-    let seen = seen.map(|example| Flow {
-        via: example.via,
-        offset: Some(example.offset),
-        ..flow(example.open, is_alone || example.len / 2 <= mean_bytes)
+        seen.filter(|sampled| sampled.via != Via::Cursor || !is_among(followed, &sampled.open));
+    let seen = seen.map(|sampled| Flow {
+        via: sampled.via,
+        offset: Some(sampled.offset),
+        ..flow(sampled.open, is_alone || sampled.len / 2 <= mean_bytes)
     });
-    let flushed = clues.flushed.iter().filter(|open| !is_among(followed, open));
+    let flushed = observations.flushed.iter().filter(|open| !is_among(followed, open));
     let flushed = flushed.map(|open| flow(*open, is_alone && is_lasting(open)));
-    let changed = lasting().filter(|cursor| match clues.direction {
+    let changed = lasting().filter(|cursor| match observations.direction {
         Direction::Read => cursor.previous_position != Some(cursor.open.position),
         Direction::Write => cursor.was_modified && !is_among(followed, &cursor.open),
     });
     let changed = changed.map(|cursor| flow(cursor.open, is_alone));
     // A file that was closed during the window is taken to have been used as before until then.
-    let closed = clues.previous.iter().filter(|flow| flow.is_certain && flow.moved.calls > 1);
+    let closed =
+        observations.previous.iter().filter(|flow| flow.is_certain && flow.moved.calls > 1);
     let closed = closed.filter(|flow| !is_lasting(&flow.open)).map(|flow| Flow {
         offset: flow.offset.map(|offset| offset + flow.moved.bytes),
         is_certain: flow.moved.bytes / flow.moved.calls / 2 <= mean_bytes,
         ..*flow
     });
-    let is_only_source = clues.direction == Direction::Read && is_alone && lasting().count() == 1;
+    let is_only_source =
+        observations.direction == Direction::Read && is_alone && lasting().count() == 1;
     let only = lasting().filter(|cursor| is_only_source && cursor.open.position == 0);
     let only = only.map(|cursor| flow(cursor.open, true));
 
@@ -150,7 +154,7 @@ fn guess(clues: &Clues<'_>, table: &Table, followed: &[Flow]) -> Vec<Flow> {
 }
 
 /// The flows that the next window may take to continue: those that were there a window earlier too.
-pub fn lasting(flows: &[Flow], table: &Table) -> Vec<Flow> {
+pub fn lasting(flows: &[Flow], table: &DescriptorTable) -> Vec<Flow> {
     let was_open_throughout = |flow: &&Flow| {
         let is_same = |cursor: &&Cursor| cursor.open.file.id == flow.open.file.id;
         table.cursors.iter().find(is_same).is_some_and(|cursor| cursor.previous_position.is_some())
@@ -182,9 +186,16 @@ mod tests {
 
     fn shared(cursor: Cursor, stream_access: OpenFlags, calls: u64, bytes: u64) -> Vec<(u64, u64)> {
         let (direction, total) = (Direction::Write, Transfers { calls, bytes });
-        let clues =
-            Clues { direction, total, slack_bytes: 8, examples: &[], flushed: &[], previous: &[] };
-        let flows = share_out(&clues, &mut Table { cursors: vec![cursor], stream_access });
+        let observations = Observations {
+            direction,
+            total,
+            slack_bytes: 8,
+            sampled_calls: &[],
+            flushed: &[],
+            previous: &[],
+        };
+        let flows =
+            share_out(&observations, &mut DescriptorTable { cursors: vec![cursor], stream_access });
         flows.iter().map(|flow| (flow.moved.calls, flow.moved.bytes)).collect()
     }
 

@@ -1,7 +1,8 @@
 //! The tracer that never stops the program: it samples `/proc`.
 //!
-//! Every few milliseconds it notes where each task is asleep. Less often it closes a window: it reads
-//! the descriptors' cursors, and turns the window's counters and sightings into estimated calls.
+//! Every few milliseconds it notes where each task is asleep. Less often it closes a window: it
+//! reads the descriptors' cursors, and turns the window's counters and samples into estimated
+//! calls.
 
 mod budget;
 mod cursors;
@@ -22,13 +23,13 @@ use process::SampledProcess;
 use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, Instant};
-use task::Arrival;
+use task::TaskOrigin;
 use window::WindowEnd;
 
 const SHORTEST_SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 const SHORTEST_WINDOW: Duration = Duration::from_millis(12);
 /// Fewer calls than this on unknown descriptors are a program's start-up.
-const MENTIONED_UNPLACED_CALLS: u64 = 2000;
+const REPORTED_UNPLACED_CALLS: u64 = 2000;
 
 pub struct Sampler {
     proc: ProcDir,
@@ -77,9 +78,9 @@ impl Sampler {
         self.start.elapsed().as_nanos() as u64
     }
 
-    fn add(&mut self, pid: u32, arrival: Arrival) -> io::Result<()> {
+    fn add(&mut self, pid: u32, origin: TaskOrigin) -> io::Result<()> {
         if !self.processes.contains_key(&pid) && pid != std::process::id() {
-            self.processes.insert(pid, SampledProcess::open(&self.proc, pid, arrival)?);
+            self.processes.insert(pid, SampledProcess::open(&self.proc, pid, origin)?);
         }
         Ok(())
     }
@@ -92,7 +93,8 @@ impl Sampler {
 
     fn close_window(&mut self, is_last: bool, sink: &mut dyn EventSink) {
         let now_ns = self.now_ns();
-        let born = Arrival::Born { after_ns: std::mem::replace(&mut self.window_start_ns, now_ns) };
+        let born =
+            TaskOrigin::Born { after_ns: std::mem::replace(&mut self.window_start_ns, now_ns) };
         let mut parents: Vec<u32> = self.processes.keys().copied().collect();
         while let Some(parent) = parents.pop() {
             for child in self.children_of(parent) {
@@ -138,7 +140,7 @@ impl Source for Sampler {
     }
 
     fn follow(&mut self, pid: u32) -> io::Result<()> {
-        let added = self.add(pid, Arrival::Present { at_ns: self.now_ns() });
+        let added = self.add(pid, TaskOrigin::Present { at_ns: self.now_ns() });
         added.map_err(|error| {
             self.note_refusal(pid, &error);
             match error.kind() {
@@ -171,16 +173,18 @@ impl Source for Sampler {
     fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
         self.sample(sink);
         self.close_window(true, sink);
-        let mut mention = |what: String| sink.record(&Event::NotVisible(what));
-        mention("single calls, and files and processes that came and went between samples".into());
-        if self.unplaced_calls >= MENTIONED_UNPLACED_CALLS {
+        let mut report_blind_spot = |what: String| sink.record(&Event::NotVisible(what));
+        report_blind_spot(
+            "single calls, and files and processes that came and went between samples".into(),
+        );
+        if self.unplaced_calls >= REPORTED_UNPLACED_CALLS {
             let calls = show_count(self.unplaced_calls);
-            mention(format!(
+            report_blind_spot(format!(
                 "{calls} reads and writes on pipes, sockets, devices or briefly open files"
             ));
         }
         for pid in &self.refused_processes {
-            mention(format!("process {pid}, which this user may not inspect"));
+            report_blind_spot(format!("process {pid}, which this user may not inspect"));
         }
         Ok(())
     }

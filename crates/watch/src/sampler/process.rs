@@ -1,9 +1,9 @@
 //! Samples the threads of one process.
 
-use super::cursors::{Cursors, Table};
-use super::task::{Arrival, SampledTask, Surroundings};
+use super::cursors::{Cursors, DescriptorTable};
+use super::task::{ProcessContext, SampledTask, TaskOrigin};
 use super::window::WindowEnd;
-use crate::inspect::descriptors::{Process, Scene};
+use crate::inspect::descriptors::{Process, Resolver};
 use crate::inspect::files::Files;
 use crate::inspect::report_task;
 use iocause_core::EventSink;
@@ -24,12 +24,12 @@ pub struct SampledProcess {
 }
 
 impl SampledProcess {
-    pub fn open(proc: &ProcDir, pid: u32, arrival: Arrival) -> io::Result<Self> {
+    pub fn open(proc: &ProcDir, pid: u32, origin: TaskOrigin) -> io::Result<Self> {
         let directory = proc.process(pid)?;
         let mut tasks = BTreeMap::new();
         let mut last_error = io::ErrorKind::NotFound.into();
         for tid in directory.numbered("task") {
-            match SampledTask::open(proc, tid, arrival) {
+            match SampledTask::open(proc, tid, origin) {
                 Ok(task) => drop(tasks.insert(tid, task)),
                 Err(error) => last_error = error,
             }
@@ -46,7 +46,7 @@ impl SampledProcess {
             cursors: Cursors::default(),
             is_native: true,
             is_announced: false,
-            needs_baseline: matches!(arrival, Arrival::Present { .. }),
+            needs_baseline: matches!(origin, TaskOrigin::Present { .. }),
         })
     }
 
@@ -66,13 +66,13 @@ impl SampledProcess {
         lists.iter().flat_map(|list| numbers(list)).map(|pid| pid as u32).collect()
     }
 
-    pub fn find_threads(&mut self, proc: &ProcDir, arrival: Arrival) {
+    pub fn find_threads(&mut self, proc: &ProcDir, origin: TaskOrigin) {
         if !self.has_run() {
             return;
         }
         for tid in self.directory.numbered("task") {
             if !self.tasks.contains_key(&tid)
-                && let Ok(task) = SampledTask::open(proc, tid, arrival)
+                && let Ok(task) = SampledTask::open(proc, tid, origin)
             {
                 self.tasks.insert(tid, task);
                 self.is_announced = false;
@@ -86,8 +86,8 @@ impl SampledProcess {
             self.scan(files, sink);
         }
         let (process, cursors, is_native) = (&mut self.shared, &mut self.cursors, self.is_native);
-        let mut around = Surroundings { process, cursors, files, sink, is_native };
-        self.tasks.values_mut().for_each(|task| task.sample(&mut around));
+        let mut context = ProcessContext { process, cursors, files, sink, is_native };
+        self.tasks.values_mut().for_each(|task| task.sample(&mut context));
     }
 
     /// Returns the number of calls that no file was found for.
@@ -97,16 +97,16 @@ impl SampledProcess {
         files: &mut Files,
         sink: &mut dyn EventSink,
     ) -> u64 {
-        let mut table = Table::default();
+        let mut table = DescriptorTable::default();
         if self.has_run() {
             self.announce(sink);
             self.tasks.values_mut().filter(|task| task.has_run()).for_each(SampledTask::refresh);
             table = self.scan(files, sink);
         }
         let (process, cursors, is_native) = (&mut self.shared, &mut self.cursors, self.is_native);
-        let mut around = Surroundings { process, cursors, files, sink, is_native };
+        let mut context = ProcessContext { process, cursors, files, sink, is_native };
         let windows: Vec<_> =
-            self.tasks.values_mut().map(|task| task.close_window(end, &mut around)).collect();
+            self.tasks.values_mut().map(|task| task.close_window(end, &mut context)).collect();
         let reports = windows.into_iter().zip(self.tasks.values_mut());
         let unplaced_calls =
             reports.map(|(window, task)| window.report(&mut table, &mut task.flows, sink)).sum();
@@ -114,14 +114,14 @@ impl SampledProcess {
         unplaced_calls
     }
 
-    fn scan(&mut self, files: &mut Files, sink: &mut dyn EventSink) -> Table {
+    fn scan(&mut self, files: &mut Files, sink: &mut dyn EventSink) -> DescriptorTable {
         // The main thread may have ended, and then has no descriptors.
         let Some(task) = self.tasks.values_mut().find(|task| task.is_alive && !task.is_zombie())
         else {
-            return Table::default();
+            return DescriptorTable::default();
         };
         let (task, process) = (&mut task.handles, &mut self.shared);
-        self.cursors.scan(&mut Scene { task, process, files, sink, stream: &mut None })
+        self.cursors.scan(&mut Resolver { task, process, files, sink, stream: &mut None })
     }
 
     /// Announces new threads, and all of them after an exec.

@@ -1,13 +1,14 @@
 //! Samples one thread.
 
 use super::cursors::Cursors;
-use super::flows::Example;
+use super::flows::SampledCall;
 use super::window::{Flows, Sleep, Window, WindowEnd};
-use crate::inspect::descriptors::{Handles, Process, Scene};
-use crate::inspect::faults::{Faults, path_mapped_at};
+use crate::inspect::descriptors::{Handles, Process, Resolver};
+use crate::inspect::faults::Faults;
 use crate::inspect::files::Files;
+use crate::inspect::maps::path_mapped_at;
 use crate::inspect::requests::{Request, Transfer};
-use crate::inspect::sample_counts::Tally;
+use crate::inspect::sample_counts::SampleCounts;
 use crate::inspect::{wait_channel, waits};
 use iocause_core::event::{Activity, Direction, TaskId};
 use iocause_core::op::SyncKind;
@@ -16,16 +17,17 @@ use iocause_sys::procfs::{IoCounters, ProcDir, Scheduling, Stat, SystemCall, Tas
 use std::fs::File;
 use std::io;
 
-/// Time that no sighting explains is given to later sightings, up to this much or a window's length.
+/// Time that no sample explains is given to later samples, up to this much or a window's length.
 const UNEXPLAINED_LIMIT_NS: u64 = 50_000_000;
 /// A task seen in this many brief flushes makes many more between the samples.
-const HABITUAL_FLUSHES: u64 = 3;
-/// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse ticks.
+const REPEATED_FLUSHES: u64 = 3;
+/// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse
+/// ticks.
 const TICK_MEMORY: f64 = 0.9;
 
 /// When a task began, which decides how much of its counters belongs to the watch.
 #[derive(Debug, Clone, Copy)]
-pub enum Arrival {
+pub enum TaskOrigin {
     /// It was there when the watch began, and what it did before does not count.
     Present {
         at_ns: u64,
@@ -36,7 +38,7 @@ pub enum Arrival {
 }
 
 /// What the threads of a process share while they are sampled.
-pub struct Surroundings<'a> {
+pub struct ProcessContext<'a> {
     pub process: &'a mut Process,
     pub cursors: &'a mut Cursors,
     pub files: &'a mut Files,
@@ -67,9 +69,10 @@ pub struct SampledTask {
     /// The task's time up to here has been reported.
     accounted_ns: u64,
     asleep_in: Option<Sleep>,
-    sleeps: Tally<Sleep>,
+    sleeps: SampleCounts<Sleep>,
     seen: Window,
-    /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere since.
+    /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere
+    /// since.
     flushing_after: Option<u64>,
     /// How many flushes in a row were each seen only once.
     brief_flushes: u64,
@@ -79,7 +82,7 @@ pub struct SampledTask {
 }
 
 impl SampledTask {
-    pub fn open(proc: &ProcDir, tid: u32, arrival: Arrival) -> io::Result<Self> {
+    pub fn open(proc: &ProcDir, tid: u32, origin: TaskOrigin) -> io::Result<Self> {
         let directory = proc.task(tid)?;
         let (schedstat, io, stat) =
             (directory.open("schedstat")?, directory.open("io")?, directory.open("stat")?);
@@ -88,9 +91,9 @@ impl SampledTask {
             io: IoCounters::read(&io).ok_or(io::ErrorKind::PermissionDenied)?,
             stat: Stat::read(&stat).unwrap_or_default(),
         };
-        let (at_window_start, start_ns) = match arrival {
-            Arrival::Present { at_ns } => (now, at_ns),
-            Arrival::Born { after_ns } => (Counters::default(), after_ns),
+        let (at_window_start, start_ns) = match origin {
+            TaskOrigin::Present { at_ns } => (now, at_ns),
+            TaskOrigin::Born { after_ns } => (Counters::default(), after_ns),
         };
         Ok(Self {
             id: TaskId(tid),
@@ -105,7 +108,7 @@ impl SampledTask {
             window_start_ns: start_ns,
             accounted_ns: start_ns,
             asleep_in: None,
-            sleeps: Tally::default(),
+            sleeps: SampleCounts::default(),
             seen: Window::default(),
             flushing_after: None,
             brief_flushes: 0,
@@ -138,11 +141,11 @@ impl SampledTask {
         }
     }
 
-    pub fn sample(&mut self, around: &mut Surroundings<'_>) {
+    pub fn sample(&mut self, context: &mut ProcessContext<'_>) {
         // A task that has not run is in the same sleep, so an idle thread costs one read.
         self.refresh();
         if self.asleep_in.is_none() && self.is_alive {
-            self.asleep_in = self.find_sleep(around);
+            self.asleep_in = self.find_sleep(context);
             self.count_flush();
         }
         if let Some(sleep) = self.asleep_in {
@@ -163,11 +166,11 @@ impl SampledTask {
         }
     }
 
-    fn find_sleep(&mut self, around: &mut Surroundings<'_>) -> Option<Sleep> {
-        match self.syscall.as_ref().filter(|_| around.is_native).and_then(TaskState::read) {
+    fn find_sleep(&mut self, context: &mut ProcessContext<'_>) -> Option<Sleep> {
+        match self.syscall.as_ref().filter(|_| context.is_native).and_then(TaskState::read) {
             Some(TaskState::Running) => None,
             Some(TaskState::InCall(call)) => {
-                Some(self.sleep_in_file_call(&call, around).unwrap_or_else(|| {
+                Some(self.sleep_in_file_call(&call, context).unwrap_or_else(|| {
                     Sleep::Wait(waits::waiting_for(
                         &self.handles.directory,
                         self.handles.memory,
@@ -196,24 +199,25 @@ impl SampledTask {
     fn sleep_in_file_call(
         &mut self,
         call: &SystemCall,
-        around: &mut Surroundings<'_>,
+        context: &mut ProcessContext<'_>,
     ) -> Option<Sleep> {
         let (file, kind) = match Request::decode(call) {
-            Request::Transfer(transfer) => return self.sleep_in_transfer(transfer, around),
+            Request::Transfer(transfer) => return self.sleep_in_transfer(transfer, context),
             Request::Copy { via, from, to } => {
-                self.with_scene(around, |scene| scene.open_file(from.descriptor))?;
-                return self.sleep_in_transfer(Transfer::of_copy(to, via), around);
+                self.with_resolver(context, |resolver| resolver.open_file(from.descriptor))?;
+                return self.sleep_in_transfer(Transfer::of_copy(to, via), context);
             }
             Request::OnDescriptor(descriptor, make) => {
-                let open = self.with_scene(around, |scene| scene.open_file(descriptor))?;
+                let open =
+                    self.with_resolver(context, |resolver| resolver.open_file(descriptor))?;
                 let Op::Sync { file, kind } = make(open.file.id, &call.args) else { return None };
                 self.seen.flushed.retain(|known| known.file.id != file);
-                self.seen.flushed.push(around.cursors.as_first_seen(open));
+                self.seen.flushed.push(context.cursors.as_first_seen(open));
                 (file, kind)
             }
             Request::FlushMapping { address } => {
                 let path = path_mapped_at(&self.handles.directory, address)?;
-                (around.files.of_name(&path, around.sink)?, SyncKind::Data)
+                (context.files.of_name(&path, context.sink)?, SyncKind::Data)
             }
             _ => return None,
         };
@@ -223,20 +227,21 @@ impl SampledTask {
     fn sleep_in_transfer(
         &mut self,
         transfer: Transfer,
-        around: &mut Surroundings<'_>,
+        context: &mut ProcessContext<'_>,
     ) -> Option<Sleep> {
-        let mut open = self.with_scene(around, |scene| scene.open_file(transfer.descriptor))?;
-        open = around.cursors.as_first_seen(open);
+        let mut open =
+            self.with_resolver(context, |resolver| resolver.open_file(transfer.descriptor))?;
+        open = context.cursors.as_first_seen(open);
         open.flags |= transfer.flags;
         let (file, direction) = (open.file.id, transfer.direction);
-        let examples = match direction {
-            Direction::Read => &mut self.seen.read_examples,
-            Direction::Write => &mut self.seen.write_examples,
+        let sampled_calls = match direction {
+            Direction::Read => &mut self.seen.sampled_reads,
+            Direction::Write => &mut self.seen.sampled_writes,
         };
         let (offset, len) =
             (transfer.offset.unwrap_or(open.position), transfer.len.bytes(self.handles.memory));
-        examples.retain(|known| known.open.file.id != file);
-        examples.push(Example { open, via: transfer.via, offset, len });
+        sampled_calls.retain(|known| known.open.file.id != file);
+        sampled_calls.push(SampledCall { open, via: transfer.via, offset, len });
         let is_throttled = direction == Direction::Write
             && wait_channel::is_throttle(&self.handles.directory.wait_channel());
         Some(if is_throttled {
@@ -246,17 +251,23 @@ impl SampledTask {
         })
     }
 
-    fn with_scene<T>(
+    fn with_resolver<T>(
         &mut self,
-        around: &mut Surroundings<'_>,
-        look: impl FnOnce(&mut Scene<'_>) -> T,
+        context: &mut ProcessContext<'_>,
+        resolve: impl FnOnce(&mut Resolver<'_>) -> T,
     ) -> T {
-        let Surroundings { process, files, sink, .. } = around;
-        look(&mut Scene { task: &mut self.handles, process, files, sink: *sink, stream: &mut None })
+        let ProcessContext { process, files, sink, .. } = context;
+        resolve(&mut Resolver {
+            task: &mut self.handles,
+            process,
+            files,
+            sink: *sink,
+            stream: &mut None,
+        })
     }
 
     /// Call this just after the process's cursors were read, and [`Self::refresh`] just before.
-    pub fn close_window(&mut self, end: WindowEnd, around: &mut Surroundings<'_>) -> Window {
+    pub fn close_window(&mut self, end: WindowEnd, context: &mut ProcessContext<'_>) -> Window {
         let mut slack = IoCounters::default();
         if self.has_run() {
             slack = IoCounters::read(&self.io).unwrap_or_default().since(self.latest.io);
@@ -268,7 +279,7 @@ impl SampledTask {
         let faults =
             Faults::between(before.stat, now.stat, moved.device_read_bytes, moved.dirtied_bytes);
         let seen = std::mem::take(&mut self.seen);
-        // The next window needs its own example of a call that is still under way.
+        // The next window needs its own sample of a call that is still under way.
         self.asleep_in.take_if(|sleep| !matches!(sleep, Sleep::Wait(_)));
         let start_ns = self.accounted_ns;
         let last_slack = std::mem::replace(&mut self.last_slack, slack);
@@ -285,17 +296,17 @@ impl SampledTask {
             sleeps: self.share_sleep(end, spent),
             faults: (faults.major > 0)
                 .then(|| {
-                    around.process.blame(
+                    context.process.attribute_faults(
                         &self.handles.directory,
                         self.id,
                         faults,
-                        around.files,
-                        around.sink,
+                        context.files,
+                        context.sink,
                     )
                 })
                 .flatten(),
             has_major_faults: faults.major > 0,
-            keeps_flushing: seen.distinct_flushes > 1 || self.brief_flushes >= HABITUAL_FLUSHES,
+            keeps_flushing: seen.distinct_flushes > 1 || self.brief_flushes >= REPEATED_FLUSHES,
             ..seen
         }
     }

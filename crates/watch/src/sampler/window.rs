@@ -1,7 +1,23 @@
 //! Turns what one task was seen doing in a window into estimated calls, traffic and spans.
+//!
+//! The kernel's counters give exact totals for the window, but name no file: CPU time, calls,
+//! bytes, and bytes read from devices. Samples name files, but are few. So each estimate is a
+//! measured total, divided in the proportions that were sampled:
+//!
+//! 1. Calls and bytes go to files as [`Flow`]s, by how far each cursor moved (see `flows.rs`).
+//! 2. The time that was neither on a CPU nor queued for one is sleep. Each place where the task was
+//!    seen asleep gets its share of it, and a file's share becomes its calls' blocked time.
+//! 3. The kernel's CPU time is spread over the calls and the pages that they copied, up to
+//!    [`MOST_NS_A_STEP`] for each. What is left is reported as unseen, and is given to no file.
+//! 4. Device reads go to page faults if a mapped file grew. Otherwise writes get as much as they
+//!    can have needed for partly covered blocks, and the likeliest reader gets the rest.
+//! 5. Flushes are in no counter, so their number is inferred from the samples and the task's
+//!    switches.
+//!
+//! Each file and direction then gives one [`Call`], whose `count` says how many it stands for.
 
-use super::cursors::Table;
-use super::flows::{self, Clues, Example, Flow};
+use super::cursors::DescriptorTable;
+use super::flows::{self, Flow, Observations, SampledCall};
 use crate::inspect::descriptors::OpenFile;
 use crate::inspect::report_device_read;
 use iocause_core::event::{Activity, Call, Direction, Span, TaskId, Timing, Via};
@@ -47,8 +63,8 @@ pub struct Window {
     /// The bytes read and written while the cursors were being read, at both ends of the window.
     pub slack_bytes: [u64; 2],
     pub sleeps: Vec<(Sleep, u64)>,
-    pub read_examples: Vec<Example>,
-    pub write_examples: Vec<Example>,
+    pub sampled_reads: Vec<SampledCall>,
+    pub sampled_writes: Vec<SampledCall>,
     pub flushed: Vec<OpenFile>,
     /// How many flushes were seen that are sure to be different ones.
     pub distinct_flushes: u64,
@@ -66,7 +82,7 @@ pub struct Flows {
 }
 
 /// A call in the making.
-struct Estimate {
+struct EstimatedCall {
     call: Call,
     device_read_bytes: u64,
 }
@@ -75,12 +91,13 @@ impl Window {
     /// Returns the number of calls that no file was found for.
     pub fn report(
         mut self,
-        table: &mut Table,
+        table: &mut DescriptorTable,
         previous: &mut Flows,
         sink: &mut dyn EventSink,
     ) -> u64 {
-        let reads = flows::share_out(&self.clues(Direction::Read, &previous.reads), table);
-        let writes = flows::share_out(&self.clues(Direction::Write, &previous.writes), table);
+        let reads = flows::share_out(&self.observations(Direction::Read, &previous.reads), table);
+        let writes =
+            flows::share_out(&self.observations(Direction::Write, &previous.writes), table);
         self.name_unread_calls(&reads, &writes);
         let mut estimates = self.transfers(Direction::Read, &reads);
         estimates.extend(self.transfers(Direction::Write, &writes));
@@ -93,21 +110,22 @@ impl Window {
         (self.moved.reads.calls + self.moved.writes.calls).saturating_sub(placed)
     }
 
-    fn clues<'a>(&'a self, direction: Direction, previous: &'a [Flow]) -> Clues<'a> {
-        let (total, slack, examples, flushed) = match direction {
+    fn observations<'a>(&'a self, direction: Direction, previous: &'a [Flow]) -> Observations<'a> {
+        let (total, slack, sampled_calls, flushed) = match direction {
             Direction::Read => {
-                (self.moved.reads, self.slack_bytes[0], &self.read_examples, &[][..])
+                (self.moved.reads, self.slack_bytes[0], &self.sampled_reads, &[][..])
             }
             Direction::Write => {
-                (self.moved.writes, self.slack_bytes[1], &self.write_examples, &self.flushed[..])
+                (self.moved.writes, self.slack_bytes[1], &self.sampled_writes, &self.flushed[..])
             }
         };
         // The call under way has moved the cursor but not yet the counters, or the other way round.
         let slack_bytes = slack + 2 * total.bytes / total.calls.max(1);
-        Clues { direction, total, slack_bytes, examples, flushed, previous }
+        Observations { direction, total, slack_bytes, sampled_calls, flushed, previous }
     }
 
-    /// Where calls may not be read, gives waits for a device to the call that the counters point to.
+    /// Where calls may not be read, gives waits for a device to the call that the counters point
+    /// to.
     fn name_unread_calls(&mut self, reads: &[Flow], writes: &[Flow]) {
         let largest =
             |flows: &[Flow]| flows.iter().max_by_key(|flow| flow.moved.bytes).map(|flow| flow.open);
@@ -140,16 +158,16 @@ impl Window {
         self.sleeps.extract_if(.., |(sleep, _)| *sleep == wanted).map(|(_, ns)| ns).sum()
     }
 
-    fn transfers(&mut self, direction: Direction, flows: &[Flow]) -> Vec<Estimate> {
-        let examples = match direction {
-            Direction::Read => self.read_examples.clone(),
-            Direction::Write => self.write_examples.clone(),
+    fn transfers(&mut self, direction: Direction, flows: &[Flow]) -> Vec<EstimatedCall> {
+        let sampled_calls = match direction {
+            Direction::Read => self.sampled_reads.clone(),
+            Direction::Write => self.sampled_writes.clone(),
         };
         // A call that was seen but not counted is still under way, and so far has only a time.
-        let uncounted = examples
+        let uncounted = sampled_calls
             .iter()
             .filter(|it| flows.iter().all(|flow| flow.open.file.id != it.open.file.id));
-        let uncounted = uncounted.map(|&Example { open, via, offset, .. }| Flow {
+        let uncounted = uncounted.map(|&SampledCall { open, via, offset, .. }| Flow {
             open,
             via,
             offset: Some(offset),
@@ -159,7 +177,7 @@ impl Window {
         flows.iter().copied().chain(uncounted).map(|flow| self.transfer(direction, flow)).collect()
     }
 
-    fn transfer(&mut self, direction: Direction, flow: Flow) -> Estimate {
+    fn transfer(&mut self, direction: Direction, flow: Flow) -> EstimatedCall {
         let file = flow.open.file.id;
         let throttled_ns = match direction {
             Direction::Read => 0,
@@ -185,13 +203,13 @@ impl Window {
             offset_guessed: flow.via != Via::Cursor || flow.offset.is_none(),
             ..Call::new(self.task, 0, op)
         };
-        Estimate { call, device_read_bytes: 0 }
+        EstimatedCall { call, device_read_bytes: 0 }
     }
 
     /// What no fault, write or read can have asked for is code or the filesystem's own blocks.
-    fn share_device_reads(&mut self, estimates: &mut Vec<Estimate>, writes: &[Flow]) {
+    fn share_device_reads(&mut self, estimates: &mut Vec<EstimatedCall>, writes: &[Flow]) {
         let mut left_bytes = self.moved.device_read_bytes;
-        let has_waited = |estimate: &Estimate| {
+        let has_waited = |estimate: &EstimatedCall| {
             estimate.call.timing.is_some_and(|it| it.blocked_ns > Some(it.throttled_ns))
         };
         if let Some(faults) = self.faults.take() {
@@ -199,7 +217,7 @@ impl Window {
             let timing =
                 Timing { elapsed_ns: blocked_ns, blocked_ns: Some(blocked_ns), throttled_ns: 0 };
             let call = Call { timing: Some(timing), ..faults };
-            return estimates.push(Estimate { call, device_read_bytes: left_bytes });
+            return estimates.push(EstimatedCall { call, device_read_bytes: left_bytes });
         }
         if self.has_major_faults && !estimates.iter().any(has_waited) {
             return;
@@ -227,10 +245,10 @@ impl Window {
         if flow.open.flags.intersects(OpenFlags::DIRECT | OpenFlags::APPEND) {
             return 0;
         }
-        let example = self.write_examples.iter().find(|example| example.open.file.id == file.id);
+        let sampled = self.sampled_writes.iter().find(|sampled| sampled.open.file.id == file.id);
         let mean_bytes = flow.moved.bytes / flow.moved.calls.max(1);
         let (offset, len) =
-            example.map_or((flow.offset.unwrap_or(0), mean_bytes), |it| (it.offset, it.len));
+            sampled.map_or((flow.offset.unwrap_or(0), mean_bytes), |it| (it.offset, it.len));
         // Such a write sleeps for each block or two. Far more than that for each sleep is read-ahead.
         let most_bytes = (flow.moved.calls + 1).min(self.spent.slices) * 2 * file.block_bytes;
         let is_read_ahead =
@@ -240,7 +258,7 @@ impl Window {
 
     /// Flushes are in no counter. There were at least as many as were seen. If the task kept on
     /// flushing, there was likely one for each write or for each few sleeps, whichever is fewer.
-    fn flushes(&mut self) -> Vec<Estimate> {
+    fn flushes(&mut self) -> Vec<EstimatedCall> {
         let all_ns: u64 = self.sleeps.iter().map(|(_, ns)| ns).sum();
         let flushes: Vec<(Sleep, u64)> =
             self.sleeps.extract_if(.., |(sleep, _)| matches!(sleep, Sleep::Flush(..))).collect();
@@ -259,13 +277,13 @@ impl Window {
                 count: (count as f64 * ns as f64 / flush_ns.max(1) as f64).round() as u32,
                 ..Call::new(self.task, 0, Op::Sync { file, kind })
             };
-            Some(Estimate { call, device_read_bytes: 0 })
+            Some(EstimatedCall { call, device_read_bytes: 0 })
         };
         flushes.into_iter().filter_map(estimate).collect()
     }
 
     /// The order of things within a window is unknown, so they are laid end to end.
-    fn emit(&self, estimates: Vec<Estimate>, sink: &mut dyn EventSink) {
+    fn emit(&self, estimates: Vec<EstimatedCall>, sink: &mut dyn EventSink) {
         let mut now_ns = self.start_ns;
         let span = |now_ns: &mut u64, activity, duration_ns, sink: &mut dyn EventSink| {
             if duration_ns > 0 {
@@ -279,7 +297,7 @@ impl Window {
             }
         };
         let mut own_cpu_ns = self.spent.cpu_ns;
-        for Estimate { call, device_read_bytes } in estimates {
+        for EstimatedCall { call, device_read_bytes } in estimates {
             let call = Call { start_ns: now_ns, ..call };
             report_device_read(&call, device_read_bytes, sink);
             sink.record(&Event::Call(call));

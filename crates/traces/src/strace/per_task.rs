@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::io::{self, Read};
 
 /// A task's file, and its next line.
-struct Member<R> {
+struct TaskLog<R> {
     pid: u32,
     lines: Lines<R>,
     text: Vec<u8>,
@@ -22,7 +22,7 @@ struct Member<R> {
     time_ns: u64,
 }
 
-impl<R: Read> Member<R> {
+impl<R: Read> TaskLog<R> {
     fn start(pid: u32, input: R) -> io::Result<Option<Self>> {
         Self { pid, lines: Lines::new(input), text: Vec::new(), has_newline: true, time_ns: 0 }
             .advance()
@@ -47,31 +47,31 @@ pub fn read_family<R: Read>(
     mut open: impl FnMut(u32) -> io::Result<Option<R>>,
     sink: &mut dyn EventSink,
 ) -> io::Result<bool> {
-    let mut start = |pid| open(pid)?.map_or(Ok(None), |input| Member::start(pid, input));
-    let order = |member: &Member<R>| if style.has_fine_stamps { member.time_ns } else { 0 };
+    let mut start = |pid| open(pid)?.map_or(Ok(None), |input| TaskLog::start(pid, input));
+    let order = |log: &TaskLog<R>| if style.has_fine_stamps { log.time_ns } else { 0 };
     // A file stays closed until it is due, since a build leaves tens of thousands.
     let mut unopened = BinaryHeap::new();
     for &pid in pids {
-        unopened.extend(start(pid)?.map(|member| Reverse((order(&member), pid))));
+        unopened.extend(start(pid)?.map(|log| Reverse((order(&log), pid))));
     }
     let (mut reader, mut seen) = (Reader::new(style, sink), FxHashSet::default());
     // Of two lines with one time, the one whose file was opened later is first.
-    let mut live: BTreeMap<(u64, Reverse<usize>), Member<R>> = BTreeMap::new();
+    let mut live: BTreeMap<(u64, Reverse<usize>), TaskLog<R>> = BTreeMap::new();
     loop {
         let next_ns = live.first_key_value().map_or(u64::MAX, |((ns, _), _)| *ns);
         let is_due =
             unopened.peek().is_some_and(|Reverse((ns, _))| *ns < next_ns || live.is_empty());
         let due = || is_due.then(|| unopened.pop()).flatten().map(|Reverse((_, pid))| pid);
-        if let Some(pid) = reader.newborn.take().or_else(due) {
+        if let Some(pid) = reader.new_child.take().or_else(due) {
             if seen.insert(pid) {
                 live.extend(start(pid)?.map(|new| ((order(&new), Reverse(seen.len())), new)));
             }
             continue;
         }
-        let Some(((_, rank), member)) = live.pop_first() else { break };
-        let line = Line { text: &member.text, number: 0, has_newline: member.has_newline };
-        reader.line(&line, Some(member.pid));
-        live.extend(member.advance()?.map(|member| ((order(&member), rank), member)));
+        let Some(((_, rank), log)) = live.pop_first() else { break };
+        let line = Line { text: &log.text, number: 0, has_newline: log.has_newline };
+        reader.line(&line, Some(log.pid));
+        live.extend(log.advance()?.map(|log| ((order(&log), rank), log)));
     }
     let is_cut = reader.is_cut;
     reader.finish();

@@ -4,6 +4,7 @@
 mod experiment;
 mod explain;
 mod fix;
+mod fixtures;
 mod hostile;
 mod install;
 mod library;

@@ -141,3 +141,23 @@ pub fn assert_fails(command: &mut Command, status: i32, reason: &str) {
         output.status
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_has_no_ignored_or_blocked_signal() {
+        // SAFETY: the set is valid, and nothing else in this program uses these signals.
+        unsafe {
+            libc::signal(libc::SIGUSR1, libc::SIG_IGN);
+            let mut blocked = std::mem::zeroed();
+            libc::sigaddset(&mut blocked, libc::SIGUSR2);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, std::ptr::null_mut());
+        }
+        let status = run(Path::new("/"), "grep -E ^Sig(Ign|Blk) /proc/self/status");
+        let masks = status.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap());
+        // The C library keeps signals 32 and 33 to itself.
+        assert_eq!(masks.map(|mask| mask & !(3 << 31)).collect::<Vec<_>>(), [0, 0]);
+    }
+}

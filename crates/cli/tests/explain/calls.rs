@@ -32,20 +32,21 @@ fn go_java_static_programs_and_grandchildren() {
     place.shell(
         "HOME=${HOME:-$PWD} go build -buildvcs=false -o writer writer.go; javac Writer.java",
     );
-    let dd = "busybox dd if=/dev/zero of=data bs=1000 count=2000 conv=notrunc";
+    // Over 8 MiB of hidden reads, so that the time a runtime takes to start does not matter.
+    let dd = "busybox dd if=/dev/zero of=data bs=1000 count=9000 conv=notrunc";
     for (script, program) in [
         ("./writer", "writer"),
         ("java Writer", "java"),
         (&format!("(sh -c '{dd}'; :) & wait"), "busybox"),
     ] {
-        place.cold("data", 2 * MIB);
+        place.cold("data", 9 * MIB);
         let explained = place.explain_sh(script);
         assert_eq!(
             explained.counts("data", ["write_calls", "write_bytes"]),
-            [2000, 2_000_000],
+            [9000, 9_000_000],
             "{script}"
         );
-        assert_near(explained.count("data", "device_read_bytes"), 2_000_000, 0.01);
+        assert_near(explained.count("data", "device_read_bytes"), 9_000_000, 0.01);
         assert_eq!(explained.causes(), ["read-before-write"], "{}", explained.text);
         assert_eq!(
             explained.finding("read-before-write", "data")["processes"][0]["program"],
@@ -57,26 +58,27 @@ fn go_java_static_programs_and_grandchildren() {
 #[test]
 fn libaio_and_io_uring() {
     let Some(place) = Place::for_root().filter(|_| need_program("fio")) else { return };
-    let fio = |options: &str| {
-        place.cold("data", 4 * MIB);
+    let fio = |size_mib: u64, options: &str| {
+        place.cold("data", size_mib * MIB);
         place.explain(&format!(
-            "fio --name=job --filename=data --size=4m --iodepth=8 --ioengine={options}"
+            "fio --name=job --filename=data --size={size_mib}m --iodepth=8 --ioengine={options}"
         ))
     };
     for engine in ["libaio", "io_uring", "io_uring --registerfiles --fixedbufs"] {
-        let read = fio(&format!("{engine} --direct=1 --rw=randread --bs=4k"));
+        let read = fio(4, &format!("{engine} --direct=1 --rw=randread --bs=4k"));
         let fields = ["read_calls", "read_bytes", "device_read_requests", "device_read_bytes"];
         assert_eq!(
             read.is_innocent().counts("data", fields),
             [1024, 4 * MIB, 1024, 4 * MIB],
             "{engine}"
         );
-        let written = fio(&format!("{engine} --direct=1 --rw=randwrite --bs=4k"));
+        let written = fio(4, &format!("{engine} --direct=1 --rw=randwrite --bs=4k"));
         assert_eq!(
             written.is_innocent().counts("data", ["write_bytes", "device_write_bytes"]),
             [4 * MIB; 2],
             "{engine}"
         );
-        fio(&format!("{engine} --rw=write --bs=2k")).finding("read-before-write", "data");
+        // From 8 MiB, hidden reads are a finding whatever share of the time they take.
+        fio(10, &format!("{engine} --rw=write --bs=2k")).finding("read-before-write", "data");
     }
 }

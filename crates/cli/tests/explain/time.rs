@@ -1,6 +1,11 @@
 //! Where the time of a program goes when it is not file I/O.
 
-use iocause_testkit::{Explained, Place, need_program};
+use iocause_core::Event;
+use iocause_core::event::Activity;
+use iocause_sys::launch::Launch;
+use iocause_testkit::{Explained, Place, need_program, need_root};
+use iocause_watch::{Target, Watch};
+use std::time::Duration;
 
 /// A busy machine adds a wait for the CPU to any program, so that is left out.
 #[track_caller]
@@ -28,9 +33,23 @@ fn programs_that_compute_sleep_or_wait() {
 
 #[test]
 fn the_wait_to_be_let_go_is_not_the_commands() {
-    let Some(place) = Place::for_root() else { return };
-    let blames_a_socket = |_: &u32| place.explain("true").text.contains("waiting for a socket");
-    assert!((0..5).filter(blames_a_socket).count() <= 1);
+    const HOLD: Duration = Duration::from_secs(2);
+    if !need_root() {
+        return;
+    }
+    // The command waits on a socket from the start of the watch until it is run.
+    let watch =
+        Watch::start(&Target::Command(Launch::new(["true"])), "bpf".parse().unwrap()).unwrap();
+    std::thread::sleep(HOLD);
+    let mut spans = Vec::new();
+    let mut sink = |event: &Event| {
+        if let Event::Span(span) = event {
+            spans.push((span.activity, Duration::from_nanos(span.duration_ns)));
+        }
+    };
+    assert_eq!(watch.run(&mut sink, |_, _| {}).unwrap(), Some(0));
+    let on_socket = spans.iter().filter(|span| span.0 == Activity::Socket).map(|span| span.1);
+    assert!(!spans.is_empty() && on_socket.sum::<Duration>() < HOLD / 2, "{spans:?}");
 }
 
 #[test]

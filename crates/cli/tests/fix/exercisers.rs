@@ -2,7 +2,7 @@
 
 use super::SCAN;
 use iocause_core::units::MIB;
-use iocause_testkit::{Fixed, Place, evict, need_program};
+use iocause_testkit::{Place, evict, need_program, need_root};
 use std::fs;
 
 /// `mmap_weight` is that of fsx's reads, and of its writes, through a mapping.
@@ -17,12 +17,14 @@ fn configure_fsx(place: &Place, mmap_weight: f64) {
 
 const FSX: &str = "fsx -q -S 7 -N 8000 -f fsx.toml";
 
-/// Sampling can miss a process that lives for milliseconds. So an exercise, which checks its data
-/// every time, is repeated until the fix has taken part in it.
-#[track_caller]
-fn until_engaged(action: &str, least_bytes: u64, exercise: impl Fn() -> Fixed) {
-    let engaged = (0..7).map(|_| exercise()).find(|fixed| fixed.bytes(action) >= least_bytes);
-    engaged.unwrap_or_else(exercise).assert_did(action, least_bytes);
+/// A script that goes on with `exercise`, which must succeed each time, until it sees that its parent,
+/// iocause, has read this much from the device. Sampling can miss any one short process.
+fn until_read_ahead(bytes: u64, exercise: &str) -> String {
+    format!(
+        r#"fetched() {{ sed -n 's/^read_bytes: //p' /proc/$PPID/io; }}
+           goal=$(($(fetched) + {bytes})) deadline=$(($(date +%s) + 60))
+           while [ $(fetched) -lt $goal -a $(date +%s) -lt $deadline ]; do {exercise} || exit; done"#
+    )
 }
 
 #[test]
@@ -53,16 +55,15 @@ fn fsx_passes_with_its_file_read_ahead() {
              sync exercised; dd if=exercised iflag=nocache count=0 status=none
              ./scan exercised read 4096 -4096 >/dev/null 2>&1
          done &
-         for _ in 1 2 3; do {FSX} exercised || failed=1; done; touch done; wait; exit ${{failed:-0}}"
+         trap 'touch done; wait' EXIT
+         {}",
+        until_read_ahead(MIB, &format!("{FSX} exercised"))
     );
     for mmap_weight in [0.0, 10.0] {
-        until_engaged("read-ahead", 1, || {
-            let place = Place::new().with_program("scan", SCAN);
-            configure_fsx(&place, mmap_weight);
-            let fixed = place.fix_script("", &script);
-            place.shell(&format!("{FSX} expected && cmp expected exercised"));
-            fixed
-        });
+        let place = Place::favoured().with_program("scan", SCAN);
+        configure_fsx(&place, mmap_weight);
+        place.fix_script("", &script).assert_did("read-ahead", 1);
+        place.shell(&format!("{FSX} expected && cmp expected exercised"));
     }
 }
 
@@ -71,17 +72,18 @@ fn fio_verifies_what_it_wrote() {
     if !need_program("fio") {
         return;
     }
-    let job = "fio --name=job --filename=data --size=48m --rw=write --bs=1536 --verify=crc32c \
+    let job = "fio --name=job --filename=data --size=24m --rw=write --bs=1536 --verify=crc32c \
                --verify_state_save=0 --verify_fatal=1";
     for (options, action) in [("", "read-ahead"), ("--coalesce data", "coalesce")] {
         for engine in ["--ioengine=psync", "--ioengine=sync --thread"] {
-            until_engaged(action, 8 * MIB, || {
-                let place = Place::with_cold_data(48 * MIB);
-                let fixed = place.fix(&format!("{options} -- {job} {engine}"));
-                evict(&place.path("data"));
-                place.shell(&format!("{job} --verify_only"));
-                fixed
-            });
+            let place = Place::with_cold_data(24 * MIB);
+            let exercise =
+                format!("dd if=data iflag=nocache count=0 && {job} {engine} --end_fsync=1");
+            let script =
+                if action == "coalesce" { exercise } else { until_read_ahead(10 * MIB, &exercise) };
+            place.fix_script(options, &script).assert_did(action, 8 * MIB);
+            evict(&place.path("data"));
+            place.shell(&format!("{job} --verify_only"));
         }
     }
 }
@@ -91,30 +93,31 @@ const ROWS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM
 
 #[test]
 fn several_sqlite_processes_leave_a_sound_database() {
-    if !need_program("sqlite3") {
+    if !need_root() || !need_program("sqlite3") {
         return;
     }
     for (options, journal) in [("", "delete"), ("--coalesce .", "delete"), ("--coalesce .", "wal")]
     {
-        until_engaged("read-ahead", MIB, || {
-            let place = Place::new();
-            // Freed pages are written again without being read, which is what makes SQLite wait.
-            let setup = "PRAGMA page_size = 1024; PRAGMA secure_delete = 0; CREATE TABLE t(x);";
-            let fill = ROWS.replace("COUNT", "20000");
-            place.shell(&format!(
-                "sqlite3 db '{setup} {fill} DELETE FROM t; PRAGMA journal_mode = {journal}'"
-            ));
-            evict(&place.path("db"));
-            let work = ROWS.replace("COUNT", "1500").repeat(3);
-            let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{work}'");
-            let fixed =
-                place.fix_script(options, &format!("for _ in 1 2 3 4; do {writer} & done; wait"));
-            if !options.is_empty() {
-                fixed.assert_skipped("locks");
-            }
-            let check = place.shell("sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t'");
-            assert_eq!(check, "ok\n18000\n");
-            fixed
-        });
+        let place = Place::favoured();
+        // Freed pages are written again without being read, which is what makes SQLite wait.
+        let setup = "PRAGMA page_size = 1024; PRAGMA secure_delete = 0; CREATE TABLE t(x);";
+        let fill = ROWS.replace("COUNT", "20000");
+        place.shell(&format!(
+            "sqlite3 db '{setup} {fill} DELETE FROM t; PRAGMA journal_mode = {journal}'"
+        ));
+        evict(&place.path("db"));
+        let work = ROWS.replace("COUNT", "1500").repeat(3);
+        let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{work}'");
+        // The BPF tracer sees every call, where sampling could miss these short processes.
+        let fixed = place.fix_script(
+            &format!("--tracer bpf {options}"),
+            &format!("for _ in 1 2 3 4; do {writer} & done; wait"),
+        );
+        if !options.is_empty() {
+            fixed.assert_skipped("locks");
+        }
+        let check = place.shell("sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t'");
+        assert_eq!(check, "ok\n18000\n");
+        fixed.assert_did("read-ahead", MIB);
     }
 }

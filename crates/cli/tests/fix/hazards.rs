@@ -94,9 +94,11 @@ same_with_and_without! {
 #[test]
 fn bytes_really_are_held() {
     let Some(scenarios) = Scenarios::of_hazards() else { return };
-    // iocause writes them out if the machine stalls for a second, so one run in a few must do.
     let plain = scenarios.plain("is_held").stdout;
-    assert!((0..5).any(|_| scenarios.coalesced("is_held").succeeded().output.stdout != plain));
+    scenarios.reset();
+    // iocause is stopped meanwhile, since it writes out what has been held for a second.
+    let script = "kill -STOP $PPID; ./program is_held; status=$?; kill -CONT $PPID; exit $status";
+    assert_ne!(scenarios.0.fix_script("--coalesce data", script).output.stdout, plain);
 }
 
 #[test]

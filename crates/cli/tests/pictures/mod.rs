@@ -26,7 +26,7 @@ fn hostile() -> &'static OsStr {
 }
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/early/{name}.json"))
+    crate::fixtures::fixture(&format!("early/{name}.json"))
 }
 
 fn page_of(result: &Path) -> String {

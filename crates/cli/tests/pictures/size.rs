@@ -10,7 +10,8 @@ use std::io::Write;
 use std::process::Stdio;
 
 const MAX_PAGE_BYTES: u64 = 2_000_000;
-const EVENTS: u64 = 10_000_000;
+/// Enough to fill every cell of every map, after which a page grows no more.
+const EVENTS: u64 = 1_000_000;
 const BUSY_FILES: u64 = 3;
 const IDLE_FILES: u64 = 2000;
 
@@ -57,7 +58,7 @@ fn write_recording(out: impl Write) {
 }
 
 #[test]
-fn ten_million_events_fit() {
+fn full_offset_maps_fit() {
     let dir = scratch();
     let mut explain = iocause(dir.path(), "explain --trace - --json r.json --html r.html");
     let mut child = explain.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();

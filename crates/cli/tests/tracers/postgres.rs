@@ -1,6 +1,6 @@
 //! A real PostgreSQL server under pgbench, on a socket in the scratch directory.
 
-use iocause_testkit::{Explained, Job, Place, eventually, skip, succeed, tracers};
+use iocause_testkit::{Job, Place, eventually, skip, succeed, tracers};
 use rustix::process::Signal;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -45,19 +45,11 @@ fn log_flushes_are_found_and_the_server_is_unharmed() {
     let mut load = Job::start(tool("pgbench").args(["--no-vacuum", "--client=2", "--time=300"]));
     eventually("the load has begun", || ask("SELECT count(*) > 0 FROM pgbench_history") == b"t\n");
     for tracer in tracers().into_iter().filter(|tracer| *tracer != "ptrace") {
-        let watch = |time| {
-            succeed(place.explain_command(tracer).args([
-                "--for",
-                time,
-                "--pid",
-                &server.0.id().to_string(),
-            ]));
-            place.explained()
-        };
         // On a busy machine the server gets little done, and a sampler needs longer to see it.
-        let mut reports = ["3s", "10s"].into_iter().map(watch);
-        let is_found = |report: &Explained| report.causes().contains(&"sync-storm");
-        let report = reports.find(is_found).unwrap_or_else(|| watch("30s"));
+        let time = if tracer == "proc" { "8s" } else { "3s" };
+        let pid = server.0.id().to_string();
+        succeed(place.explain_command(tracer).args(["--for", time, "--pid", &pid]));
+        let report = place.explained();
         let files = report.files_blamed_for("sync-storm");
         assert!(
             !files.is_empty() && files.iter().all(|file| file.contains("/pg_wal/0")),

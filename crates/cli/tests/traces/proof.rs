@@ -1,15 +1,16 @@
 //! `explain --prove`. Whether a gain is large enough to confirm depends on time, so these tests
-//! assert what each arm counted, and outcomes only where counts decide them.
+//! assert what each arm counted, and outcomes only where counts or an emulated disk decide them.
 
 use super::programs::*;
+use crate::IOCAUSE;
 use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::finding::{Finding, Proof, ProofOutcome};
 use iocause_diagnose::profile::Profile;
 use iocause_experiment::proof::{Place, Prover};
 use iocause_testkit::{
-    assert_near, call_counts, cold_file, compile_c, evict, file, finding, need_program, need_root,
-    result, run, scratch, warm_file,
+    assert_near, call_counts, cold_file, compile_c, evict, file, finding, iocause, need_program,
+    need_root, result, run, said, scratch, succeed, warm_file,
 };
 use iocause_traces::trace_file::TraceFile;
 use iocause_workload::replay::Limits;
@@ -64,6 +65,24 @@ fn dd_is_replayed_faithfully_once_and_its_file_is_left_alone() {
         format!("{}.{:09}\n", data.ctime(), data.ctime_nsec())
     );
     assert_eq!(fs::read_dir(dir).unwrap().count(), 4);
+}
+
+#[test]
+fn hidden_reads_from_a_slow_disk_are_confirmed() {
+    let Some(place) = iocause_testkit::Place::for_root() else { return };
+    // Some 250 reads wait 5 ms each, and a cure leaves only a flush to wait for.
+    let script = format!(
+        r#"dd if=/dev/zero of=data bs=1M count=1 oflag=direct conv=fsync
+           "$0" explain {PROVE} --json "$OLDPWD/report.json" -- {}"#,
+        OVERWRITE.replace("count=3000", "count=1000")
+    );
+    let mut lab = iocause(place.dir(), "lab size=64m,disk=ssd,latency=5ms -- sh -ec");
+    let report = said(&succeed(lab.args([&script, IOCAUSE])));
+    let explained = place.explained();
+    let proof = &explained.finding("read-before-write", "/data")["proof"];
+    assert_eq!(proof["outcome"], "confirmed", "{report}");
+    assert!(report.to_lowercase().contains("confirmed"), "{report}");
+    assert_near(proof["arms"][0]["device_read_bytes"].as_u64().unwrap(), 1_000_000, 0.01);
 }
 
 #[test]

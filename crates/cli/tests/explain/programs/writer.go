@@ -8,7 +8,7 @@ import (
 func main() {
 	file, _ := os.OpenFile("data", os.O_WRONLY, 0)
 	var writers sync.WaitGroup
-	for first := int64(0); first < 2000; first += 500 {
+	for first := int64(0); first < 9000; first += 500 {
 		writers.Add(1)
 		go func(first int64) {
 			defer writers.Done()

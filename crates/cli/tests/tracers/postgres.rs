@@ -42,13 +42,17 @@ fn log_flushes_are_found_and_the_server_is_unharmed() {
     ask("CHECKPOINT");
     let started = ask("SELECT pg_postmaster_start_time()");
 
-    let mut load = Job::start(tool("pgbench").args(["--no-vacuum", "--client=2", "--time=300"]));
+    // Most commits need no trip to the client, so flushing fills the time however slow pgbench is.
+    ask("CREATE TABLE ticks(n int)");
+    let commits =
+        "DO $$ BEGIN FOR n IN 1..100 LOOP INSERT INTO ticks VALUES (n); COMMIT; END LOOP; END $$";
+    std::fs::write(place.path("commits.sql"), commits).unwrap();
+    let options = "--no-vacuum --client=2 --time=300 --builtin=tpcb-like --file=commits.sql";
+    let mut load = Job::start(tool("pgbench").args(options.split(' ')));
     eventually("the load has begun", || ask("SELECT count(*) > 0 FROM pgbench_history") == b"t\n");
     for tracer in tracers().into_iter().filter(|tracer| *tracer != "ptrace") {
-        // On a busy machine the server gets little done, and a sampler needs longer to see it.
-        let time = if tracer == "proc" { "8s" } else { "3s" };
         let pid = server.0.id().to_string();
-        succeed(place.explain_command(tracer).args(["--for", time, "--pid", &pid]));
+        succeed(place.explain_command(tracer).args(["--for", "3s", "--pid", &pid]));
         let report = place.explained();
         let files = report.files_blamed_for("sync-storm");
         assert!(

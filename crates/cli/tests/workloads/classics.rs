@@ -35,12 +35,12 @@ fn a_cold_overwrite_reads_the_blocks_that_its_writes_cut() {
     if !need_root() || !has_small_pages() {
         return;
     }
-    for (write_size, read_mib) in [(1448, 128), (8191, 64), (65_535, 8), (4096, 0)] {
-        let trial = measure(&format!("overwrite write_size={write_size}"));
+    for (write_size, read_mib) in [(1448, 32), (8191, 16), (65_535, 2), (4096, 0)] {
+        let trial = measure(&format!("overwrite size=32m write_size={write_size}"));
         assert_near(trial.counts.device_read_bytes.unwrap(), read_mib * MIB, 0.02);
-        assert_eq!(trial.counts.write_bytes, Some(128 * MIB));
+        assert_eq!(trial.counts.write_bytes, Some(32 * MIB));
         // Another program's sync may catch a block half written, which is then written again.
-        assert_near(trial.counts.device_write_bytes.unwrap(), 128 * MIB, 0.1);
+        assert_near(trial.counts.device_write_bytes.unwrap(), 32 * MIB, 0.1);
         let timeline = trial.timeline.unwrap();
         assert_eq!(Some(timeline.device_read_bytes.iter().sum()), trial.counts.device_read_bytes);
         assert_eq!(trial.cache.map(|check| (check.cached_bytes, check.as_asked)), Some((0, true)));

@@ -2,10 +2,9 @@
 
 use crate::event::{Event, EventSink, FileInfo};
 use crate::op::FileId;
-use iocause_cache::policy::LruMap;
 use std::path::{Component, Path, PathBuf};
 
-pub use iocause_cache::policy::LruMap as RecentMap;
+pub use iocause_cache::policy::LruMap;
 
 /// The paths that a tracer has announced. One that was forgotten is announced again under a new id.
 #[derive(Debug)]

@@ -20,6 +20,7 @@ pub mod op;
 pub mod range_set;
 pub mod stats;
 pub mod text;
+pub mod time_series;
 pub mod units;
 
 pub use counts::Counts;

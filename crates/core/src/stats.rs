@@ -1,9 +1,5 @@
 //! Estimates with 95% intervals, and checks on the samples behind them. A trial is one sample.
 
-mod time_series;
-
-pub use time_series::TimeSeries;
-
 use crate::Estimate;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 

@@ -1,7 +1,6 @@
 //! A cause of slow I/O, with its evidence, its cost and its cure.
 
 pub use crate::account::Basis;
-pub use crate::causes::UnknownCause;
 pub use crate::durability::Durability;
 pub use crate::process::Process;
 pub use crate::proof::{Arm, Proof, ProofOutcome};

@@ -5,7 +5,7 @@
 //! again as soon as it stops helping.
 
 use super::descriptor::Descriptor;
-use super::family::Family;
+use super::family::ProcessTree;
 use super::files::AdvisedFiles;
 use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, Inode, TaskId};
@@ -72,7 +72,7 @@ impl State {
         }
     }
 
-    fn tracing(mut tracer: BpfTracer, family: &Family) -> Self {
+    fn tracing(mut tracer: BpfTracer, family: &ProcessTree) -> Self {
         for pid in family.processes.keys() {
             // It may have ended since it was listed.
             let _ = tracer.follow(*pid);
@@ -83,7 +83,7 @@ impl State {
 }
 
 impl CallFollower {
-    pub fn new(following: Following, family: &Family) -> io::Result<Self> {
+    pub fn new(following: Following, family: &ProcessTree) -> io::Result<Self> {
         let state = match following {
             Following::Bpf => State::tracing(BpfTracer::start(Scope::Everything)?, family),
             Following::Auto if rustix::process::geteuid().is_root() => {
@@ -99,7 +99,7 @@ impl CallFollower {
     }
 
     /// Called after each of the sampler's looks.
-    pub fn consider(&mut self, has_met_a_wait: bool, family: &Family, files: &AdvisedFiles) {
+    pub fn consider(&mut self, has_met_a_wait: bool, family: &ProcessTree, files: &AdvisedFiles) {
         self.state = match std::mem::replace(&mut self.state, State::Unavailable) {
             State::Idle { waited, last_look, fetched_bytes, not_before } => {
                 let (now, fetched_now) = (Instant::now(), files.fetched_bytes());

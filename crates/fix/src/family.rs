@@ -14,7 +14,7 @@ const PAUSE_PER_REFRESH_COST: u32 = 100;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     pub processes: BTreeMap<u32, Process>,
     root: u32,
     /// Children that iocause had before the command. `None` if it is adopting no orphans.
@@ -37,7 +37,7 @@ pub(super) struct Thread {
     pub syscall: Option<File>,
 }
 
-impl Family {
+impl ProcessTree {
     /// Makes iocause the parent of whatever the command's processes leave behind, so none is missed.
     pub fn adopt_orphans(proc: &ProcDir) -> Self {
         let earlier_children =

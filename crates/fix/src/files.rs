@@ -1,8 +1,8 @@
 //! The files that the program uses, and what has been done for each.
 
-pub(super) use super::descriptor::Descriptor;
+use super::descriptor::Descriptor;
 use super::kernel::{Obstacle, Reopened, WrittenData};
-use crate::policy::{Advisor, CallInterpolator, Sighting};
+use crate::policy::{Advisor, CallInterpolator, CallSample};
 use crate::result::{Action, ActionKind, FixResult, Skipped};
 use iocause_cache::policy::LruMap;
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, Inode};
@@ -10,7 +10,7 @@ use iocause_core::op::OpenFlags;
 use iocause_core::text::from_os;
 use iocause_core::{Event, FileId, Op};
 use iocause_sys::procfs::ProcDir;
-use iocause_watch::inspect::files::{Files, Referent, without_deleted_mark};
+use iocause_watch::inspect::files::{DescriptorTarget, Files, without_deleted_mark};
 use std::collections::BTreeMap;
 
 const REMEMBERED_FILES: usize = 8192;
@@ -75,7 +75,7 @@ impl AdvisedFiles {
     pub fn identify(&mut self, task: &ProcDir, descriptor: Descriptor) -> Option<FileId> {
         // Saying that it has a lease keeps the file from being opened just to describe it.
         let referent = self.names.of_descriptor(task, descriptor.fd, true, &mut |_: &Event| {})?;
-        let Referent::File(known) = referent else { return None };
+        let DescriptorTarget::File(known) = referent else { return None };
         if matches!(known.kind, FileKind::Directory | FileKind::Memory | FileKind::Code) {
             return None;
         }
@@ -120,15 +120,15 @@ impl AdvisedFiles {
         false
     }
 
-    pub fn sight(&mut self, task: &ProcDir, sighting: Sighting) {
-        let Some(file) = self.followed.get(&sighting.file) else { return };
+    pub fn sight(&mut self, task: &ProcDir, sample: CallSample) {
+        let Some(file) = self.followed.get(&sample.file) else { return };
         let mut calls = Vec::new();
-        file.interpolator.follow(sighting, &mut |call| calls.push(call));
-        if sighting.is_waiting && calls.is_empty() && sighting.offset < file.stored_bytes {
+        file.interpolator.follow(sample, &mut |call| calls.push(call));
+        if sample.is_waiting && calls.is_empty() && sample.offset < file.stored_bytes {
             report_of(&mut self.reports, &file.path).waits += 1;
         }
         let advice = self.decide(calls);
-        self.act(task, sighting.file, &advice);
+        self.act(task, sample.file, &advice);
     }
 
     pub fn decide(&mut self, calls: impl IntoIterator<Item = Call>) -> Vec<Op> {

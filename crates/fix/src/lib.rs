@@ -25,7 +25,7 @@ pub use coalesce::{Pattern, PatternError};
 use crate::result::FixResult;
 use calls::CallFollower;
 use coalesce::Coalescing;
-use family::Family;
+use family::ProcessTree;
 use files::AdvisedFiles;
 use iocause_core::evidence::Tracer;
 use iocause_sys::interrupt;
@@ -58,7 +58,7 @@ pub fn fix_command(
 ) -> Result<FixResult, FixError> {
     let proc = ProcDir::root().map_err(FixError::Follow)?;
     let mut coalescing = Coalescing::prepare(patterns, launch.program());
-    let family = Family::adopt_orphans(&proc);
+    let family = ProcessTree::adopt_orphans(&proc);
     let held = coalescing.preloaded_in(launch).hold()?;
     let mut session = Session::start(proc, family, held.pid(), following)?;
     let mut child = held.release()?;
@@ -84,7 +84,7 @@ pub fn fix_process(
     if proc.process(process.pid).ok().and_then(|directory| directory.read("io")).is_none() {
         return Err(FixError::NotPermitted(pid));
     }
-    let mut session = Session::start(proc, Family::default(), process.pid, following)?;
+    let mut session = Session::start(proc, ProcessTree::default(), process.pid, following)?;
     let end = duration.and_then(|duration| session.start.checked_add(duration));
     let left = || end.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
     while process.is_alive() && !interrupt::is_requested() && !left().is_zero() {
@@ -96,7 +96,7 @@ pub fn fix_process(
 
 struct Session {
     proc: ProcDir,
-    family: Family,
+    family: ProcessTree,
     files: AdvisedFiles,
     sampler: Sampler,
     calls: CallFollower,
@@ -106,7 +106,7 @@ struct Session {
 impl Session {
     fn start(
         proc: ProcDir,
-        mut family: Family,
+        mut family: ProcessTree,
         pid: u32,
         following: Following,
     ) -> Result<Self, FixError> {

@@ -4,11 +4,12 @@
 //! `write`. Once read-ahead works the thread no longer waits. A cursor is then followed in `fdinfo`;
 //! a `pwrite` scan is seen again when it catches up with what was read.
 
-use super::family::{Family, Process, Thread};
-use super::files::{AdvisedFiles, Descriptor};
+use super::descriptor::Descriptor;
+use super::family::{Process, ProcessTree, Thread};
+use super::files::AdvisedFiles;
 use super::flushes::Flushes;
 use super::pace::{Pace, Seen};
-use crate::policy::Sighting;
+use crate::policy::CallSample;
 use crate::result::{FixResult, Skipped};
 use iocause_core::event::Direction;
 use iocause_core::op::OpenFlags;
@@ -58,7 +59,7 @@ impl Sampler {
         self.has_looked
     }
 
-    pub fn look(&mut self, family: &mut Family, files: &mut AdvisedFiles) -> Sample {
+    pub fn look(&mut self, family: &mut ProcessTree, files: &mut AdvisedFiles) -> Sample {
         self.has_looked = true;
         let (start, fetched_bytes) = (cpu_time(), files.fetched_bytes());
         let (mut is_busy, mut has_met_a_wait, mut is_worth_a_burst) = (false, false, false);
@@ -158,7 +159,7 @@ impl Sampler {
         let calls_so_far = transfers(counters, direction).calls;
         files.sight(
             thread,
-            Sighting { file, pid, direction, offset, len, is_waiting: true, calls_so_far },
+            CallSample { file, pid, direction, offset, len, is_waiting: true, calls_so_far },
         );
         if transfer.offset.is_none() {
             self.watch(Cursor::new(descriptor, (info_file, info), file, direction, len));
@@ -244,7 +245,7 @@ impl Cursor {
     }
 
     /// `None` once the cursor is no longer worth watching.
-    fn follow(&mut self, family: &Family, files: &mut AdvisedFiles) -> Option<()> {
+    fn follow(&mut self, family: &ProcessTree, files: &mut AdvisedFiles) -> Option<()> {
         let pid = self.descriptor.pid;
         let process = family.processes.get(&pid)?;
         let info =
@@ -254,7 +255,7 @@ impl Cursor {
         }
         (self.last, self.last_moved) = (info, Instant::now());
         let counters = process.io.as_ref().and_then(IoCounters::read)?;
-        let sighting = Sighting {
+        let sample = CallSample {
             file: self.file,
             pid,
             direction: self.direction,
@@ -263,7 +264,7 @@ impl Cursor {
             is_waiting: false,
             calls_so_far: transfers(counters, self.direction).calls,
         };
-        files.sight(&process.directory, sighting);
+        files.sight(&process.directory, sample);
         Some(())
     }
 }

@@ -4,7 +4,7 @@ use super::machine::{Access, Machine};
 use iocause_core::latency::LatencyRecorder;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_workload::trial::{Flow, Work, WorkerResult};
-use iocause_workload::{EngineKind, FeedKind, Notice, OpStream, Rate, Step, Worker};
+use iocause_workload::{FeedKind, Notice, OpStream, Rate, Step, Worker};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -178,7 +178,7 @@ impl<'a> Runner<'a> {
     }
 
     fn access(&self, flags: OpenFlags) -> Access {
-        Access { flags, is_mapped: self.worker.engine == EngineKind::Mmap }
+        Access { flags, is_mapped: self.worker.engine.is_mapped() }
     }
 
     /// When a flow that is capped at `rate` may make its next call.

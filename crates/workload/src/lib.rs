@@ -85,7 +85,7 @@ impl Workload {
     /// Whether any worker has an engine other than `null`.
     pub fn touches_files(&self) -> bool {
         let mut workers = self.setup.iter().chain(&self.phases).flat_map(|phase| &phase.workers);
-        workers.any(|worker| worker.engine != EngineKind::Null)
+        workers.any(|worker| worker.engine.touches_files())
     }
 
     /// The most space that all the files take at once.

@@ -31,6 +31,8 @@ pub fn check_replaceable(path: &Path) -> Result<(), Protected> {
         Err(_) => "a file that cannot be read",
         Ok(head) if is_our_output(&head) => return Ok(()),
         Ok(head) if is_program(&file, &head) => "a program",
+        // Only the link is replaced, so the data behind it is safe.
+        Ok(_) if path.is_symlink() => return Ok(()),
         Ok(head) if !is_text(&head) => "a binary file that iocause did not write",
         Ok(_) => return Ok(()),
     };

@@ -1,7 +1,7 @@
 //! What the tasks and the device did over time, in a fixed number of slices.
 
 use iocause_core::event::{Activity, Call, Direction, Span, Traffic};
-use iocause_core::stats::TimeSeries;
+use iocause_core::time_series::TimeSeries;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 

@@ -26,13 +26,13 @@ use iocause_runner::trial::{TrialError, TrialOptions};
 use iocause_sys::environment;
 use iocause_sys::interrupt::Interrupted;
 use iocause_traces::recording::{RecordingError, RecordingReader};
-use iocause_workload::replay::{Census, Collector, Limits, Part, Script};
+use iocause_workload::replay::{Collector, Limits, Part, PartChooser, Script};
 use iocause_workload::trial::{DeviceSource, Stop};
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::Path;
 use std::time::Duration;
-use variant::{OtherTime, OtherTime as Rest, Variant};
+use variant::{OtherTime, Variant};
 
 /// Fewer give no useful interval.
 const LEAST_ROUNDS: u32 = 3;
@@ -93,9 +93,9 @@ impl Prover<'_> {
         let (script, part) = self.script(finding, evidence, worst_file.as_ref())?;
         let (dir, place_remark) = self.place.choose(worst_file.as_ref());
         let case = Case::new(&script, finding);
-        let changed = arms::changes(finding.cause).iter();
+        let changed = arms::edits(finding.cause);
         let changed =
-            changed.filter_map(|change| Some(Variant::new(Some(change), &case.changed(change)?)));
+            changed.filter_map(|change| Some(Variant::new(Some(change), &case.changed(&change)?)));
         let mut variants: Vec<_> =
             [Variant::new(None, &script)].into_iter().chain(changed).collect();
 
@@ -143,9 +143,9 @@ impl Prover<'_> {
         worst_file: Option<&FileInfo>,
     ) -> Result<(Script, Part), ReplayError> {
         let device = worst_file.and_then(|file| file.inode).map(|inode| inode.device);
-        let mut census = Census::new(&finding.files, device, self.limits);
-        self.read(&mut census)?;
-        let part = census.part();
+        let mut chooser = PartChooser::new(&finding.files, device, self.limits);
+        self.read(&mut chooser)?;
+        let part = chooser.part();
         let mut collector = Collector::new(evidence, part.selection.clone());
         self.read(&mut collector)?;
         let script = collector.finish();

@@ -1,6 +1,6 @@
 //! One arm of a proof as it runs, and what its trials add up to.
 
-use super::arms::{self, Change};
+use super::arms::{self, Edit};
 use iocause_core::{Estimate, stats};
 use iocause_diagnose::finding::Arm;
 use iocause_workload::Workload;
@@ -9,7 +9,7 @@ use iocause_workload::trial::Trial;
 
 /// A workload, and its trials so far. The first of an experiment has no change.
 pub struct Variant {
-    pub change: Option<&'static Change>,
+    pub change: Option<Edit>,
     pub workload: Workload,
     calls: usize,
     pub trials: Vec<Trial>,
@@ -26,7 +26,7 @@ pub struct OtherTime {
 }
 
 impl Variant {
-    pub fn new(change: Option<&'static Change>, script: &Script) -> Self {
+    pub fn new(change: Option<Edit>, script: &Script) -> Self {
         let mut workload =
             script.workload(change.map_or(arms::AS_RECORDED, |change| change.name), Pace::Full);
         // Reading the clock would be much of the cost of a tiny call.

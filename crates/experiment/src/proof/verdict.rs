@@ -3,7 +3,7 @@
 //! A gain alone is no proof, since fewer calls are faster whatever the cause. So where a cause has
 //! a symptom that can be counted, the arm that gains must also lessen it.
 
-use super::{Rest, Variant};
+use super::variant::{OtherTime, Variant};
 use iocause_core::units::{KIB, show_bytes, three_digits};
 use iocause_core::{Counts, Estimate};
 use iocause_diagnose::Finding;
@@ -95,7 +95,11 @@ impl Claim {
         let tests = variants.iter().filter_map(|variant| {
             let name = variant.change.filter(|change| change.is_test)?.name;
             let is_lessened = is_lessened(symptom, before, variant.cleanest_trial()?);
-            Some(Test { name, speedup: variant.speedup(baseline, Rest::default())?, is_lessened })
+            Some(Test {
+                name,
+                speedup: variant.speedup(baseline, OtherTime::default())?,
+                is_lessened,
+            })
         });
         self.weigh(before, &tests.collect::<Vec<_>>())
     }

@@ -20,7 +20,7 @@ const MOST_JUMPS_IN_A_GAP: u64 = 4096;
 
 /// A call that a process was seen in, or the call that would start at its cursor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Sighting {
+pub struct CallSample {
     pub file: FileId,
     pub pid: u32,
     pub direction: Direction,
@@ -41,20 +41,20 @@ pub struct CallInterpolator {
 
 #[derive(Debug, Clone)]
 struct Run {
-    last: Sighting,
+    last: CallSample,
     /// Negative for a backward scan.
     travelled_bytes: i64,
 }
 
 #[derive(Debug, Clone)]
 struct StridedRun {
-    last: Sighting,
+    last: CallSample,
     /// The greatest common divisor of the gaps, with their sign.
     stride_bytes: i64,
     count: u32,
 }
 
-impl Sighting {
+impl CallSample {
     /// How far `later` is from this, and the most calls that can have led there.
     fn gap_to(&self, later: &Self) -> Option<(i64, u64)> {
         ((self.pid, self.direction) == (later.pid, later.direction)).then(|| {
@@ -73,69 +73,69 @@ impl Sighting {
 }
 
 impl CallInterpolator {
-    /// Gives `emit` the calls that must have led to `sighting`, if it continues a scan.
-    pub fn follow(&mut self, sighting: Sighting, emit: &mut dyn FnMut(Call)) {
-        if sighting.len == 0 || sighting.offset.saturating_add(sighting.len) > i64::MAX as u64 {
+    /// Gives `emit` the calls that must have led to `sample`, if it continues a scan.
+    pub fn follow(&mut self, sample: CallSample, emit: &mut dyn FnMut(Call)) {
+        if sample.len == 0 || sample.offset.saturating_add(sample.len) > i64::MAX as u64 {
             return;
         }
         let gaps = self.contiguous.iter().enumerate();
         let nearest = gaps
-            .filter_map(|(place, run)| Some((place, run.gap_to(&sighting)?)))
+            .filter_map(|(place, run)| Some((place, run.gap_to(&sample)?)))
             .min_by_key(|(_, gap_bytes)| gap_bytes.unsigned_abs());
         if let Some((place, gap_bytes)) = nearest {
             self.contiguous[..=place].rotate_right(1);
-            self.contiguous[0].advance(sighting, gap_bytes, emit);
+            self.contiguous[0].advance(sample, gap_bytes, emit);
             return;
         }
         self.contiguous.truncate(MAX_RUNS - 1);
-        self.contiguous.insert(0, Run { last: sighting, travelled_bytes: 0 });
-        if sighting.is_waiting {
-            let jumps = self.strided.take().and_then(|jumps| jumps.advance(sighting, emit));
-            self.strided = jumps.or(Some(StridedRun { last: sighting, stride_bytes: 0, count: 0 }));
+        self.contiguous.insert(0, Run { last: sample, travelled_bytes: 0 });
+        if sample.is_waiting {
+            let jumps = self.strided.take().and_then(|jumps| jumps.advance(sample, emit));
+            self.strided = jumps.or(Some(StridedRun { last: sample, stride_bytes: 0, count: 0 }));
         }
     }
 }
 
 impl Run {
     /// `None` unless the calls made meanwhile could have covered at least half of the gap.
-    fn gap_to(&self, sighting: &Sighting) -> Option<i64> {
-        let (gap_bytes, calls) = self.last.gap_to(sighting)?;
-        let covered_bytes = calls.saturating_mul(sighting.len.max(self.last.len));
+    fn gap_to(&self, sample: &CallSample) -> Option<i64> {
+        let (gap_bytes, calls) = self.last.gap_to(sample)?;
+        let covered_bytes = calls.saturating_mul(sample.len.max(self.last.len));
         let is_onward = gap_bytes.signum() == self.travelled_bytes.signum();
         let earned_bytes = if is_onward { self.travelled_bytes.unsigned_abs() } else { 0 };
-        let reach_bytes = earned_bytes.saturating_add(sighting.len).saturating_mul(4);
+        let reach_bytes = earned_bytes.saturating_add(sample.len).saturating_mul(4);
         let limit_bytes = covered_bytes.saturating_mul(2).min(reach_bytes.max(FIRST_REACH_BYTES));
         // On a busy machine sightings are far apart, but the count of calls still matches the gap.
         let is_matched = gap_bytes.unsigned_abs().abs_diff(covered_bytes)
-            <= (covered_bytes / 64).min(MOST_MISMATCH_CALLS.saturating_mul(sighting.len));
+            <= (covered_bytes / 64).min(MOST_MISMATCH_CALLS.saturating_mul(sample.len));
         (is_matched || gap_bytes.unsigned_abs() <= limit_bytes).then_some(gap_bytes)
     }
 
-    fn advance(&mut self, sighting: Sighting, gap_bytes: i64, emit: &mut dyn FnMut(Call)) {
+    fn advance(&mut self, sample: CallSample, gap_bytes: i64, emit: &mut dyn FnMut(Call)) {
         if gap_bytes == 0 {
             return;
         }
         let (start, end) = if gap_bytes > 0 {
-            let start = (self.last.offset + self.last.len).min(sighting.offset);
-            (start, sighting.offset + sighting.len)
+            let start = (self.last.offset + self.last.len).min(sample.offset);
+            (start, sample.offset + sample.len)
         } else {
-            (sighting.offset, self.last.offset)
+            (sample.offset, self.last.offset)
         };
-        emit(sighting.calls_over(start, end - start));
+        emit(sample.calls_over(start, end - start));
         let is_onward = gap_bytes.signum() == self.travelled_bytes.signum();
         let before_bytes = if is_onward { self.travelled_bytes } else { 0 };
-        *self = Self { last: sighting, travelled_bytes: before_bytes.saturating_add(gap_bytes) };
+        *self = Self { last: sample, travelled_bytes: before_bytes.saturating_add(gap_bytes) };
     }
 }
 
 impl StridedRun {
     /// `None` if no stride explains the gaps so far and this one.
-    fn advance(self, sighting: Sighting, emit: &mut dyn FnMut(Call)) -> Option<Self> {
-        let (gap_bytes, calls) = self.last.gap_to(&sighting)?;
+    fn advance(self, sample: CallSample, emit: &mut dyn FnMut(Call)) -> Option<Self> {
+        let (gap_bytes, calls) = self.last.gap_to(&sample)?;
         let stride = common_divisor(gap_bytes.unsigned_abs(), self.stride_bytes.unsigned_abs());
         let jumps = gap_bytes.unsigned_abs().checked_div(stride)?;
         let is_reversed = gap_bytes.signum() * self.stride_bytes.signum() < 0;
-        let is_regular = sighting.len == self.last.len && stride > sighting.len;
+        let is_regular = sample.len == self.last.len && stride > sample.len;
         if is_reversed || !is_regular || !(1..=calls.min(MOST_JUMPS_IN_A_GAP)).contains(&jumps) {
             return None;
         }
@@ -143,10 +143,10 @@ impl StridedRun {
         if count >= JUMPS_TO_TRUST {
             for jump in 1..=jumps as i64 {
                 let offset = self.last.offset.wrapping_add_signed(jump * stride_bytes);
-                emit(sighting.calls_over(offset, sighting.len));
+                emit(sample.calls_over(offset, sample.len));
             }
         }
-        Some(Self { last: sighting, stride_bytes, count })
+        Some(Self { last: sample, stride_bytes, count })
     }
 }
 
@@ -172,9 +172,9 @@ mod tests {
         for gap in gaps {
             calls_so_far += gap;
             let (file, direction, offset) = (FileId(0), Direction::Read, offset_of(calls_so_far));
-            let sighting =
-                Sighting { file, pid: 1, direction, offset, len, is_waiting: true, calls_so_far };
-            interpolator.follow(sighting, &mut |call| {
+            let sample =
+                CallSample { file, pid: 1, direction, offset, len, is_waiting: true, calls_so_far };
+            interpolator.follow(sample, &mut |call| {
                 let Op::Read { offset, .. } = call.op else { panic!("{call:?}") };
                 ranges.push(offset..offset + call.result.unwrap());
             });

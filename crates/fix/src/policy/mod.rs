@@ -10,4 +10,4 @@ mod interpolator;
 
 pub use advisor::Advisor;
 pub use coalescer::Coalescer;
-pub(crate) use interpolator::{CallInterpolator, Sighting};
+pub(crate) use interpolator::{CallInterpolator, CallSample};

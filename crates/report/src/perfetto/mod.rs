@@ -10,7 +10,7 @@ mod packets;
 use crate::report::TraceWriter;
 use iocause_core::event::{Call, Direction, Span, TaskId, TaskInfo, Traffic};
 use iocause_core::evidence::Facts;
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::{FileTable, LruMap};
 use iocause_core::text::{printable, show_name};
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
 use lanes::Lanes;
@@ -28,8 +28,8 @@ pub(crate) fn begins(head: &[u8]) -> bool {
 
 pub struct PerfettoWriter<W> {
     packets: Packets<W>,
-    paths: RecentMap<FileId, String>,
-    tasks: RecentMap<TaskId, Task>,
+    paths: LruMap<FileId, String>,
+    tasks: LruMap<TaskId, Task>,
     evidence: Evidence,
     subject: String,
     watch: Track,
@@ -63,8 +63,8 @@ impl<W: Write> PerfettoWriter<W> {
         Self {
             watch: packets.track(FIRST_TRACK, None),
             packets,
-            paths: RecentMap::new(FileTable::REMEMBERED_PATHS),
-            tasks: RecentMap::new(REMEMBERED_TASKS),
+            paths: LruMap::new(FileTable::REMEMBERED_PATHS),
+            tasks: LruMap::new(REMEMBERED_TASKS),
             evidence,
             subject: printable(subject),
             device: None,

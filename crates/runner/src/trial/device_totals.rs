@@ -2,7 +2,7 @@
 
 use super::observer::with_device_counts;
 use iocause_core::Counts;
-use iocause_workload::trial::{DeviceSource, Timeline, Trial};
+use iocause_workload::trial::{DeviceSource, TimelineRecorder, Trial};
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
@@ -33,7 +33,7 @@ pub struct DeviceTotals {
     earlier_seconds: f64,
     phase: DeviceIo,
     total: DeviceIo,
-    timeline: Timeline,
+    timeline: TimelineRecorder,
 }
 
 impl DeviceTotals {
@@ -72,7 +72,7 @@ impl DeviceTotals {
         trial.counts = with_device_counts(trial.counts, self.counts(self.total));
         trial.device_source = Some(self.source);
         let timeline = std::mem::take(&mut self.timeline);
-        trial.timeline = (self.source != DeviceSource::TaskIo).then_some(timeline);
+        trial.timeline = (self.source != DeviceSource::TaskIo).then(|| timeline.into());
     }
 
     fn counts(&self, moved: DeviceIo) -> Counts {

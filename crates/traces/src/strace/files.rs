@@ -2,7 +2,7 @@
 
 use crate::syscalls::is_block_device;
 use iocause_core::event::{Event, EventSink, FileInfo, FileKind};
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::{FileTable, LruMap};
 use iocause_core::op::FileId;
 use std::cell::{Cell, Ref, RefCell};
 use std::os::unix::ffi::OsStrExt;
@@ -52,12 +52,12 @@ impl File {
 pub struct Files {
     table: FileTable,
     newest_id: FileId,
-    by_path: RecentMap<Vec<u8>, Rc<File>>,
+    by_path: LruMap<Vec<u8>, Rc<File>>,
 }
 
 impl Files {
     pub fn new() -> Self {
-        let by_path = RecentMap::new(FileTable::REMEMBERED_PATHS / 2);
+        let by_path = LruMap::new(FileTable::REMEMBERED_PATHS / 2);
         Self { table: FileTable::default(), newest_id: FileId(0), by_path }
     }
 

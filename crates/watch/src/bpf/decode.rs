@@ -7,7 +7,7 @@ use super::record::traffic_bits::{HAS_OFFSET, IS_DIRECT, IS_METADATA};
 use super::record::{COMMAND_BYTES, Kind, Notice, Record, WaitCode, until_nul};
 use super::syscalls::SyscallTable;
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
-use iocause_core::file_table::RecentMap;
+use iocause_core::file_table::LruMap;
 use iocause_core::{Event, EventSink, text};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
@@ -20,7 +20,7 @@ pub struct Decoder {
     files: Files,
     call_sites: CallSites,
     start_ns: Option<u64>,
-    pids: RecentMap<TaskId, u32>,
+    pids: LruMap<TaskId, u32>,
     /// Each task's latest io_uring request, which takes the time of the call that waited for it.
     completed: FxHashMap<TaskId, Call>,
 }
@@ -32,7 +32,7 @@ impl Decoder {
             files: Files::new(),
             call_sites: CallSites::default(),
             start_ns: None,
-            pids: RecentMap::new(REMEMBERED_TASKS),
+            pids: LruMap::new(REMEMBERED_TASKS),
             completed: FxHashMap::default(),
         }
     }

@@ -3,7 +3,7 @@
 use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record};
 use crate::inspect::files::{is_library, is_pseudo_file, kind_of_filesystem};
 use iocause_core::event::{FileInfo, FileKind, Inode};
-use iocause_core::file_table::{FileTable, RecentMap, join_lexically};
+use iocause_core::file_table::{FileTable, LruMap, join_lexically};
 use iocause_core::{Event, EventSink, FileId};
 use iocause_sys::mounts;
 use iocause_sys::mounts::Mount;
@@ -17,11 +17,11 @@ const MAX_FILESYSTEMS: usize = 256;
 
 pub struct Files {
     table: FileTable,
-    by_kernel_id: RecentMap<u32, FileId>,
+    by_kernel_id: LruMap<u32, FileId>,
     /// The inode that last had each name, so that its write-back follows a rename.
-    kernel_ids: RecentMap<FileId, u32>,
+    kernel_ids: LruMap<FileId, u32>,
     /// The paths of files that may turn out to be code.
-    executables: RecentMap<u32, PathBuf>,
+    executables: LruMap<u32, PathBuf>,
     mounts: FxHashMap<u64, Vec<Mount>>,
 }
 
@@ -29,9 +29,9 @@ impl Files {
     pub fn new() -> Self {
         Self {
             table: FileTable::default(),
-            by_kernel_id: RecentMap::new(KNOWN_FILES as usize),
-            kernel_ids: RecentMap::new(FileTable::REMEMBERED_PATHS),
-            executables: RecentMap::new(1 << 10),
+            by_kernel_id: LruMap::new(2 * KNOWN_FILES as usize),
+            kernel_ids: LruMap::new(FileTable::REMEMBERED_PATHS),
+            executables: LruMap::new(1 << 10),
             mounts: FxHashMap::default(),
         }
     }

@@ -1,7 +1,7 @@
 //! Tells which file a descriptor or a name stands for, and announces each file once.
 
 use iocause_core::event::{Activity, FileInfo, FileKind, Inode};
-use iocause_core::file_table::{FileTable, RecentMap};
+use iocause_core::file_table::{FileTable, LruMap};
 use iocause_core::op::OpenFlags;
 use iocause_core::{Event, EventSink, FileId};
 use iocause_sys::page_cache;
@@ -13,8 +13,6 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-pub use DescriptorTarget as Referent;
 
 /// What a descriptor refers to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +59,7 @@ struct Filesystem {
 
 pub struct Files {
     table: FileTable,
-    described: RecentMap<FileId, Inode>,
+    described: LruMap<FileId, Inode>,
     filesystems: FxHashMap<u64, Filesystem>,
 }
 
@@ -69,7 +67,7 @@ impl Default for Files {
     fn default() -> Self {
         Self {
             table: FileTable::default(),
-            described: RecentMap::new(FileTable::REMEMBERED_PATHS),
+            described: LruMap::new(FileTable::REMEMBERED_PATHS),
             filesystems: FxHashMap::default(),
         }
     }

@@ -51,7 +51,7 @@ pub struct Part {
 }
 
 /// A first pass over a stream.
-pub struct Census<'a> {
+pub struct PartChooser<'a> {
     suspects: &'a [String],
     device: Option<u64>,
     limits: Limits,
@@ -62,7 +62,7 @@ pub struct Census<'a> {
     all_ns: f64,
 }
 
-impl<'a> Census<'a> {
+impl<'a> PartChooser<'a> {
     /// `suspects` are paths as a finding shows them; `device` is as in [`Selection`].
     pub fn new(suspects: &'a [String], device: Option<u64>, limits: Limits) -> Self {
         let files = LruMap::new(FileTable::REMEMBERED_PATHS);
@@ -130,7 +130,7 @@ impl<'a> Census<'a> {
     }
 }
 
-impl EventSink for Census<'_> {
+impl EventSink for PartChooser<'_> {
     fn record(&mut self, event: &Event) {
         match event {
             Event::File(info) => self.describe(info),

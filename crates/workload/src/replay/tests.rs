@@ -108,15 +108,15 @@ fn threads_run_side_by_side_and_wait_only_for_what_they_need() {
 #[test]
 fn a_long_stream_gives_a_part_like_the_whole() {
     let suspects = ["/f".to_owned()];
-    let mut census = Census::new(&suspects, None, Limits { calls: 800, ..Limits::default() });
-    census.record(&file(1, 1, 0));
-    census.record(&Event::File(FileInfo::named(FileId(1), "/other".into())));
+    let mut chooser = PartChooser::new(&suspects, None, Limits { calls: 800, ..Limits::default() });
+    chooser.record(&file(1, 1, 0));
+    chooser.record(&Event::File(FileInfo::named(FileId(1), "/other".into())));
     // The suspect has a quarter of the calls: none of the first 6,000, then all, then one in four.
     for index in 0..12_000 {
         let is_suspect = (6000..8000).contains(&index) || index >= 8000 && index % 4 == 0;
-        census.record(&call(1, Op::Stat { file: FileId((!is_suspect).into()) }));
+        chooser.record(&call(1, Op::Stat { file: FileId((!is_suspect).into()) }));
     }
-    let Part { selection: Selection { calls, .. }, share, .. } = census.part();
+    let Part { selection: Selection { calls, .. }, share, .. } = chooser.part();
     let suspect_calls =
         calls.clone().filter(|at| (6000..8000).contains(at) || *at >= 8000 && at % 4 == 0);
     assert_eq!((calls.end - calls.start, suspect_calls.count()), (800, 200));

@@ -1,6 +1,6 @@
 //! When the device read and wrote.
 
-use iocause_core::stats::TimeSeries;
+use iocause_core::time_series::TimeSeries;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -31,22 +31,6 @@ impl Default for Timeline {
 impl Timeline {
     /// Steps double in length to stay within this many.
     pub const MAX_STEPS: usize = 128;
-
-    /// [`TimelineRecorder::spread`], on a timeline that is already made.
-    pub fn spread(&mut self, seconds: Range<f64>, read_bytes: u64, write_bytes: u64) {
-        let step_ticks = ticks(self.step_seconds).next_power_of_two();
-        let mut series = TimeSeries::new(step_ticks, Self::MAX_STEPS);
-        for (column, steps) in
-            [(READ, &self.device_read_bytes), (WRITTEN, &self.device_write_bytes)]
-        {
-            (0..)
-                .zip(steps)
-                .for_each(|(step, bytes)| series.add(column, step * step_ticks, *bytes));
-        }
-        let mut recorder = TimelineRecorder(series);
-        recorder.spread(seconds, read_bytes, write_bytes);
-        *self = recorder.into();
-    }
 }
 
 /// Collects a [`Timeline`] while a trial runs.

@@ -1,6 +1,6 @@
 //! `--fail-on`.
 
-use iocause_diagnose::finding::UnknownCause;
+use iocause_diagnose::UnknownCause;
 use iocause_diagnose::{Cause, Finding};
 use std::str::FromStr;
 

@@ -10,7 +10,7 @@ mod writes;
 use iocause_core::op::{FileId, Op};
 use iocause_core::units::KIB;
 use iocause_diagnose::finding::Durability;
-use iocause_diagnose::proof::Change as ChangeKind;
+use iocause_diagnose::proof::Change;
 use iocause_diagnose::{Cause, Finding, MAX_LISTED_FILES, Scope};
 use iocause_workload::Start;
 use iocause_workload::replay::{Entry, Script};
@@ -21,9 +21,9 @@ const BUFFER_BYTES: u64 = 64 * KIB;
 pub const AS_RECORDED: &str = "as recorded";
 pub const UNCHANGED: &Durability = &Durability::Unchanged;
 
-/// One change to a script.
+/// How one [`Change`] is made to a script.
 #[derive(Clone, Copy)]
-pub struct Change {
+pub struct Edit {
     pub name: &'static str,
     /// What making the same change in the program would do to the data that survives a crash.
     pub durability: &'static Durability,
@@ -31,20 +31,20 @@ pub struct Change {
     pub is_test: bool,
     /// It is made under the program, which goes on making every call that it made.
     pub is_underneath: bool,
-    edit: fn(&Case) -> Script,
+    apply: fn(&Case) -> Script,
 }
 
 const fn test(
     name: &'static str,
     durability: &'static Durability,
     edit: fn(&Case) -> Script,
-) -> Change {
-    Change { name, durability, is_test: true, is_underneath: false, edit }
+) -> Edit {
+    Edit { name, durability, is_test: true, is_underneath: false, apply: edit }
 }
 
-impl From<ChangeKind> for Change {
-    fn from(kind: ChangeKind) -> Self {
-        use ChangeKind::*;
+impl From<Change> for Edit {
+    fn from(kind: Change) -> Self {
+        use Change::*;
         use Durability::*;
         match kind {
             WarmCache => Self { is_test: false, ..test("warm cache", &Unchanged, files::warm) },
@@ -76,14 +76,8 @@ impl From<ChangeKind> for Change {
     }
 }
 
-pub fn changes(cause: Cause) -> &'static [Change] {
-    static ALL: std::sync::LazyLock<[Vec<Change>; Cause::ALL.len()]> =
-        std::sync::LazyLock::new(|| {
-            Cause::ALL.map(|cause| {
-                cause.definition().proof.changes.iter().map(|it| (*it).into()).collect()
-            })
-        });
-    &ALL[cause as usize]
+pub fn edits(cause: Cause) -> impl Iterator<Item = Edit> {
+    cause.definition().proof.changes.iter().map(|change| Edit::from(*change))
 }
 
 /// A script, and the files in it that a finding blames.
@@ -122,8 +116,8 @@ impl<'a> Case<'a> {
     }
 
     /// The script with `change` made, or `None` if there is nothing in it to change.
-    pub fn changed(&self, change: &Change) -> Option<Script> {
-        Some((change.edit)(self)).filter(|changed| changed != self.script)
+    pub fn changed(&self, change: &Edit) -> Option<Script> {
+        Some((change.apply)(self)).filter(|changed| changed != self.script)
     }
 
     fn suspects(&self, file: FileId) -> bool {

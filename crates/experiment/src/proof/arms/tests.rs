@@ -87,7 +87,7 @@ proptest! {
         let script = collector.finish();
         let arms = Cause::ALL.into_iter().flat_map(|cause| {
             let case = Case::new(&script, &finding(cause));
-            changes(cause).iter().filter_map(move |change| case.changed(change))
+            edits(cause).filter_map(move |edit| case.changed(&edit))
         });
         for script in arms.chain([script.clone()]) {
             for file in &script.files {

@@ -13,7 +13,8 @@ use tempfile::TempDir;
 struct Precious(TempDir);
 
 impl Precious {
-    const DATA: [u8; 4096] = [7; 4096];
+    /// Text, since an output that leads to a binary file is refused for that reason alone.
+    const DATA: [u8; 4096] = [b'x'; 4096];
 
     fn new() -> Self {
         let precious = Self(scratch());
@@ -127,7 +128,9 @@ fn a_result_replaces_what_was_planted_at_its_name() {
         assert!(!result.is_symlink(), "{arguments}");
 
         chown(&result, Some(NOBODY), None).unwrap();
-        fs::set_permissions(&result, fs::Permissions::from_mode(0o6777)).unwrap();
+        // Executable text in fio's formats cannot be told from a script, and is refused.
+        let mode = if arguments.starts_with("compat") { 0o6666 } else { 0o6777 };
+        fs::set_permissions(&result, fs::Permissions::from_mode(mode)).unwrap();
         succeed(&mut iocause(shared.path(), arguments));
         assert_eq!(result.metadata().unwrap().mode() & 0o7111, 0, "{arguments}");
         fs::remove_file(&result).unwrap();

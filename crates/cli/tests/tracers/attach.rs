@@ -76,7 +76,7 @@ fn a_terminal_shows_live_totals_until_ctrl_c() {
         let place = Place::favoured();
         let storm = start_storm(&place, place.unprivileged("sh").args(["-c", STORM]));
         let explain = explain_pid(&place, tracer, &storm);
-        let (status, shown) = interrupted_on_terminal(&place, tracer, &explain, "\r1 s ");
+        let (status, shown) = interrupted_on_terminal(&place, tracer, &explain, "1 s ");
         assert_eq!(status, Some(0), "{shown}");
         assert!(shown.contains(" writes") && shown.contains("sync-storm"), "{shown}");
         await_growth(&place);

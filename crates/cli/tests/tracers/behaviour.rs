@@ -124,7 +124,9 @@ fn a_stopped_job_is_seen_stopped_and_goes_on() {
 
 /// Runs its arguments on a terminal, types a line and then Ctrl-C, and prints all that was shown.
 const TYPIST: &str = r#"
-import os, pty, sys
+import os, pty, signal, sys
+# A cue that never comes fails the test, and closing the terminal ends the command.
+signal.alarm(60)
 pid, terminal = pty.fork()
 if pid == 0:
     os.execv(sys.argv[1], sys.argv[1:])

@@ -140,8 +140,7 @@ fn replay(evidence: Evidence, events: &Events, findings: &[Finding]) {
     check_workload(&workload);
     for finding in findings {
         let case = arms::Case::new(&script, finding);
-        for changed in arms::edits(finding.cause).iter().filter_map(|change| case.changed(&change))
-        {
+        for changed in arms::edits(finding.cause).filter_map(|change| case.changed(&change)) {
             check_workload(&changed.workload("a", Pace::Full));
         }
     }

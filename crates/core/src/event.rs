@@ -3,11 +3,14 @@
 //! Every stream keeps these rules, and consumers rely on nothing more:
 //! - A [`FileInfo`], [`TaskInfo`] or [`Stack`] comes before the first event that uses its id.
 //! - One task's events are in order. Different tasks' events may be slightly out of order.
-//! - A [`Call`] is reported when it ends, after the [`Traffic`] that it caused.
+//! - A [`Call`] is reported when it ends, after the [`Traffic`] that it caused and its [`Wait`]s.
 //! - Times are nanoseconds from the start of the watch, less any delay that the tracer added.
 //! - Calls are on regular files, directories and block devices, never on pipes, sockets or terminals.
 
+use crate::evidence::Facts;
 use crate::op::{FileId, Op, OpenFlags};
+use crate::surroundings::Surroundings;
+use crate::wait::Wait;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -28,6 +31,13 @@ pub enum Event {
     Call(Call),
     Traffic(Traffic),
     Span(Span),
+    Wait(Wait),
+    /// This task's next timed call made overlayfs copy a file of this size from a lower layer.
+    CopyUp {
+        task: TaskId,
+        bytes: u64,
+    },
+    Surroundings(Box<Surroundings>),
     /// The kernel mapped cached pages for a task, which may then use them without a trace.
     Mapped {
         file: FileId,
@@ -36,6 +46,11 @@ pub enum Event {
     },
     /// Something happened that the tracer cannot see into, in words for the report.
     NotVisible(String),
+    /// As [`Event::NotVisible`], for a gap in `facts` that could hide a cause which needs them.
+    Unseen {
+        facts: Facts,
+        what: String,
+    },
     /// This many events were dropped.
     Lost(u64),
     /// The watch ended.
@@ -131,7 +146,13 @@ pub struct TaskInfo {
     pub program: String,
 }
 
-/// Where a read was started, innermost frame first. A later one with the same id replaces it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub program: String,
+    pub pid: u32,
+}
+
+/// Where a read was started or a task slept, innermost frame first. A later one with the same id replaces it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stack {
     pub id: StackId,
@@ -234,7 +255,8 @@ pub struct Traffic {
     pub stack: Option<StackId>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Direction {
     Read,
     Write,
@@ -252,6 +274,8 @@ impl Direction {
 }
 
 /// A stretch of one task's time. Sleep inside a [`Call`] is in that call's timing, and is no span.
+/// A source that has [`Facts::WAITS`] gives a [`Wait`] in place of a span of `AsyncFileIo`,
+/// `OtherDisk` or a file's lock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {
     pub task: TaskId,

@@ -39,7 +39,19 @@ bitflags::bitflags! {
         const THROTTLING = 1 << 7;
         /// The traffic in the stream comes from a model, so what rests on it is a prediction.
         const PREDICTED_TRAFFIC = 1 << 8;
+        /// Sleeps on files and storage are reported as waits, with their kernel stacks.
+        const WAITS = 1 << 9;
+        /// The load of each device that the program used.
+        const DEVICE_LOAD = 1 << 10;
+        /// Other processes' traffic on those devices.
+        const NEIGHBOURS = 1 << 11;
+        /// The program's limits on I/O and on memory, and their use.
+        const LIMITS = 1 << 12;
     }
+}
+
+impl Facts {
+    pub const SURROUNDINGS: Self = Self::DEVICE_LOAD.union(Self::NEIGHBOURS).union(Self::LIMITS);
 }
 
 /// A source of events, and the facts that it holds.
@@ -50,9 +62,14 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Everything, measured.
-    pub const BPF: Self =
-        Self { tracer: Tracer::Bpf, facts: Facts::all().difference(Facts::PREDICTED_TRAFFIC) };
+    /// Every call and all of its traffic, measured.
+    pub const BPF: Self = Self {
+        tracer: Tracer::Bpf,
+        facts: Facts::all()
+            .difference(Facts::PREDICTED_TRAFFIC)
+            .difference(Facts::SURROUNDINGS)
+            .difference(Facts::WAITS),
+    };
 
     pub fn has(self, facts: Facts) -> bool {
         self.facts.contains(facts)

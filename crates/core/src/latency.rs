@@ -46,6 +46,13 @@ impl Histogram {
 }
 
 impl Latency {
+    /// From the middle of each bucket and its count, rising. All its figures are as rough as they are.
+    pub fn of_histogram(buckets: Vec<(u64, u64)>) -> Option<Self> {
+        let sum_ns = buckets.iter().map(|(ns, count)| *ns as f64 * *count as f64).sum();
+        let (min_ns, max_ns) = (buckets.first()?.0, buckets.last()?.0);
+        Self::of_buckets(buckets, min_ns, max_ns, sum_ns)
+    }
+
     fn of_buckets(buckets: Vec<(u64, u64)>, min_ns: u64, max_ns: u64, sum_ns: f64) -> Option<Self> {
         let count = buckets.iter().map(|(_, count)| count).sum::<u64>();
         if count == 0 {

@@ -19,9 +19,11 @@ pub mod latency;
 pub mod op;
 pub mod range_set;
 pub mod stats;
+pub mod surroundings;
 pub mod text;
 pub mod time_series;
 pub mod units;
+pub mod wait;
 
 pub use counts::Counts;
 pub use estimate::Estimate;

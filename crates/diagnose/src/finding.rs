@@ -2,12 +2,13 @@
 
 pub use crate::account::Basis;
 pub use crate::durability::Durability;
-pub use crate::process::Process;
 pub use crate::proof::{Arm, Proof, ProofOutcome};
 pub use crate::remedy::Advice;
+pub use iocause_core::event::Process;
 
 use crate::causes::Cause;
 use crate::ruling::Details;
+use iocause_core::surroundings::Neighbour;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -16,10 +17,19 @@ pub struct Finding {
     pub cause: Cause,
     /// Costliest first.
     pub files: Vec<String>,
-    /// The processes at fault, costliest first.
+    /// The processes that spent the time, costliest first.
     pub processes: Vec<Process>,
     /// The share of the elapsed time that the cause took. No two findings count the same second.
     pub time_share: Option<f64>,
+    /// An earlier finding that has most of this one's time, since both are true of it.
+    #[serde(default)]
+    pub overlaps: Option<Cause>,
+    /// The device at issue, for a cause that lies around the program.
+    #[serde(default)]
+    pub device: Option<String>,
+    /// Other processes that are to blame, the worst first.
+    #[serde(default)]
+    pub culprits: Vec<Neighbour>,
     pub basis: Basis,
     /// The numbers behind the sentences. A name ends in its unit, and a bare noun is a count.
     #[serde(default)]
@@ -35,28 +45,20 @@ pub struct Finding {
 
 impl Finding {
     pub(crate) fn new(cause: Cause, details: Details) -> Self {
-        let Details {
-            files,
-            processes,
-            time_share,
-            basis,
-            figures,
-            evidence,
-            kernel_stack,
-            call_site,
-            advice,
-        } = details;
         Self {
             cause,
-            files,
-            processes,
-            time_share,
-            basis,
-            figures,
-            evidence,
-            kernel_stack,
-            call_site,
-            advice,
+            files: details.files,
+            processes: details.processes,
+            time_share: details.time_share,
+            overlaps: details.overlaps.and_then(|name| name.parse().ok()),
+            device: details.device,
+            culprits: details.culprits,
+            basis: details.basis,
+            figures: details.figures,
+            evidence: details.evidence,
+            kernel_stack: details.kernel_stack,
+            call_site: details.call_site,
+            advice: details.advice,
             proof: None,
         }
     }

@@ -9,19 +9,23 @@
 
 mod account;
 mod causes;
+mod device_time;
 pub mod diagnosis;
 mod durability;
 pub mod explanation;
 mod figures;
 pub mod finding;
-mod process;
+mod loading;
+mod manager;
 pub mod profile;
 mod programs;
 pub mod proof;
 mod remedy;
 mod rule;
 mod ruling;
+mod wait_table;
 
+pub use account::STALL_NS;
 pub use causes::{Cause, UnknownCause};
 pub use finding::Finding;
 pub use rule::Scope;

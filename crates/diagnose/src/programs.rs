@@ -38,7 +38,7 @@ pub(crate) fn owner(profile: &Profile, file: &FileProfile) -> Option<(Program, F
 /// A library's files name it whatever program links it, so they come before the program's name.
 /// Files are never opened to look inside: closing one could drop a lock.
 fn recognise(profile: &Profile, file: &FileProfile) -> Option<Program> {
-    let program = file.process.leader().map_or("", |process| process.program.as_str());
+    let program = file.processes.leader().map_or("", |process| process.program.as_str());
     let by_program = match program {
         "dd" => Some(Program::Dd),
         "git" => Some(Program::Git),

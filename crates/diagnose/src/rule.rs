@@ -1,12 +1,14 @@
 //! What a cause must declare, and how a finding is made from that.
 
-use crate::account::{Account, Basis, Cost};
+use crate::account::{Account, Basis, Claim, Cost};
 use crate::figures::Count;
-use crate::process::Process;
+use crate::profile::Processes;
 use crate::proof::ProofPlan;
 use crate::remedy::Remedy;
+use iocause_core::event::Process;
 use iocause_core::event::StackId;
 use iocause_core::evidence::{Evidence, Facts};
+use iocause_core::surroundings::Neighbour;
 use iocause_core::units::show_plural;
 use serde::Serialize;
 
@@ -30,7 +32,9 @@ pub struct Definition {
     pub name: &'static str,
     pub scope: Scope,
     pub(crate) needs: Needs,
-    pub proof: ProofPlan,
+    pub(crate) claim: Claim,
+    /// `None` where a replay cannot test the cause.
+    pub proof: Option<ProofPlan>,
 }
 
 /// What a cause blames.
@@ -40,6 +44,8 @@ pub enum Scope {
     Files,
     /// A great many files, of which a finding lists a sample.
     Tree,
+    /// Nothing in the program, but what lies around it. A finding lists the files that suffer.
+    Surroundings,
 }
 
 /// The evidence without which a cause is neither found nor ruled out.
@@ -66,6 +72,10 @@ impl Needs {
         Self { measured: self.measured.union(facts), ..self }
     }
 
+    pub fn facts(self) -> Facts {
+        self.measured | self.traffic
+    }
+
     pub fn are_met_by(self, evidence: Evidence) -> bool {
         evidence.has(self.measured)
             && (evidence.has(self.traffic) || evidence.has(Facts::PREDICTED_TRAFFIC))
@@ -83,6 +93,9 @@ pub(crate) struct Found<'a, F> {
     pub basis: Basis,
     /// Where the wasteful requests began.
     pub stack: Option<StackId>,
+    pub device: Option<String>,
+    /// Other processes that are to blame, the worst first.
+    pub culprits: Vec<Neighbour>,
 }
 
 /// The figure that rules a cause out.
@@ -96,7 +109,7 @@ pub(crate) struct Absence {
 
 impl<'a, F> Judgement<'a, F> {
     pub fn found(figures: F, cost: Cost<'a>, basis: Basis) -> Self {
-        Self::Found(Found { figures, cost, basis, stack: None })
+        Self::Found(Found { figures, cost, basis, stack: None, device: None, culprits: Vec::new() })
     }
 
     /// Ruled out, with `amount` of the pattern seen, which `words` tell.
@@ -112,7 +125,14 @@ impl<'a, F> Judgement<'a, F> {
     /// Adds how cheap a pattern was to the reason for ruling it out.
     pub fn costing(mut self, account: &Account<'_>, cost: &Cost<'_>) -> Self {
         if let Self::RuledOut(absence) = &mut self {
-            absence.time_share = account.trusts_times().then(|| account.share_of(cost));
+            absence.time_share = account.trusts_times().then(|| account.share_of_run(cost.ns));
+        }
+        self
+    }
+
+    pub fn on_device(mut self, name: &str, culprits: Vec<Neighbour>) -> Self {
+        if let Self::Found(found) = &mut self {
+            (found.device, found.culprits) = (Some(name.to_owned()), culprits);
         }
         self
     }
@@ -127,7 +147,7 @@ impl<'a, F> Judgement<'a, F> {
 
 /// Whom and what a finding is about, for its sentences.
 pub(crate) struct Subject {
-    /// `sqlite3 (pid 4711)`: the process that spent most on the costliest file.
+    /// `sqlite3 (pid 4711)`, or `4 dd processes`.
     pub who: String,
     /// `the file`, or `32 files`.
     pub what: String,
@@ -135,15 +155,29 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub fn new(cost: &Cost<'_>, basis: Basis) -> Self {
-        let who = match cost.files.first().and_then(|file| file.process.leader()).map(AsRef::as_ref)
-        {
-            Some(Process { program, pid }) if program.is_empty() => format!("Process {pid}"),
-            Some(Process { program, pid }) => format!("{program} (pid {pid})"),
-            None => "The program".to_owned(),
+    pub fn new(cost: &Cost<'_>, processes: &Processes, basis: Basis) -> Self {
+        let ranked = processes.ranked();
+        let more = if processes.has_more() { "over " } else { "" };
+        let who = match ranked[..] {
+            [] => "The program".to_owned(),
+            [only] if more.is_empty() => name(only),
+            [first, ..]
+                if !first.program.is_empty()
+                    && ranked.iter().all(|it| it.program == first.program) =>
+            {
+                let more = if more.is_empty() { "" } else { "Over " };
+                format!("{more}{} {} processes", ranked.len(), first.program)
+            }
+            [first, ref rest @ ..] => {
+                format!(
+                    "{} and {more}{}",
+                    name(first),
+                    show_plural(rest.len() as u64, "other process")
+                )
+            }
         };
-        let what = match cost.total(|file| file.lives.max(1)) {
-            1 => "the file".to_owned(),
+        let what = match cost.file_count() {
+            0 | 1 => "the file".to_owned(),
             count => show_plural(count, "file"),
         };
         Self { who, what, basis }
@@ -156,6 +190,11 @@ impl Subject {
             Basis::Predicted => format!("From a cold start the disk would {infinitive}"),
         }
     }
+}
+
+/// `sqlite3 (pid 4711)`.
+pub(crate) fn name(Process { program, pid }: &Process) -> String {
+    if program.is_empty() { format!("Process {pid}") } else { format!("{program} (pid {pid})") }
 }
 
 /// `, in 3,786 requests`, where requests were counted.

@@ -1,12 +1,13 @@
 //! Applies one cause's rule to the account, and puts the result into words.
 
-use crate::account::{Account, Basis};
-use crate::process::Process;
+use crate::account::{Account, Basis, Claimant};
+use crate::profile::Processes;
 use crate::programs;
 use crate::remedy::{self, Advice};
-use crate::rule::{Absence, Found, Judgement, Rule, Subject};
+use crate::rule::{Absence, Found, Judgement, Rule, Scope, Subject};
+use iocause_core::event::Process;
 use iocause_core::evidence::Facts;
-use iocause_core::text;
+use iocause_core::surroundings::Neighbour;
 use serde_json::{Map, Value};
 
 pub const MAX_LISTED_FILES: usize = 100;
@@ -24,6 +25,9 @@ pub(crate) struct Details {
     pub files: Vec<String>,
     pub processes: Vec<Process>,
     pub time_share: Option<f64>,
+    pub overlaps: Option<&'static str>,
+    pub device: Option<String>,
+    pub culprits: Vec<Neighbour>,
     pub basis: Basis,
     pub figures: Map<String, Value>,
     pub evidence: Vec<String>,
@@ -38,31 +42,32 @@ pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&s
     if !needs.are_met_by(profile.evidence()) {
         return Ruling::NotChecked(needs.words);
     }
-    let Found { figures, cost, basis, stack } = match R::judge(account) {
+    let Found { figures, cost, basis, stack, device, culprits } = match R::judge(account) {
         Judgement::Found(found) => found,
         Judgement::RuledOut(absence) => return Ruling::RuledOut(absence),
     };
-    account.claim(&cost);
+    let (name, claim) = (R::DEFINITION.name, R::DEFINITION.claim);
+    let is_around_program = R::DEFINITION.scope == Scope::Surroundings;
+    let award = account.claim(&cost, Claimant { name, claim, is_around_program });
     let is_timed = account.has(Facts::CALL_TIMES) && basis == Basis::Measured;
     let stack = stack.and_then(|id| profile.stack(id));
-    let mut processes: Vec<Process> = Vec::new();
-    for process in cost.files.iter().filter_map(|file| file.process.leader()) {
-        if processes.len() < MAX_LISTED_PROCESSES && !processes.contains(process) {
-            processes.push(Process::clone(process));
-        }
-    }
+    let mut processes = Processes::default();
+    cost.files.iter().for_each(|file| processes.merge(&file.processes));
     let owner = cost.files.first().and_then(|file| programs::owner(profile, file));
     let listed = cost.files.iter().take(MAX_LISTED_FILES);
     let Ok(Value::Object(numbers)) = serde_json::to_value(&figures) else {
         unreachable!("a cause's figures are a struct")
     };
     Ruling::Found(Box::new(Details {
-        files: listed.map(|file| text::from_os(&file.info.path)).collect(),
-        processes,
-        time_share: is_timed.then(|| account.share_of(&cost)),
+        files: listed.filter_map(|file| file.name()).collect(),
+        processes: processes.ranked().into_iter().take(MAX_LISTED_PROCESSES).cloned().collect(),
+        time_share: is_timed.then_some(award.time_share),
+        overlaps: award.overlaps,
+        device,
+        culprits,
         basis,
         figures: numbers,
-        evidence: figures.describe(&Subject::new(&cost, basis)),
+        evidence: figures.describe(&Subject::new(&cost, &processes, basis)),
         kernel_stack: stack.map(|stack| stack.kernel_frames.clone()).unwrap_or_default(),
         call_site: stack.map(|stack| stack.program_frames.clone()).unwrap_or_default(),
         advice: remedy::advice(

@@ -17,13 +17,14 @@ impl Rule for DirectIoMisaligned {
         name: "direct-io-misaligned",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "the results of calls"),
-        proof: ProofPlan {
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan {
             excuse_for_no_gain: Some(
                 "The calls were refused as reported, but true direct I/O is no faster here: what \
                  it buys is a cache left alone, which a replay does not weigh.",
             ),
             ..ProofPlan::new(Symptom::Calls, &[Change::AlignedDirect])
-        },
+        }),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

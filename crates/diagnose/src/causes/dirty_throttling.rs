@@ -14,7 +14,8 @@ impl Rule for DirtyThrottling {
         name: "dirty-throttling",
         scope: Scope::Files,
         needs: Needs::measured(Facts::THROTTLING, "pauses for write-back"),
-        proof: ProofPlan::new(Symptom::Sleep, &[Change::LittleDirty]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(Symptom::Sleep, &[Change::LittleDirty])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -30,7 +30,11 @@ impl Rule for MissedReadahead {
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "the device reads of each call")
             .and(Facts::EVERY_CALL),
-        proof: ProofPlan::new(Symptom::Calls, &[Change::WarmCache, Change::ReadAhead, Change::Fix]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(
+            Symptom::Calls,
+            &[Change::WarmCache, Change::ReadAhead, Change::Fix],
+        )),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

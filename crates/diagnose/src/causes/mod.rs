@@ -1,16 +1,30 @@
 //! The causes, one file each. A file declares all there is to its cause, as a [`Rule`].
 
+mod cache_thrash;
+mod cold_start;
 mod direct_io_misaligned;
 mod dirty_throttling;
+mod hidden_flush;
+mod inode_contention;
+mod io_limit;
+mod journal_stall;
+mod metadata_churn;
 mod missed_readahead;
+mod noisy_neighbour;
+mod overlay_copy_up;
+mod random_reads;
 mod read_before_write;
 mod read_write_interference;
+mod remote_round_trips;
 mod reopen_churn;
 mod repeated_writeback;
+mod slow_delete;
+mod slow_device;
 mod small_files;
 mod sync_storm;
 mod tiny_io;
 mod wasted_readahead;
+mod whole_file_rewrite;
 
 use crate::account::Account;
 use crate::rule::{Definition, Rule};
@@ -21,7 +35,7 @@ use std::str::FromStr;
 
 /// What the file of a cause imports.
 mod prelude {
-    pub(super) use crate::account::{Account, Basis, Cost, NOTICEABLE_SHARE};
+    pub(super) use crate::account::{Account, Basis, Claim, Cost, NOTICEABLE_SHARE};
     pub(super) use crate::durability::Durability::*;
     pub(super) use crate::figures::*;
     pub(super) use crate::profile::{FileProfile, Tally, Work};
@@ -31,6 +45,7 @@ mod prelude {
     pub(super) use crate::rule::{Definition, Judgement, Needs, Rule, Scope, Subject, in_requests};
     pub(super) use iocause_core::evidence::Facts;
     pub(super) use iocause_core::units::{KIB, MIB};
+    pub(super) use iocause_core::wait::WaitReason;
     pub(super) use serde::Serialize;
 }
 
@@ -53,17 +68,35 @@ macro_rules! causes {
     };
 }
 
-// In the order in which they may claim time: the more specific mechanism first.
+// In the order in which they may claim time: what lies around the program first, and then the more
+// specific mechanism before the less.
 causes! {
+    io_limit::IoLimit,
+    noisy_neighbour::NoisyNeighbour,
+    cache_thrash::CacheThrash,
+    remote_round_trips::RemoteRoundTrips,
+    inode_contention::InodeContention,
+
+    // These make requests that need not be made at all. On a slow device they are still the thing to cure.
+    overlay_copy_up::OverlayCopyUp,
     read_before_write::ReadBeforeWrite,
-    dirty_throttling::DirtyThrottling,
-    direct_io_misaligned::DirectIoMisaligned,
-    sync_storm::SyncStorm,
-    repeated_writeback::RepeatedWriteback,
     missed_readahead::MissedReadahead,
     wasted_readahead::WastedReadahead,
     read_write_interference::ReadWriteInterference,
+
+    slow_device::SlowDevice,
+    journal_stall::JournalStall,
+    dirty_throttling::DirtyThrottling,
+    direct_io_misaligned::DirectIoMisaligned,
+    whole_file_rewrite::WholeFileRewrite,
+    hidden_flush::HiddenFlush,
+    slow_delete::SlowDelete,
+    sync_storm::SyncStorm,
+    repeated_writeback::RepeatedWriteback,
+    cold_start::ColdStart,
+    random_reads::RandomReads,
     reopen_churn::ReopenChurn,
+    metadata_churn::MetadataChurn,
     tiny_io::TinyIo,
     small_files::SmallFiles,
 }

@@ -44,7 +44,8 @@ impl Rule for ReadBeforeWrite {
         name: "read-before-write",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "device reads"),
-        proof: ProofPlan::new(
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(
             Symptom::DeviceReads,
             &[
                 Change::WarmCache,
@@ -55,7 +56,7 @@ impl Rule for ReadBeforeWrite {
                 Change::Fix,
                 Change::Coalesced,
             ],
-        ),
+        )),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

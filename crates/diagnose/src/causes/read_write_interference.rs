@@ -33,7 +33,8 @@ impl Rule for ReadWriteInterference {
             .and(Facts::DEVICE_WRITE_BYTES)
             .and(Facts::DEVICE_REQUESTS)
             .and(Facts::CALL_TIMES),
-        proof: ProofPlan::new(
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(
             Symptom::Calls,
             &[
                 Change::WarmCache,
@@ -41,7 +42,7 @@ impl Rule for ReadWriteInterference {
                 Change::ReadAhead,
                 Change::BatchedFlushes,
             ],
-        ),
+        )),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -7,6 +7,8 @@ const MIN_OPENS_OF_A_FILE: u64 = 50;
 const MIN_OPENS: u64 = 200;
 const MIN_PREDICTED_OPENS: u64 = 2000;
 
+const WORKS: &[Work] = &[Work::Open, Work::Create, Work::Lookup, Work::Housekeeping];
+
 #[derive(Serialize)]
 pub struct ReopenChurn {
     opens: Count,
@@ -25,7 +27,8 @@ impl Rule for ReopenChurn {
         name: "reopen-churn",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "opens"),
-        proof: ProofPlan::new(Symptom::Calls, &[Change::KeptOpen]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::KeptOpen])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
@@ -39,9 +42,7 @@ impl Rule for ReopenChurn {
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
-        let cost = account.cost(&[Work::Open, Work::Housekeeping], |file| {
-            opens_a_life(file) >= MIN_OPENS_OF_A_FILE
-        });
+        let cost = account.cost(WORKS, |file| opens_a_life(file) >= MIN_OPENS_OF_A_FILE);
         let opens = cost.total(|file| file.opens);
         let basis = account.basis_in_time(cost.ns, NOTICEABLE_SHARE, opens >= MIN_PREDICTED_OPENS);
         let Some(basis) = basis.filter(|_| opens >= MIN_OPENS) else {

@@ -18,8 +18,6 @@ pub struct RepeatedWriteback {
     device_write_requests: Option<Count>,
     writes_per_block: Ratio,
     forced_by: Trigger,
-    /// Another finding has most of the time that the writes took.
-    is_time_claimed: bool,
 }
 
 /// What sends the blocks to the device.
@@ -36,10 +34,11 @@ impl Rule for RepeatedWriteback {
         name: "repeated-writeback",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_WRITE_BYTES, "device writes"),
-        proof: ProofPlan::new(
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(
             Symptom::DeviceWrites,
             &[Change::BatchedFlushes, Change::Cached, Change::WideFlushBehind],
-        ),
+        )),
     };
 
     const SHARED_REMEDIES: &[Remedy<Self>] = Remedy::FEWER_FLUSHES;
@@ -94,14 +93,13 @@ impl Rule for RepeatedWriteback {
             } else {
                 Trigger::Flush
             },
-            is_time_claimed: cost.ns < writing_ns / 2 && basis == Basis::Measured,
         };
         cost.keep_share(wasted_bytes as f64 / blocks.written_back_bytes as f64);
         Judgement::found(figures, cost, basis)
     }
 
     fn describe(&self, subject: &Subject) -> Vec<String> {
-        let mut lines = vec![
+        vec![
             format!(
                 "{} wrote {} into {} of blocks.",
                 subject.who, self.write_bytes, self.distinct_bytes
@@ -113,11 +111,7 @@ impl Rule for RepeatedWriteback {
                 in_requests(self.device_write_requests),
                 self.writes_per_block,
             ),
-        ];
-        if self.is_time_claimed {
-            lines.push("The time that this took is counted under sync-storm.".to_owned());
-        }
-        lines
+        ]
     }
 }
 

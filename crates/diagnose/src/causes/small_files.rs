@@ -1,7 +1,10 @@
 //! The work of creating, opening, listing and deleting files outweighs their data.
 
 use super::prelude::*;
+use crate::loading::is_program_file;
 use iocause_core::event::FileKind;
+use std::cmp::Reverse;
+use strum::IntoEnumIterator;
 
 const MAX_BYTES_A_FILE: u64 = 64 * KIB;
 const MIN_FILES: u64 = 500;
@@ -11,6 +14,11 @@ const MIN_SHARE: f64 = 0.25;
 /// The first read or write of a file sets up its blocks and pages, so it too is a cost for each file.
 const WORKS: &[Work] = &[
     Work::Open,
+    Work::Create,
+    Work::Lookup,
+    Work::List,
+    Work::Delete,
+    Work::HiddenFlush,
     Work::Housekeeping,
     Work::Layout,
     Work::ColdRead,
@@ -21,6 +29,8 @@ const WORKS: &[Work] = &[
 
 #[derive(Serialize)]
 pub struct SmallFiles {
+    dominant: Part,
+    /// Those that had the dominant cost.
     files: Count,
     directories: Count,
     calls: Count,
@@ -28,9 +38,22 @@ pub struct SmallFiles {
     moved_bytes: Bytes,
     /// Most of the files are a git repository's loose objects.
     is_reading_git_objects: bool,
-    /// Creating, opening, listing, closing and deleting.
-    metadata_seconds: Option<Seconds>,
-    transfer_seconds: Option<Seconds>,
+    cold_read_seconds: Option<Seconds>,
+    cold_metadata_seconds: Option<Seconds>,
+    creation_seconds: Option<Seconds>,
+    deletion_seconds: Option<Seconds>,
+    cached_call_seconds: Option<Seconds>,
+}
+
+/// The parts of what small files cost. Each has another cure.
+#[derive(Clone, Copy, PartialEq, Serialize, strum::EnumIter)]
+#[serde(rename_all = "kebab-case")]
+enum Part {
+    ColdReads,
+    ColdMetadata,
+    Creation,
+    Deletion,
+    CachedCalls,
 }
 
 impl Rule for SmallFiles {
@@ -38,7 +61,8 @@ impl Rule for SmallFiles {
         name: "small-files",
         scope: Scope::Tree,
         needs: Needs::measured(Facts::EVERY_CALL, "opens"),
-        proof: ProofPlan::new(Symptom::Calls, &[Change::WarmCache, Change::OneFile]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::WarmCache, Change::OneFile])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
@@ -54,6 +78,14 @@ impl Rule for SmallFiles {
         )
         .for_program(Program::Tar)
         .when(|it| it.write_calls.0 > 0),
+        Remedy::<Self>::new(Unchanged, "Read several files at once (xargs -P, or threads), so that their waits overlap")
+            .when(|it| it.dominant == Part::ColdReads),
+        Remedy::<Self>::new(Unchanged, "Walk several directories at once, or visit each one's entries in the order of their inode numbers")
+            .when(|it| it.dominant == Part::ColdMetadata),
+        Remedy::<Self>::new(LosesMoreUnflushed, "If the files are temporary, create them on a tmpfs")
+            .when(|it| it.dominant == Part::Creation),
+        Remedy::<Self>::new(Unchanged, "Rename the directory out of the way, and delete it in the background")
+            .when(|it| it.dominant == Part::Deletion),
         Remedy::new(
             Unchanged,
             "Keep the data in fewer, larger files (an archive or a database), or touch only the \
@@ -62,29 +94,48 @@ impl Rule for SmallFiles {
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
-        let cost = account.cost(WORKS, is_small);
-        let files =
-            cost.total(|file| if file.info.kind == FileKind::Directory { 0 } else { file.lives });
-        let directories = cost.total(|file| file.lives) - files;
-        let basis = account.basis_in_time(cost.ns, MIN_SHARE, files >= MIN_PREDICTED_FILES);
-        let Some(basis) = basis.filter(|_| files + directories >= MIN_FILES) else {
-            return Judgement::too_few(files, "small file").costing(account, &cost);
+        let mut cost = account.cost(WORKS, is_small);
+        let (all_files, all_directories) = count(&cost.files);
+        let basis = account.basis_in_time(cost.ns, MIN_SHARE, all_files >= MIN_PREDICTED_FILES);
+        let Some(basis) = basis.filter(|_| all_files + all_directories >= MIN_FILES) else {
+            return Judgement::too_few(all_files, "small file").costing(account, &cost);
         };
-        let moved = cost.sum(|file| file.reads + file.writes);
-        let git_objects = cost.total(|file| {
-            (!file.is_written() && file.info.path.iter().any(|part| part == "objects")).into()
-        });
+        let ns = |part| cost.total(|file| part_ns(file, part));
+        let untimed_calls = |part| match part {
+            Part::Creation => cost.work(Work::Create).count,
+            Part::Deletion => cost.work(Work::Delete).count,
+            Part::CachedCalls => cost.work(Work::Open).count,
+            Part::ColdReads | Part::ColdMetadata => 0,
+        };
+        let dominant = Part::iter()
+            .max_by_key(|part| (ns(*part), untimed_calls(*part)))
+            .unwrap_or(Part::CachedCalls);
+        let seconds = |part| account.seconds(ns(part));
+        // A copy has two trees, and only one of them is to blame.
+        let mut blamed = cost.files.clone();
+        blamed.retain(|file| part_ns(file, dominant) > 0 || file.spent_ns() == 0);
+        blamed.sort_by_cached_key(|file| (!file.is_single(), Reverse(part_ns(file, dominant))));
+        let (files, directories) = count(&blamed);
+        let is_git_object = |file: &&&FileProfile| {
+            !file.is_written() && file.info.path.iter().any(|it| it == "objects")
+        };
         let figures = Self {
+            dominant,
             files: Count(files),
             directories: Count(directories),
-            calls: Count(WORKS.iter().map(|work| cost.work(*work)).sum::<Tally>().count),
+            calls: Count(blamed.iter().map(|file| file.calls()).fold(0, u64::saturating_add)),
             write_calls: Count(cost.sum(|file| file.writes).count),
-            moved_bytes: Bytes(moved.bytes),
-            is_reading_git_objects: 2 * git_objects > cost.files.len() as u64,
-            metadata_seconds: account
-                .seconds((cost.work(Work::Open) + cost.work(Work::Housekeeping)).ns),
-            transfer_seconds: account.seconds(moved.ns),
+            moved_bytes: Bytes(
+                blamed.iter().map(|file| file.reads + file.writes).sum::<Tally>().bytes,
+            ),
+            is_reading_git_objects: 2 * blamed.iter().filter(is_git_object).count() > blamed.len(),
+            cold_read_seconds: seconds(Part::ColdReads),
+            cold_metadata_seconds: seconds(Part::ColdMetadata),
+            creation_seconds: seconds(Part::Creation),
+            deletion_seconds: seconds(Part::Deletion),
+            cached_call_seconds: seconds(Part::CachedCalls),
         };
+        cost.files = blamed;
         Judgement::found(figures, cost, basis)
     }
 
@@ -99,31 +150,58 @@ impl Rule for SmallFiles {
             self.calls.of("call"),
             self.moved_bytes.per(self.files),
         )];
-        lines.extend(self.metadata_seconds.zip(self.transfer_seconds).map(|(handling, moving)| {
-            format!(
-                "Creating, opening, listing, closing and deleting took {handling}; the data took \
-                 {moving}."
-            )
-        }));
+        let mut parts: Vec<(Seconds, &str)> = [
+            (self.cold_read_seconds, "waiting for files that were not in the page cache"),
+            (self.cold_metadata_seconds, "waiting for inodes and directories that were not cached"),
+            (self.creation_seconds, "creating and filling files"),
+            (self.deletion_seconds, "deleting"),
+            (self.cached_call_seconds, "calls on what was cached"),
+        ]
+        .into_iter()
+        .filter_map(|(seconds, words)| Some((seconds?, words)))
+        .collect();
+        parts.sort_by(|a, b| b.0.0.total_cmp(&a.0.0));
+        if let Some((most, _)) = parts.first() {
+            let telling = parts.iter().filter(|(seconds, _)| seconds.0 >= most.0 / 5.0);
+            let parts: Vec<_> =
+                telling.map(|(seconds, words)| format!("{words} ({seconds})")).collect();
+            lines.push(format!("The time went to {}.", parts.join(", then ")));
+        }
         lines
     }
 }
 
 fn is_small(file: &FileProfile) -> bool {
     let moved_bytes = (file.reads + file.writes).bytes.max(file.device_reads.bytes);
-    file.lives > 0 && moved_bytes / file.lives <= MAX_BYTES_A_FILE && !is_imported_module(file)
+    file.lives > 0 && moved_bytes / file.lives <= MAX_BYTES_A_FILE && !is_program_file(file)
 }
 
-/// An interpreter that imports its library is being loaded, as any program is.
-fn is_imported_module(file: &FileProfile) -> bool {
-    let Some(process) = file.process.leader().filter(|_| !file.is_written()) else {
-        return false;
+/// Files, and directories.
+fn count(files: &[&FileProfile]) -> (u64, u64) {
+    let lives = |is_directory: bool| {
+        let kind =
+            files.iter().filter(|file| (file.info.kind == FileKind::Directory) == is_directory);
+        kind.map(|file| file.lives).fold(0, u64::saturating_add)
     };
-    let is_interpreter = ["python", "node", "ruby", "perl", "java"]
-        .iter()
-        .any(|name| process.program.starts_with(name));
-    let extension = file.info.path.extension().and_then(|extension| extension.to_str());
-    let is_module =
-        matches!(extension, Some("py" | "pyc" | "js" | "mjs" | "cjs" | "rb" | "pm" | "class"));
-    extension == Some("pyc") && file.reads.count > 0 || is_interpreter && is_module
+    (lives(false), lives(true))
+}
+
+fn part_ns(file: &FileProfile, part: Part) -> u64 {
+    let is_new = file.work(Work::Create).count > 0;
+    let part_of = |work| match work {
+        Work::ColdRead => Part::ColdReads,
+        Work::Delete => Part::Deletion,
+        _ if is_new => Part::Creation,
+        _ => Part::CachedCalls,
+    };
+    let ns = WORKS.iter().map(|work| {
+        let cold_ns =
+            file.waited(|it| it.work == Some(*work) && it.reason == WaitReason::MetadataRead).ns;
+        match part {
+            Part::ColdMetadata => cold_ns,
+            _ if part == part_of(*work) => file.work(*work).ns.saturating_sub(cold_ns),
+            _ => 0,
+        }
+    });
+    ns.fold(0, u64::saturating_add)
 }

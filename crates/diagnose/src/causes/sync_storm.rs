@@ -31,7 +31,8 @@ impl Rule for SyncStorm {
         name: "sync-storm",
         scope: Scope::Files,
         needs: Needs::NOTHING,
-        proof: ProofPlan::new(Symptom::Calls, &[Change::BatchedFlushes]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::BatchedFlushes])),
     };
 
     const SHARED_REMEDIES: &[Remedy<Self>] = Remedy::FEWER_FLUSHES;

@@ -29,7 +29,8 @@ impl Rule for TinyIo {
         name: "tiny-io",
         scope: Scope::Files,
         needs: Needs::NOTHING,
-        proof: ProofPlan::new(Symptom::Calls, &[Change::LargerReads, Change::LargerWrites]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::LargerReads, Change::LargerWrites])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

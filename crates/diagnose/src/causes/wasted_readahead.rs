@@ -24,7 +24,11 @@ impl Rule for WastedReadahead {
         // A count of bytes does not say which blocks were read.
         needs: Needs::traffic(Facts::DEVICE_REQUESTS, "the blocks that the device read")
             .and(Facts::EVERY_CALL),
-        proof: ProofPlan::new(Symptom::DeviceReads, &[Change::WarmCache, Change::NoReadAhead]),
+        claim: Claim::Exclusive,
+        proof: Some(ProofPlan::new(
+            Symptom::DeviceReads,
+            &[Change::WarmCache, Change::NoReadAhead],
+        )),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -1,6 +1,7 @@
 //! Rules that real programs cannot show cheaply, on streams made by hand.
 
 use super::*;
+use crate::profile::TimeUse;
 use iocause_core::event::*;
 use iocause_core::op::{FileId, Op, OpenFlags, SyncKind};
 use iocause_core::{EventSink, Evidence};

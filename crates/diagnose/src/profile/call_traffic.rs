@@ -15,7 +15,7 @@ pub(super) struct CallTraffic {
     pub read_stack: Option<StackId>,
     pub first_read_ns: Option<u64>,
     pub first_write_ns: Option<u64>,
-    pub has_cached_write: bool,
+    pub cached_write_bytes: u64,
     pub has_direct: bool,
 }
 
@@ -34,7 +34,7 @@ impl CallTraffic {
         if traffic.is_direct {
             self.has_direct = true;
         } else if traffic.direction == Direction::Write {
-            self.has_cached_write = true;
+            self.cached_write_bytes = self.cached_write_bytes.saturating_add(traffic.bytes);
             self.first_write_ns.get_or_insert(traffic.time_ns);
         } else {
             // Reads of another file belong to something else, such as a fault on the call's buffer.

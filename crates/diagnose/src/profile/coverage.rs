@@ -23,11 +23,13 @@ pub enum Mark {
     /// Read from the device into the cache on behalf of a read.
     Fetched,
     WrittenBack,
+    /// It has been in the cache, and the program has not asked for it to go.
+    Cached,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Chunk {
-    marks: [u64; 4],
+    marks: [u64; 5],
     written_back_bytes: u64,
 }
 
@@ -37,6 +39,8 @@ pub struct BlockUse {
     pub fetched_bytes: u64,
     /// Fetched, and then neither read, mapped nor written.
     pub unused_bytes: u64,
+    /// Fetched, though it had been in the cache before.
+    pub refetched_bytes: u64,
     pub written_back_bytes: u64,
     /// The size of the blocks that were written back, each counted once.
     pub distinct_written_back_bytes: u64,
@@ -48,6 +52,7 @@ impl std::ops::AddAssign for BlockUse {
     fn add_assign(&mut self, other: Self) {
         let add = |sum: &mut u64, bytes: u64| *sum = sum.saturating_add(bytes);
         add(&mut self.fetched_bytes, other.fetched_bytes);
+        add(&mut self.refetched_bytes, other.refetched_bytes);
         add(&mut self.unused_bytes, other.unused_bytes);
         add(&mut self.written_back_bytes, other.written_back_bytes);
         add(&mut self.distinct_written_back_bytes, other.distinct_written_back_bytes);
@@ -60,30 +65,80 @@ pub struct Coverage {
     chunks: FxHashMap<u64, Chunk>,
     /// One chunk in two to this power is kept.
     thinning: u32,
+    refetched_bytes: u64,
 }
 
 fn is_sampled(chunk_index: u64, thinning: u32) -> bool {
     chunk_index.wrapping_mul(0x9e37_79b9_7f4a_7c15).leading_zeros() >= thinning
 }
 
+/// For each chunk that a range touches: its index, the range's blocks in it, and its bytes there.
+fn pieces(offset: u64, len: u64) -> impl Iterator<Item = (u64, u64, u64)> {
+    let (mut start, end) = (offset, offset.saturating_add(len.min(MAX_RANGE_BYTES)));
+    std::iter::from_fn(move || {
+        let index = (start < end).then_some(start / CHUNK_BYTES)?;
+        let piece_end = end.min((index * CHUNK_BYTES).saturating_add(CHUNK_BYTES));
+        let first = start % CHUNK_BYTES / BLOCK_BYTES;
+        let last = (piece_end - 1) % CHUNK_BYTES / BLOCK_BYTES;
+        let bytes = piece_end - std::mem::replace(&mut start, piece_end);
+        Some((index, (u64::MAX << first) & (u64::MAX >> (63 - last)), bytes))
+    })
+}
+
+fn block_bytes(blocks: u64) -> u64 {
+    u64::from(blocks.count_ones()) * BLOCK_BYTES
+}
+
 impl Coverage {
     pub fn mark(&mut self, mark: Mark, offset: u64, len: u64) {
-        let end = offset.saturating_add(len.min(MAX_RANGE_BYTES));
-        let mut start = offset;
-        while start < end {
-            let index = start / CHUNK_BYTES;
-            let piece_end = end.min((index * CHUNK_BYTES).saturating_add(CHUNK_BYTES));
-            if is_sampled(index, self.thinning) {
-                let first = start % CHUNK_BYTES / BLOCK_BYTES;
-                let last = (piece_end - 1) % CHUNK_BYTES / BLOCK_BYTES;
-                let chunk = self.chunks.entry(index).or_default();
-                chunk.marks[mark as usize] |= (u64::MAX << first) & (u64::MAX >> (63 - last));
-                if matches!(mark, Mark::WrittenBack) {
-                    chunk.written_back_bytes += piece_end - start;
+        let (thinning, scale) = (self.thinning, self.scale());
+        for (index, blocks, bytes) in pieces(offset, len).filter(|it| is_sampled(it.0, thinning)) {
+            let chunk = self.chunks.entry(index).or_default();
+            match mark {
+                Mark::WrittenBack => chunk.written_back_bytes += bytes,
+                Mark::Fetched => {
+                    let again = chunk.marks[Mark::Cached as usize] & blocks;
+                    let again_bytes = block_bytes(again).saturating_mul(scale);
+                    self.refetched_bytes = self.refetched_bytes.saturating_add(again_bytes);
+                    chunk.marks[Mark::Cached as usize] |= blocks;
                 }
+                Mark::Read | Mark::Written | Mark::Cached => {}
             }
-            start = piece_end;
+            chunk.marks[mark as usize] |= blocks;
         }
+    }
+
+    /// For a read of this range that made the device fetch `bytes`, from nobody knows where. If the
+    /// whole range had been cached, so, it is taken, had they.
+    pub fn record_unplaced_fetch(&mut self, offset: u64, len: u64, bytes: u64) {
+        let was_cached = pieces(offset, len).next().is_some_and(|(index, blocks, _)| {
+            self.chunks
+                .get(&index)
+                .is_some_and(|it| it.marks[Mark::Cached as usize] & blocks == blocks)
+        });
+        if was_cached {
+            self.refetched_bytes =
+                self.refetched_bytes.saturating_add(bytes.saturating_mul(self.scale()));
+        }
+    }
+
+    /// A `len` of 0 means to the end of the file.
+    pub fn forget_cached(&mut self, offset: u64, len: u64) {
+        if len == 0 || len / CHUNK_BYTES > self.chunks.len() as u64 {
+            let last = if len == 0 { u64::MAX } else { offset.saturating_add(len) / CHUNK_BYTES };
+            let within =
+                self.chunks.iter_mut().filter(|it| (offset / CHUNK_BYTES..=last).contains(it.0));
+            return within.for_each(|(_, chunk)| chunk.marks[Mark::Cached as usize] = 0);
+        }
+        for (index, blocks, _) in pieces(offset, len) {
+            self.chunks
+                .entry(index)
+                .and_modify(|chunk| chunk.marks[Mark::Cached as usize] &= !blocks);
+        }
+    }
+
+    fn scale(&self) -> u64 {
+        1u64.checked_shl(self.thinning).unwrap_or(u64::MAX)
     }
 
     pub fn chunks(&self) -> usize {
@@ -98,13 +153,14 @@ impl Coverage {
     }
 
     pub fn block_use(&self) -> BlockUse {
-        let scale = 1u64.checked_shl(self.thinning).unwrap_or(u64::MAX);
-        let bytes = |bits: u64| (u64::from(bits.count_ones()) * BLOCK_BYTES).saturating_mul(scale);
-        let mut sum = BlockUse::default();
+        let scale = self.scale();
+        let bytes = |blocks: u64| block_bytes(blocks).saturating_mul(scale);
+        let mut sum = BlockUse { refetched_bytes: self.refetched_bytes, ..BlockUse::default() };
         for chunk in self.chunks.values() {
-            let [read, written, fetched, written_back] = chunk.marks;
+            let [read, written, fetched, written_back, _] = chunk.marks;
             sum += BlockUse {
                 fetched_bytes: bytes(fetched),
+                refetched_bytes: 0,
                 unused_bytes: bytes(fetched & !read & !written),
                 written_back_bytes: chunk.written_back_bytes.saturating_mul(scale),
                 distinct_written_back_bytes: bytes(written_back),

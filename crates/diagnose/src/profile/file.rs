@@ -1,17 +1,21 @@
 //! What one file was asked for, what its device did, and the sums of its time.
 
 use super::coverage::{BlockUse, Coverage, Mark};
+use super::processes::Processes;
+use super::rewrites::Rewrites;
 use super::scan::{Scan, Scans};
 use super::tally::{Majority, Tally};
+use super::waits::{FileWait, WaitTally};
 use super::work::Work;
-use crate::finding::Process;
 use iocause_core::Counts;
 use iocause_core::event::{Direction, FileInfo, FileKind, StackId, Traffic, Via};
 use iocause_core::evidence::{Evidence, Facts};
 use iocause_core::op::FileId;
 use iocause_core::units::KIB;
-use std::sync::Arc;
+use iocause_core::wait::{CallKind, WaitReason};
 use strum::EnumCount;
+
+const NO_FILE: FileId = FileId(u32::MAX - 1);
 
 #[derive(Debug, Clone)]
 pub struct FileProfile {
@@ -42,8 +46,24 @@ pub struct FileProfile {
     pub hidden_stack: Majority<StackId>,
     pub missed_scan: Majority<Scan>,
     pub missed_stack: Majority<StackId>,
-    /// The process that spent most time on the file.
-    pub process: Majority<Arc<Process>>,
+    /// Reads and faults in no order, for which the task waited on the device.
+    pub scattered_reads: Tally,
+    pub scattered_stack: Majority<StackId>,
+    /// Device reads that began in no call or fault that was seen.
+    pub uncalled_read_bytes: u64,
+    /// It was read or written through libaio or io_uring, whose device reads have no caller.
+    pub is_asynchronous: bool,
+    pub failed_lookups: u64,
+    pub rewrites: Rewrites,
+    /// How many times another file was renamed to this name.
+    pub replacements: u64,
+    /// The calls that wrote data out unasked.
+    pub flushing_call: Majority<CallKind>,
+    pub longest_call_ns: u64,
+    pub waits: Vec<FileWait>,
+    pub processes: Processes,
+    /// Who held the file locks that were waited for.
+    pub lock_holders: Processes,
     pub(super) work: [Tally; Work::COUNT],
     pub(super) is_alive: bool,
     pub(super) read_scans: Scans,
@@ -76,7 +96,18 @@ impl FileProfile {
             hidden_stack: Majority::default(),
             missed_scan: Majority::default(),
             missed_stack: Majority::default(),
-            process: Majority::default(),
+            scattered_reads: Tally::default(),
+            scattered_stack: Majority::default(),
+            uncalled_read_bytes: 0,
+            is_asynchronous: false,
+            failed_lookups: 0,
+            rewrites: Rewrites::default(),
+            replacements: 0,
+            flushing_call: Majority::default(),
+            longest_call_ns: 0,
+            waits: Vec::new(),
+            processes: Processes::default(),
+            lock_holders: Processes::default(),
             work: [Tally::default(); Work::COUNT],
             is_alive: false,
             read_scans: Scans::default(),
@@ -89,6 +120,40 @@ impl FileProfile {
     /// An empty sum of files.
     pub(super) fn sum() -> Self {
         Self::new(FileInfo::named(FileId(u32::MAX), "(other files)".into()))
+    }
+
+    /// Stands for no file at all.
+    pub(super) fn none() -> Self {
+        Self::new(FileInfo::named(NO_FILE, "".into()))
+    }
+
+    /// Its path as text, unless it stands for no file.
+    pub fn name(&self) -> Option<String> {
+        (self.info.id != NO_FILE).then(|| iocause_core::text::from_os(&self.info.path))
+    }
+
+    /// Whether it is one path, and not a sum of others.
+    pub fn is_single(&self) -> bool {
+        self.info.id < NO_FILE
+    }
+
+    /// Its `st_dev`, which is not known for a file that was only named.
+    pub fn filesystem(&self) -> Option<u64> {
+        self.info.inode.map(|inode| inode.device)
+    }
+
+    pub fn waited(&self, is_wanted: impl Fn(&FileWait) -> bool) -> WaitTally {
+        self.waits.iter().filter(|line| is_wanted(line)).map(|line| line.tally).sum()
+    }
+
+    pub fn waited_for(&self, reason: WaitReason) -> WaitTally {
+        self.waited(|line| line.reason == reason)
+    }
+
+    pub fn calls(&self) -> u64 {
+        // These two are parts of writes that another kind of work counts too.
+        let parts = self.work(Work::HiddenRead) + self.work(Work::Throttled);
+        self.work.iter().copied().sum::<Tally>().count.saturating_sub(parts.count)
     }
 
     pub fn work(&self, work: Work) -> Tally {
@@ -118,7 +183,8 @@ impl FileProfile {
     pub fn weight(&self) -> u64 {
         let moved = self.reads + self.writes + self.device_reads + self.device_writes;
         let untimed_ns = moved.count.saturating_mul(100).saturating_add(moved.bytes / 16);
-        self.spent_ns().saturating_add(untimed_ns)
+        let locked_ns = self.waited(|line| line.work.is_none()).ns;
+        self.spent_ns().saturating_add(untimed_ns).saturating_add(locked_ns)
     }
 
     pub fn counts(&self, evidence: Evidence) -> Counts {
@@ -146,7 +212,11 @@ impl FileProfile {
     pub(super) fn record_traffic(&mut self, traffic: &Traffic) {
         let requests = traffic.requests.unwrap_or(0).into();
         match traffic.direction {
-            Direction::Read => self.device_reads.record(requests, traffic.bytes, 0),
+            Direction::Read => {
+                self.device_reads.record(requests, traffic.bytes, 0);
+                let uncalled_bytes = if traffic.caller.is_none() { traffic.bytes } else { 0 };
+                self.uncalled_read_bytes = self.uncalled_read_bytes.saturating_add(uncalled_bytes);
+            }
             Direction::Write => {
                 self.device_writes.record(requests, traffic.bytes, 0);
                 if let Some(offset) = traffic.offset {
@@ -206,13 +276,26 @@ impl FileProfile {
         self.hidden_stack.merge(&other.hidden_stack);
         self.missed_scan.merge(&other.missed_scan);
         self.missed_stack.merge(&other.missed_stack);
-        self.process.merge(&other.process);
+        self.scattered_reads += other.scattered_reads;
+        self.scattered_stack.merge(&other.scattered_stack);
+        self.uncalled_read_bytes =
+            self.uncalled_read_bytes.saturating_add(other.uncalled_read_bytes);
+        self.is_asynchronous |= other.is_asynchronous;
+        self.failed_lookups += other.failed_lookups;
+        self.rewrites.absorb(other.rewrites);
+        self.flushing_call.merge(&other.flushing_call);
+        self.longest_call_ns = self.longest_call_ns.max(other.longest_call_ns);
+        other.waits.iter().for_each(|line| line.merge_into(&mut self.waits));
+        self.processes.merge(&other.processes);
+        self.lock_holders.merge(&other.lock_holders);
     }
 
     /// `renamed` now has this file's name.
     pub(super) fn take_over(&mut self, mut renamed: Self) {
         let replaced = std::mem::replace(&mut self.coverage, std::mem::take(&mut renamed.coverage));
         self.past_use += replaced.block_use();
+        self.rewrites.end_pass();
+        self.replacements += 1;
         self.absorb(&renamed);
         self.info.learn(&renamed.info);
         (self.is_alive, self.is_deleted) = (true, false);

@@ -21,6 +21,7 @@ pub struct Files {
     /// Files that were announced but have no entry now.
     idle: LruMap<FileId, FileInfo>,
     others: FileProfile,
+    no_file: FileProfile,
     events_since_check: u32,
 }
 
@@ -30,6 +31,7 @@ impl Default for Files {
             active: FxHashMap::default(),
             idle: LruMap::new(FileTable::REMEMBERED_PATHS),
             others: FileProfile::sum(),
+            no_file: FileProfile::none(),
             events_since_check: 0,
         }
     }
@@ -46,6 +48,17 @@ impl Files {
 
     pub fn others_mut(&mut self) -> &mut FileProfile {
         &mut self.others
+    }
+
+    pub fn no_file(&self) -> &FileProfile {
+        &self.no_file
+    }
+
+    pub fn get_or_none(&mut self, id: Option<FileId>) -> &mut FileProfile {
+        match id {
+            Some(id) => self.get(id),
+            None => &mut self.no_file,
+        }
     }
 
     pub fn describe(&mut self, info: &FileInfo) {

@@ -3,43 +3,55 @@
 mod attribution;
 mod call_traffic;
 mod coverage;
+mod devices;
 mod file;
 mod files;
+mod host;
 mod offsets;
 mod plots;
+mod processes;
+mod rewrites;
 mod scan;
+mod stream;
 mod tally;
 mod timeline;
 mod turns;
+mod waits;
 mod wall_time;
 mod work;
 
 pub use coverage::BlockUse;
+pub use devices::{Device, Window};
 pub use file::FileProfile;
 pub use offsets::{OffsetMap, Touch};
 pub use plots::CallLatencies;
+pub use processes::Processes;
 pub use scan::Scan;
 pub use tally::{Majority, Tally};
 pub use timeline::{DevicePoint, Timeline};
 pub use turns::{DeviceTurns, Turns};
+pub use waits::{FileWait, LongWait, WaitTally};
 pub use wall_time::{TimeShare, TimeUse, WallTime};
 pub use work::Work;
 
-use crate::finding::Process;
+use crate::wait_table::WaitClass;
 use call_traffic::CallTraffic;
 use files::Files;
+use host::Host;
 use iocause_cache::policy::LruMap;
-use iocause_core::event::{Call, Direction, Event, EventSink, Stack, StackId, TaskId, Traffic};
+use iocause_core::Counts;
+use iocause_core::event::Process;
+use iocause_core::event::{Direction, Stack, StackId, TaskId};
 use iocause_core::evidence::{Evidence, Facts};
-use iocause_core::{Counts, Op};
+use iocause_core::op::FileId;
+use iocause_core::wait::CallKind;
 use plots::Plots;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use waits::{CallWaits, WaitHistory};
 
 const REMEMBERED_TASKS: usize = 1 << 14;
-const MAX_STACKS: usize = 1 << 11;
-const MAX_NOT_VISIBLE: usize = 32;
 
 #[derive(Debug)]
 pub struct Profile {
@@ -47,10 +59,15 @@ pub struct Profile {
     elapsed_ns: Option<u64>,
     events: u64,
     lost_events: u64,
-    not_visible: BTreeSet<String>,
+    /// In words, each with the facts that it leaves a gap in.
+    not_visible: BTreeMap<String, Facts>,
     files: Files,
     tasks: LruMap<TaskId, Task>,
     stacks: FxHashMap<StackId, Stack>,
+    classes: FxHashMap<(StackId, CallKind), WaitClass>,
+    calls_in_progress: FxHashMap<TaskId, CallWaits>,
+    waits: WaitHistory,
+    host: Host,
     timeline: Timeline,
     turns: Turns,
     metadata_reads: Tally,
@@ -63,6 +80,8 @@ struct Task {
     process: Option<Arc<Process>>,
     /// Traffic that waits for the call that caused it.
     caused: CallTraffic,
+    /// The file that a copy in progress reads, and whether the device read any of it.
+    copy_source: Option<(FileId, bool)>,
 }
 
 impl Profile {
@@ -72,10 +91,14 @@ impl Profile {
             elapsed_ns: None,
             events: 0,
             lost_events: 0,
-            not_visible: BTreeSet::new(),
+            not_visible: BTreeMap::new(),
             files: Files::default(),
             tasks: LruMap::new(REMEMBERED_TASKS),
             stacks: FxHashMap::default(),
+            classes: FxHashMap::default(),
+            calls_in_progress: FxHashMap::default(),
+            waits: WaitHistory::default(),
+            host: Host::default(),
             timeline: Timeline::default(),
             turns: Turns::default(),
             metadata_reads: Tally::default(),
@@ -119,7 +142,35 @@ impl Profile {
     }
 
     pub fn not_visible(&self) -> impl Iterator<Item = &str> {
-        self.not_visible.iter().map(String::as_str)
+        self.not_visible.keys().map(String::as_str)
+    }
+
+    /// What was not visible and could hide a cause, and the facts that each leaves a gap in.
+    pub fn gaps(&self) -> impl Iterator<Item = (&str, Facts)> {
+        let all = self.not_visible.iter().map(|(what, facts)| (what.as_str(), *facts));
+        all.filter(|(_, facts)| !facts.is_empty())
+    }
+
+    fn unseen(&self) -> Facts {
+        self.not_visible.values().copied().collect()
+    }
+
+    pub fn waits(&self) -> &WaitHistory {
+        &self.waits
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Holds the waits that have no file, such as those of `sync`.
+    pub fn no_file(&self) -> &FileProfile {
+        self.files.no_file()
+    }
+
+    /// Every file, with the two above that stand for others.
+    pub fn all_files(&self) -> impl Iterator<Item = &FileProfile> {
+        self.files().chain([self.other_files(), self.no_file()])
     }
 
     /// The files that are kept singly, in no order.
@@ -159,84 +210,5 @@ impl Profile {
             sum.add_totals(file);
         }
         sum.counts(self.evidence)
-    }
-
-    fn record_call(&mut self, call: &Call) {
-        let task = self.tasks.get_or_default(call.task);
-        let file = self.files.get(call.op.file());
-        let blocked_ns = file.record_call(call, &task.caused, task.process.as_ref());
-        let is_loading = file.is_loaded_code();
-        self.timeline.record_call(call, blocked_ns, is_loading);
-        if let Some(plots) = self.plots.as_mut().filter(|_| !is_loading) {
-            plots.record_call(call, &task.caused);
-        }
-        if !task.caused.is_empty() {
-            if matches!(call.op, Op::Write { .. }) {
-                self.timeline.record_hidden_read(call.start_ns, task.caused.cached_reads.bytes);
-            }
-            task.caused.clear();
-        }
-        match call.op {
-            Op::Rename { file, to } if call.result.is_ok() => self.files.rename(file, to),
-            _ => self.files.keep_bounded(),
-        }
-    }
-
-    fn record_traffic(&mut self, traffic: &Traffic) {
-        if traffic.is_metadata {
-            let tally = match traffic.direction {
-                Direction::Read => &mut self.metadata_reads,
-                Direction::Write => &mut self.metadata_writes,
-            };
-            return tally.record(traffic.requests.unwrap_or(0).into(), traffic.bytes, 0);
-        }
-        if let Some(caller) = traffic.caller {
-            self.tasks.get_or_default(caller).caused.add(traffic);
-        }
-        let file = match traffic.file {
-            Some(id) => self.files.get(id),
-            None => self.files.others_mut(),
-        };
-        file.record_traffic(traffic);
-        if !file.is_loaded_code() {
-            self.timeline.record_traffic(traffic);
-            self.plots.iter_mut().for_each(|plots| plots.record_traffic(traffic));
-            if !self.evidence.has(Facts::PREDICTED_TRAFFIC) {
-                self.turns.record(file.info.inode.map(|inode| inode.device), traffic);
-            }
-        }
-        self.files.keep_bounded();
-    }
-}
-
-impl EventSink for Profile {
-    fn record(&mut self, event: &Event) {
-        self.events += 1;
-        match event {
-            Event::Call(call) => self.record_call(call),
-            Event::Traffic(traffic) => self.record_traffic(traffic),
-            Event::Span(span) => self.timeline.record_span(span),
-            Event::File(info) => self.files.describe(info),
-            Event::Mapped { file, offset, len } => {
-                self.files.get(*file).record_mapped(*offset, *len);
-                self.files.keep_bounded();
-            }
-            Event::Task(info) => {
-                let process = Process { program: info.program.clone(), pid: info.pid };
-                self.tasks.get_or_default(info.id).process = Some(Arc::new(process));
-            }
-            Event::Stack(stack) => {
-                if self.stacks.len() < MAX_STACKS || self.stacks.contains_key(&stack.id) {
-                    self.stacks.insert(stack.id, stack.clone());
-                }
-            }
-            Event::NotVisible(what) => {
-                if self.not_visible.len() < MAX_NOT_VISIBLE {
-                    self.not_visible.insert(what.clone());
-                }
-            }
-            Event::Lost(count) => self.lost_events = self.lost_events.saturating_add(*count),
-            Event::End { elapsed_ns } => self.elapsed_ns = Some(*elapsed_ns),
-        }
     }
 }

@@ -109,7 +109,7 @@ impl Timeline {
     }
 
     fn spread(&mut self, column: Column, start_ns: u64, duration_ns: u64) {
-        if matches!(column, Column::FileIo) {
+        if matches!(column, Column::FileIo | Column::Loading) {
             self.file_io_task_ns += duration_ns as f64;
         }
         let end_ns = start_ns.saturating_add(duration_ns);

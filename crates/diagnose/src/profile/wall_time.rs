@@ -66,7 +66,7 @@ pub struct TimeShare {
 #[derive(Debug, Clone, Default)]
 pub struct WallTime {
     ns: [f64; TimeUse::COUNT],
-    /// The time in file I/O summed over tasks, which exceeds its elapsed time when they overlap.
+    /// The time in file I/O and loading summed over tasks, which exceeds its elapsed time when they overlap.
     file_io_task_ns: f64,
     /// The part of [`TimeUse::Other`] that may have been file I/O.
     pub unseen_ns: f64,
@@ -79,7 +79,8 @@ impl WallTime {
 
     /// The elapsed time that stands for `task_ns` of file I/O.
     pub fn of_file_io(&self, task_ns: u64) -> f64 {
-        let overlap = self.ns(TimeUse::FileIo) / self.file_io_task_ns.max(1.0);
+        let overlap =
+            (self.ns(TimeUse::FileIo) + self.ns(TimeUse::Loading)) / self.file_io_task_ns.max(1.0);
         task_ns as f64 * overlap.min(1.0)
     }
 

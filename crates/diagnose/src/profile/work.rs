@@ -2,7 +2,7 @@
 
 /// The kinds of work that a file's time is divided into. Each nanosecond is in exactly one, which
 /// is what lets findings claim time without counting any twice.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::EnumCount)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::EnumCount, strum::EnumIter)]
 pub enum Work {
     /// Writes and write faults waiting for old data. Its bytes are those that the device read.
     HiddenRead,
@@ -24,9 +24,25 @@ pub enum Work {
     TinyWrite,
     /// Other reads and writes: copies to and from the cache.
     Copy,
+    /// Opens of files that were there.
     Open,
-    /// Close, stat, unlink, rename, listing and the like.
+    /// Opens that made a file, and `mkdir`.
+    Create,
+    /// Calls of the `stat` family, and opens that failed.
+    Lookup,
+    List,
+    /// Deleting, truncating and punching holes, and any other call that waited to free blocks.
+    Delete,
+    /// Calls that wrote data out, though they asked for no flush. Its bytes are those written.
+    HiddenFlush,
+    /// Calls that made overlayfs copy a lower file. Its bytes are those copied.
+    CopyUp,
+    /// Waits for the device inside `exec`.
+    Loading,
+    /// Waits in no call that is reported, such as those of io_uring's workers.
+    Other,
+    /// Close, rename, chmod and the like.
     Housekeeping,
-    /// Truncation, allocation and advice.
+    /// Allocation and advice.
     Layout,
 }

@@ -60,6 +60,8 @@ enum ReplayError {
     Sampled,
     #[error("none of the calls is on a file that can be rebuilt")]
     NoCalls,
+    #[error("a replay has no way to test this cause")]
+    NoArm,
     #[error(transparent)]
     Recording(#[from] RecordingError),
     #[error(transparent)]
@@ -85,6 +87,7 @@ impl Prover<'_> {
     }
 
     fn experiment(&self, executor: &dyn Executor, finding: &Finding) -> Result<Proof, ReplayError> {
+        let plan = finding.cause.definition().proof.ok_or(ReplayError::NoArm)?;
         let evidence = self.open()?.header().evidence;
         if !evidence.has(Facts::EVERY_CALL) {
             return Err(ReplayError::Sampled);
@@ -99,7 +102,7 @@ impl Prover<'_> {
         let mut variants: Vec<_> =
             [Variant::new(None, &script)].into_iter().chain(changed).collect();
 
-        let claim = verdict::Claim::new(finding, self.diagnosis, part.share);
+        let claim = verdict::Claim::new(plan, finding, self.diagnosis, part.share);
         self.run_rounds(executor, &mut variants, &dir, |variants| claim.judge(variants).0)?;
         let (outcome, reason) = claim.judge(&variants);
         let rest = self.other_time(&part);

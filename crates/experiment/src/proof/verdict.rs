@@ -71,13 +71,17 @@ struct Test<'a> {
 }
 
 impl Claim {
-    pub fn new(finding: &Finding, diagnosis: &Diagnosis, part_share: Option<f64>) -> Self {
+    pub fn new(
+        plan: ProofPlan,
+        finding: &Finding,
+        diagnosis: &Diagnosis,
+        part_share: Option<f64>,
+    ) -> Self {
         // A cause that is a small part of the I/O is not refuted by a gain that is small too.
         let io = diagnosis.time.iter().find(|time| time.spent_on == TimeUse::FileIo);
         let share =
             finding.time_share.zip(io).map(|(own, io)| own / io.share).filter(|share| *share > 0.0);
         let telling_gain = share.map_or(TELLING_GAIN, |share| TELLING_GAIN.min(share / 4.0));
-        let plan = finding.cause.definition().proof;
         let files = diagnosis.files.iter().filter(|file| finding.files.contains(&file.path));
         let bytes = files
             .filter_map(|file| device_bytes(plan.symptom, &file.counts))
@@ -171,7 +175,7 @@ mod tests {
         tests: &[(f64, f64, Option<bool>)],
     ) -> ProofOutcome {
         let claim = Claim {
-            plan: cause.definition().proof,
+            plan: cause.definition().proof.unwrap(),
             telling_gain: TELLING_GAIN,
             recorded_bytes: Some(1000),
         };

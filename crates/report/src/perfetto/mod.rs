@@ -203,7 +203,8 @@ impl<W: Write> EventSink for PerfettoWriter<W> {
             Event::Span(span) => self.span(span),
             Event::Traffic(traffic) => self.traffic(traffic),
             Event::Lost(count) => self.remark("events lost", Detail::number("count", *count)),
-            Event::NotVisible(what) => {
+            Event::Wait(_) | Event::CopyUp { .. } | Event::Surroundings(_) => {}
+            Event::NotVisible(what) | Event::Unseen { what, .. } => {
                 self.remark("not visible", Detail::text("what", &printable(what)))
             }
             Event::End { elapsed_ns } => {

@@ -2,10 +2,11 @@
 
 use iocause_core::event::{Activity, FileKind, Via};
 use iocause_core::op::{AccessHint, SyncKind};
+use iocause_core::wait::CallKind;
 
 /// The high bit and the line ends show up a transfer that treated the file as text.
 pub const MAGIC: &[u8; 12] = b"\x89iocause\r\n\x1a\n";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The first byte of an event. A call's is [`tag::CALL`] plus its op's code.
 pub mod tag {
@@ -18,6 +19,11 @@ pub mod tag {
     pub const NOT_VISIBLE: u8 = 7;
     pub const LOST: u8 = 8;
     pub const END: u8 = 9;
+    // From version 2.
+    pub const WAIT: u8 = 10;
+    pub const COPY_UP: u8 = 11;
+    pub const SURROUNDINGS: u8 = 12;
+    pub const UNSEEN: u8 = 13;
     pub const CALL: u8 = 64;
 }
 
@@ -107,4 +113,8 @@ codes!(Via {
 codes!(Activity {
     Cpu = 0, RunQueue = 1, AsyncFileIo = 2, OtherDisk = 3, Pipe = 4, Socket = 5, Terminal = 6,
     Lock = 7, Timer = 8, Child = 9, Other = 10, FileLock = 11, Unseen = 12
+});
+codes!(CallKind {
+    Read = 0, Write = 1, Flush = 2, Open = 3, Close = 4, Stat = 5, List = 6, Rename = 7, Delete = 8,
+    Lock = 9, Exec = 10, Unmount = 11, Fault = 12, Other = 13
 });

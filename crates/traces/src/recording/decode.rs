@@ -1,11 +1,14 @@
 //! Unpacks what `encode.rs` packed.
 
 use super::codes::{CallMode, CallParts, Coded, Context, op, tag};
+use iocause_core::event::Process;
 use iocause_core::event::{
     Call, Direction, Event, EventSink, FileInfo, Inode, Span, Stack, StackId, TaskId, TaskInfo,
     Timing, Traffic,
 };
+use iocause_core::evidence::Facts;
 use iocause_core::op::{FileId, Op, OpenFlags};
+use iocause_core::wait::Wait;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -31,6 +34,7 @@ impl Decoder {
             let lasted_ns = match &event {
                 Event::Call(Call { timing: Some(timing), count: 1, .. }) => timing.elapsed_ns,
                 Event::Span(span) => span.duration_ns,
+                Event::Wait(wait) if wait.count == 1 => wait.duration_ns,
                 _ => 0,
             };
             self.latest_ns = self.latest_ns.max(input.context.time_ns.saturating_add(lasted_ns));
@@ -73,6 +77,15 @@ impl Input<'_> {
                 start_ns: self.time()?,
                 duration_ns: self.number()?,
             }),
+            tag::WAIT => Event::Wait(self.wait()?),
+            tag::COPY_UP => Event::CopyUp { task: TaskId(self.number()?), bytes: self.number()? },
+            tag::SURROUNDINGS => {
+                Event::Surroundings(serde_json::from_slice(self.text()?).map_err(|_| Malformed)?)
+            }
+            tag::UNSEEN => Event::Unseen {
+                facts: Facts::from_bits_truncate(self.number()?),
+                what: self.string()?,
+            },
             tag::MAPPED => {
                 let (file, (offset, len)) = (FileId(self.number()?), self.range()?);
                 Event::Mapped { file, offset, len }
@@ -100,6 +113,24 @@ impl Input<'_> {
             allocated_bytes,
             cached_bytes,
             block_bytes,
+        })
+    }
+
+    fn wait(&mut self) -> Decoded<Wait> {
+        let (call, is_in_call, task) = (self.coded()?, self.byte()? != 0, TaskId(self.number()?));
+        let (start_ns, duration_ns) = (self.time()?, self.number()?);
+        let [count, file, stack, holder] = self.optional_numbers()?;
+        let holder = narrow(holder)?.map(|pid| Ok(Process { pid, program: self.string()? }));
+        Ok(Wait {
+            task,
+            start_ns,
+            duration_ns,
+            count: narrow(count)?.unwrap_or(1),
+            call,
+            is_in_call,
+            file: narrow(file)?.map(FileId),
+            stack: narrow(stack)?.map(StackId),
+            holder: holder.transpose()?,
         })
     }
 

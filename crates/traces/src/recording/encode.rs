@@ -15,6 +15,7 @@
 use super::codes::{CallMode, CallParts, Coded, Context, op, tag};
 use iocause_core::event::{Call, Direction, Event, FileInfo, Traffic};
 use iocause_core::op::Op;
+use iocause_core::wait::Wait;
 
 /// Longer than any path that the kernel accepts.
 const MAX_TEXT_BYTES: usize = 1 << 16;
@@ -51,6 +52,24 @@ impl Encoder {
                 self.time(span.start_ns);
                 self.number(span.duration_ns);
             }
+            Event::Wait(wait) => self.wait(wait),
+            Event::CopyUp { task, bytes } => {
+                self.bytes.push(tag::COPY_UP);
+                self.number(task.0);
+                self.number(*bytes);
+            }
+            // These are few and have many fields, so they are not worth packing.
+            Event::Surroundings(event) => {
+                let json = serde_json::to_vec(event).expect("it has only numbers and text");
+                self.bytes.push(tag::SURROUNDINGS);
+                self.number(json.len() as u64);
+                self.bytes.extend(json);
+            }
+            Event::Unseen { facts, what } => {
+                self.bytes.push(tag::UNSEEN);
+                self.number(facts.bits());
+                self.text(what.as_bytes());
+            }
             Event::Mapped { file, offset, len } => {
                 self.bytes.push(tag::MAPPED);
                 self.number(file.0);
@@ -83,6 +102,20 @@ impl Encoder {
             file.cached_bytes,
             file.block_bytes.map(u64::from),
         ]);
+    }
+
+    fn wait(&mut self, wait: &Wait) {
+        self.bytes.extend([tag::WAIT, wait.call.code(), wait.is_in_call.into()]);
+        self.number(wait.task.0);
+        self.time(wait.start_ns);
+        self.number(wait.duration_ns);
+        self.optional_numbers([
+            (wait.count != 1).then_some(wait.count.into()),
+            wait.file.map(|file| file.0.into()),
+            wait.stack.map(|stack| stack.0.into()),
+            wait.holder.as_ref().map(|holder| holder.pid.into()),
+        ]);
+        wait.holder.as_ref().inspect(|holder| self.text(holder.program.as_bytes()));
     }
 
     fn traffic(&mut self, traffic: &Traffic) {

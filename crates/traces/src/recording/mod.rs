@@ -119,7 +119,8 @@ impl<R: BufRead> RecordingReader<R> {
         let damaged = |reason| RecordingError::Damaged { offset: MAGIC.len() as u64, reason };
         match u32::from_le_bytes(version.ok_or(RecordingError::CutInHeader)?) {
             0 => return Err(damaged("there is no version 0")),
-            VERSION => {}
+            // Each version only adds kinds of event.
+            1..=VERSION => {}
             newer => return Err(RecordingError::NewerVersion(newer)),
         }
         let mut frames = FrameReader::new(input, start.len() as u64);

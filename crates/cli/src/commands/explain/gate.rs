@@ -1,5 +1,6 @@
 //! `--fail-on`.
 
+use iocause_diagnose::Scope;
 use iocause_diagnose::UnknownCause;
 use iocause_diagnose::{Cause, Finding};
 use std::str::FromStr;
@@ -24,6 +25,10 @@ impl FromStr for Gate {
         let mut causes = Vec::new();
         for name in text.split(',') {
             if name.trim().eq_ignore_ascii_case("any") {
+                // A busy host must not fail a build.
+                let is_own = |cause: &Cause| cause.definition().scope != Scope::Surroundings;
+                causes.extend(Cause::ALL.into_iter().filter(is_own));
+            } else if name.trim().eq_ignore_ascii_case("all") {
                 causes.extend(Cause::ALL);
             } else {
                 causes.push(name.parse()?);

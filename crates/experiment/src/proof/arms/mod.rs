@@ -77,7 +77,12 @@ impl From<Change> for Edit {
 }
 
 pub fn edits(cause: Cause) -> impl Iterator<Item = Edit> {
-    cause.definition().proof.changes.iter().map(|change| Edit::from(*change))
+    cause
+        .definition()
+        .proof
+        .into_iter()
+        .flat_map(|plan| plan.changes)
+        .map(|change| Edit::from(*change))
 }
 
 /// A script, and the files in it that a finding blames.

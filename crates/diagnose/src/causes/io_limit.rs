@@ -1,0 +1,131 @@
+//! A cgroup's cap on a device holds the program's requests back.
+
+use super::prelude::*;
+use crate::device_time::waits_on;
+use crate::manager::Manager;
+use crate::profile::Window;
+use iocause_core::event::Direction;
+use iocause_core::surroundings::{self, LimitUnit};
+
+/// The kernel lets requests through in bursts of a tenth of a second, so a window holds a few.
+const WINDOW_NS: u64 = 250_000_000;
+/// A cgroup that uses this much of its cap in a window was at the cap for most of it.
+const CAPPED_SHARE: f64 = 0.6;
+const MIN_SHARE: f64 = 0.1;
+
+#[derive(Serialize)]
+pub struct IoLimit {
+    cgroup: String,
+    limit_file: String,
+    manager: Manager,
+    device: String,
+    direction: Direction,
+    limit_unit: LimitUnit,
+    limit_per_second: u64,
+    /// While it was at the cap.
+    used_per_second: u64,
+    capped_seconds: Seconds,
+    /// The program's waits in that time, summed over tasks.
+    wait_seconds: Seconds,
+    /// The part of them in which the device had the requests.
+    device_seconds: Seconds,
+}
+
+impl Rule for IoLimit {
+    const DEFINITION: Definition = Definition {
+        name: "io-limit",
+        scope: Scope::Surroundings,
+        needs: Needs::measured(Facts::LIMITS, "its cgroup's limits").and(Facts::DEVICE_LOAD),
+        claim: Claim::Shared,
+        proof: None,
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[Remedy::worded(Unchanged, |it| {
+        format!("Raise the limit, or remove it, in {}", it.limit_file)
+    })];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let (devices, elapsed_ns) = (&account.profile.host().devices, account.profile.elapsed_ns());
+        let mut candidates = Vec::new();
+        for device in devices.used() {
+            let windows = devices.windows(device, WINDOW_NS, elapsed_ns);
+            let all_ns = windows.iter().sum::<Window>().waits.map(|waits| waits.ns);
+            for (limit, used) in device.limits(WINDOW_NS, elapsed_ns) {
+                let (capped, used) = capped_windows(limit, &windows, &used);
+                let side = limit.direction as usize;
+                let device_ns =
+                    capped.requests[side].ns.min(capped.busy_ns.max(capped.waits[side].ns / 2));
+                let mut held_ns = [0.0; 2];
+                held_ns[side] = capped.waits[side].ns.saturating_sub(device_ns) as f64;
+                let figures = Self {
+                    cgroup: limit.cgroup.clone(),
+                    limit_file: limit.file.clone(),
+                    manager: Manager::of(Some(&limit.cgroup)),
+                    device: device.info.name.clone(),
+                    direction: limit.direction,
+                    limit_unit: limit.unit,
+                    limit_per_second: limit.per_second,
+                    used_per_second: per_second(used, capped.ns),
+                    capped_seconds: Seconds::from_ns(capped.ns),
+                    wait_seconds: Seconds::from_ns(capped.waits[side].ns),
+                    device_seconds: Seconds::from_ns(device_ns),
+                };
+                candidates.push((figures, waits_on(account, device, held_ns, all_ns, |_| 1.0)));
+            }
+        }
+        match candidates.into_iter().max_by_key(|(_, cost)| cost.ns) {
+            None => Judgement::ruled_out(0, "no limit is set"),
+            Some((figures, cost)) if account.is_felt(&cost, MIN_SHARE) => {
+                let device = figures.device.clone();
+                Judgement::found(figures, cost, Basis::Measured).on_device(&device, Vec::new())
+            }
+            Some((_, cost)) => Judgement::ruled_out(1, "a limit is set, but held little back")
+                .costing(account, &cost),
+        }
+    }
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let rate = |amount: u64| match self.limit_unit {
+            LimitUnit::Requests => format!("{} IOPS", Count(amount)),
+            LimitUnit::Bytes => format!("{}/s", Bytes(amount)),
+        };
+        let side = if self.direction == Direction::Read { "reads" } else { "writes" };
+        vec![
+            format!(
+                "The cgroup {} limits {side} on {} to {}. It ran at that limit for {}, at {}.",
+                self.cgroup,
+                self.device,
+                rate(self.limit_per_second),
+                self.capped_seconds,
+                rate(self.used_per_second),
+            ),
+            format!(
+                "{} waited {} for {side} in that time, of which the device itself took {}.",
+                subject.who, self.wait_seconds, self.device_seconds,
+            ),
+        ]
+    }
+}
+
+/// The sum of the windows in which the cgroup was at its cap, and what it was let do in them.
+///
+/// A cgroup's counters rise when a request is made, and not when it is let through, so write-back
+/// shows as one burst. What the cap cannot pass in a window is therefore carried on to the next.
+fn capped_windows(
+    limit: &surroundings::IoLimit,
+    windows: &[Window],
+    used: &[u64],
+) -> (Window, u64) {
+    let (mut backlog, mut passed_in_all, mut capped) = (0.0, 0.0, Vec::new());
+    for (window, used) in windows.iter().zip(used) {
+        let allowed = limit.per_second as f64 * window.ns as f64 / 1e9;
+        backlog += *used as f64;
+        let passed = allowed.min(backlog);
+        backlog -= passed;
+        if passed >= allowed * CAPPED_SHARE {
+            passed_in_all += passed;
+            capped.push(window);
+        }
+    }
+    (capped.into_iter().sum(), passed_in_all as u64)
+}

@@ -1,0 +1,65 @@
+//! overlayfs copies a file from a lower layer, whole, before it can be changed.
+
+use super::prelude::*;
+
+const MIN_SHARE: f64 = 0.1;
+const MIN_COST_NS: u64 = 20_000_000;
+
+#[derive(Serialize)]
+pub struct OverlayCopyUp {
+    files: Count,
+    copied_bytes: Option<Bytes>,
+    /// What the program then wrote to those files.
+    write_bytes: Bytes,
+    copy_seconds: Seconds,
+}
+
+impl Rule for OverlayCopyUp {
+    const DEFINITION: Definition = Definition {
+        name: "overlay-copy-up",
+        scope: Scope::Files,
+        needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
+        claim: Claim::Exclusive,
+        proof: None,
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(Unchanged, "Keep files that change on a volume or a bind mount, and not in the image").when(|it| it.write_bytes.0 > 0),
+        Remedy::<Self>::new(Unchanged, "Open the files read-only, and set owners and modes when the image is built (COPY --chown). The mount option metacopy=on spares the copy for chown and chmod")
+            .when(|it| it.write_bytes.0 == 0),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cost(&[Work::CopyUp], |file| file.work(Work::CopyUp).ns > 0);
+        let copies = cost.work(Work::CopyUp);
+        let is_felt =
+            account.takes(cost.gross_ns, MIN_SHARE) || copies.mean_ns() >= crate::STALL_NS;
+        if cost.gross_ns < MIN_COST_NS || !is_felt {
+            return Judgement::too_few(copies.count, "copy-up").costing(account, &cost);
+        }
+        let figures = Self {
+            files: Count(cost.file_count()),
+            copied_bytes: (copies.bytes > 0).then_some(Bytes(copies.bytes)),
+            write_bytes: Bytes(cost.sum(|file| file.writes).bytes),
+            copy_seconds: Seconds::from_ns(copies.ns),
+        };
+        Judgement::found(figures, cost, Basis::Measured)
+    }
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let size = self.copied_bytes.map_or(String::new(), |bytes| format!(", {bytes} in all"));
+        let written = match self.write_bytes {
+            Bytes(0) => "It wrote no data there.".to_owned(),
+            bytes => format!("It then wrote {bytes}."),
+        };
+        vec![
+            format!(
+                "Before {} could change {} in a lower layer, overlayfs copied each whole{size}. That took {}.",
+                subject.who,
+                self.files.of("file"),
+                self.copy_seconds,
+            ),
+            written,
+        ]
+    }
+}

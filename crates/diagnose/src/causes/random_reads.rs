@@ -1,0 +1,80 @@
+//! Scattered reads or faults miss the cache, and wait for the device one at a time.
+
+use super::prelude::*;
+use crate::loading::is_program_file;
+
+const MIN_READS: u64 = 100;
+/// A file with fewer is read too little for its order to matter.
+const MIN_READS_OF_A_FILE: u64 = 8;
+const MIN_SHARE: f64 = 0.15;
+const WORKS: [Work; 2] = [Work::ColdRead, Work::Direct];
+
+#[derive(Serialize)]
+pub struct RandomReads {
+    /// Reads or faults that waited for the device.
+    reads: Count,
+    mean_read_bytes: Bytes,
+    mean_read_seconds: Seconds,
+    is_mapped: bool,
+    is_direct: bool,
+    file_bytes: Option<Bytes>,
+}
+
+impl Rule for RandomReads {
+    const DEFINITION: Definition = Definition {
+        name: "random-reads",
+        scope: Scope::Files,
+        needs: Needs::measured(Facts::EVERY_CALL, "the device reads of each call")
+            .and(Facts::DEVICE_READ_BYTES)
+            .and(Facts::CALL_TIMES),
+        claim: Claim::Exclusive,
+        proof: None,
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(Unchanged, "If the file fits in memory, read it once from start to end beforehand (cat FILE >/dev/null)").when(|it| !it.is_direct),
+        Remedy::<Self>::new(Unchanged, "Direct reads skip the page cache, so give the program's own cache more memory").when(|it| it.is_direct),
+        Remedy::new(Unchanged, "Or sort the reads by offset, or keep several in flight with threads, posix_fadvise(POSIX_FADV_WILLNEED) or io_uring"),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.part_of(&WORKS, |file| {
+            let all_ns = (file.work(Work::ColdRead) + file.work(Work::Direct)).ns;
+            (file.scattered_reads.count >= MIN_READS_OF_A_FILE * file.lives.max(1)
+                && !is_program_file(file))
+            .then(|| Share::of(file.scattered_reads.ns, all_ns).0)
+        });
+        let reads = cost.sum(|file| file.scattered_reads);
+        if reads.count < MIN_READS || !account.trusts_times() || !account.takes(cost.ns, MIN_SHARE)
+        {
+            return Judgement::too_few(reads.count, "scattered read").costing(account, &cost);
+        }
+        let (worst, file_bytes) =
+            (cost.files[0], cost.total(|file| file.info.size_bytes.unwrap_or(0)));
+        let figures = Self {
+            reads: Count(reads.count),
+            mean_read_bytes: Bytes(reads.mean_bytes()),
+            mean_read_seconds: Seconds::from_ns(reads.mean_ns()),
+            is_mapped: worst.read_faults > worst.reads.count,
+            is_direct: worst.work(Work::Direct).ns > worst.work(Work::ColdRead).ns,
+            file_bytes: (file_bytes > 0).then_some(Bytes(file_bytes)),
+        };
+        Judgement::found(figures, cost, Basis::Measured).with_stack(worst.scattered_stack.leader())
+    }
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let reads = match self.is_mapped {
+            true => self.reads.of("page fault"),
+            false => format!("{} of {}", self.reads.of("read"), self.mean_read_bytes),
+        };
+        let size = self.file_bytes.map_or(String::new(), |bytes| format!(" ({bytes})"));
+        let why = if self.is_direct { "They were direct" } else { "They missed the page cache" };
+        vec![
+            format!("{} made {reads}, scattered over {}{size}.", subject.who, subject.what),
+            format!(
+                "{why}, so each waited {} for the device before the next began.",
+                self.mean_read_seconds
+            ),
+        ]
+    }
+}

@@ -1,0 +1,85 @@
+//! Deleting or truncating waits for blocks to be freed or discarded.
+
+use super::prelude::*;
+
+const MIN_SHARE: f64 = 0.2;
+const MIN_COST_NS: u64 = 50_000_000;
+/// A deletion that takes less than this, and does not sleep, costs no more than any other call.
+const SLOW_CALL_NS: u64 = 5_000_000;
+
+#[derive(Serialize)]
+pub struct SlowDelete {
+    calls: Count,
+    delete_seconds: Seconds,
+    discard_seconds: Seconds,
+    journal_seconds: Seconds,
+}
+
+impl Rule for SlowDelete {
+    const DEFINITION: Definition = Definition {
+        name: "slow-delete",
+        scope: Scope::Files,
+        needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
+        claim: Claim::Exclusive,
+        proof: None,
+    };
+
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(Unchanged, "Mount the filesystem without the option discard (on btrfs, with discard=async), and run fstrim on a timer")
+            .when(|it| it.discard_seconds.0 > it.delete_seconds.0 / 4.0),
+        Remedy::new(Unchanged, "Rename the file out of the way, and delete it from a background thread or process. Or reuse the file"),
+    ];
+
+    fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let cost = account.cells(|cell| {
+            let is_slow_call =
+                cell.file.work(Work::Delete).ns >= SLOW_CALL_NS * cell.file.lives.max(1);
+            // Reading a cold inode is the price of any call on it, and not of freeing its blocks.
+            let is_freeing = cell.wait.is_some_and(|wait| {
+                matches!(
+                    wait.reason,
+                    WaitReason::Discard | WaitReason::Journal | WaitReason::RequestQueue
+                )
+            });
+            (cell.work == Work::Delete && (is_slow_call || is_freeing)).into()
+        });
+        let deletions = cost.work(Work::Delete);
+        if cost.ns < MIN_COST_NS
+            || !(account.is_felt(&cost, MIN_SHARE) || deletions.mean_ns() >= crate::STALL_NS)
+        {
+            return Judgement::too_few(deletions.count, "slow deletion").costing(account, &cost);
+        }
+        let seconds = |reason| {
+            Seconds::from_ns(cost.total(|file| {
+                file.waited(|it| it.work == Some(Work::Delete) && it.reason == reason).ns
+            }))
+        };
+        let figures = Self {
+            calls: Count(deletions.count.max(1)),
+            delete_seconds: Seconds::from_ns(deletions.ns),
+            discard_seconds: seconds(WaitReason::Discard),
+            journal_seconds: seconds(WaitReason::Journal),
+        };
+        Judgement::found(figures, cost, Basis::Measured)
+    }
+
+    fn describe(&self, subject: &Subject) -> Vec<String> {
+        let mut lines = vec![format!(
+            "{} spent {} deleting or truncating {}, in {}.",
+            subject.who,
+            self.delete_seconds,
+            subject.what,
+            self.calls.of("call"),
+        )];
+        let waits = [
+            (self.discard_seconds, "the device to discard the freed blocks"),
+            (self.journal_seconds, "the journal"),
+        ];
+        let telling =
+            waits.into_iter().filter(|(seconds, _)| seconds.0 > self.delete_seconds.0 / 10.0);
+        lines.extend(
+            telling.map(|(seconds, what)| format!("Of that, it waited {seconds} for {what}.")),
+        );
+        lines
+    }
+}

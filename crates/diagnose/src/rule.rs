@@ -30,6 +30,8 @@ pub(crate) trait Rule: Serialize + Sized + 'static {
 #[derive(Debug, Clone, Copy)]
 pub struct Definition {
     pub name: &'static str,
+    /// What is wrong, as a report's headline.
+    pub summary: &'static str,
     pub scope: Scope,
     pub(crate) needs: Needs,
     pub(crate) claim: Claim,

@@ -26,6 +26,7 @@ pub struct CacheThrash {
 impl Rule for CacheThrash {
     const DEFINITION: Definition = Definition {
         name: "cache-thrash",
+        summary: "memory is too small, so data is read again and again",
         scope: Scope::Surroundings,
         needs: Needs::measured(Facts::LIMITS, "its memory limit").and(Facts::DEVICE_READ_BYTES),
         claim: Claim::Exclusive,

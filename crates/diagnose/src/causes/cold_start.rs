@@ -20,6 +20,7 @@ pub struct ColdStart {
 impl Rule for ColdStart {
     const DEFINITION: Definition = Definition {
         name: "cold-start",
+        summary: "its code is loaded from the disk",
         scope: Scope::Tree,
         needs: Needs::measured(Facts::DEVICE_READ_BYTES, "device reads").and(Facts::CALL_TIMES),
         claim: Claim::Exclusive,

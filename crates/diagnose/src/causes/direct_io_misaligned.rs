@@ -15,6 +15,7 @@ pub struct DirectIoMisaligned {
 impl Rule for DirectIoMisaligned {
     const DEFINITION: Definition = Definition {
         name: "direct-io-misaligned",
+        summary: "its direct I/O is refused or goes through the cache",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "the results of calls"),
         claim: Claim::Exclusive,

@@ -12,6 +12,7 @@ pub struct DirtyThrottling {
 impl Rule for DirtyThrottling {
     const DEFINITION: Definition = Definition {
         name: "dirty-throttling",
+        summary: "it writes faster than the disk can take",
         scope: Scope::Files,
         needs: Needs::measured(Facts::THROTTLING, "pauses for write-back"),
         claim: Claim::Exclusive,

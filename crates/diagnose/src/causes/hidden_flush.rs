@@ -19,6 +19,7 @@ pub struct HiddenFlush {
 impl Rule for HiddenFlush {
     const DEFINITION: Definition = Definition {
         name: "hidden-flush",
+        summary: "data is flushed though it asked for no flush",
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Exclusive,

@@ -19,6 +19,7 @@ pub struct InodeContention {
 impl Rule for InodeContention {
     const DEFINITION: Definition = Definition {
         name: "inode-contention",
+        summary: "its tasks queue for one file or directory",
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Shared,

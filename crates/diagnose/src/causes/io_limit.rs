@@ -34,6 +34,7 @@ pub struct IoLimit {
 impl Rule for IoLimit {
     const DEFINITION: Definition = Definition {
         name: "io-limit",
+        summary: "a cgroup's I/O limit holds it back",
         scope: Scope::Surroundings,
         needs: Needs::measured(Facts::LIMITS, "its cgroup's limits").and(Facts::DEVICE_LOAD),
         claim: Claim::Shared,

@@ -20,6 +20,7 @@ pub struct JournalStall {
 impl Rule for JournalStall {
     const DEFINITION: Definition = Definition {
         name: "journal-stall",
+        summary: "it waits for the journal or for write-back",
         scope: Scope::Surroundings,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Shared,

@@ -27,6 +27,7 @@ pub struct MetadataChurn {
 impl Rule for MetadataChurn {
     const DEFINITION: Definition = Definition {
         name: "metadata-churn",
+        summary: "it looks up the same files over and over",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "every lookup"),
         claim: Claim::Exclusive,

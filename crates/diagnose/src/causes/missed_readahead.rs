@@ -27,6 +27,7 @@ enum Order {
 impl Rule for MissedReadahead {
     const DEFINITION: Definition = Definition {
         name: "missed-readahead",
+        summary: "a predictable scan waits for every read",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "the device reads of each call")
             .and(Facts::EVERY_CALL),

@@ -41,6 +41,7 @@ pub struct NoisyNeighbour {
 impl Rule for NoisyNeighbour {
     const DEFINITION: Definition = Definition {
         name: "noisy-neighbour",
+        summary: "another process keeps the disk busy",
         scope: Scope::Surroundings,
         needs: Needs::measured(Facts::NEIGHBOURS, "other processes' traffic")
             .and(Facts::DEVICE_LOAD),

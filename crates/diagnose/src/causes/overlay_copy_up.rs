@@ -17,6 +17,7 @@ pub struct OverlayCopyUp {
 impl Rule for OverlayCopyUp {
     const DEFINITION: Definition = Definition {
         name: "overlay-copy-up",
+        summary: "overlayfs copies whole files before they can change",
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Exclusive,

@@ -23,6 +23,7 @@ pub struct RandomReads {
 impl Rule for RandomReads {
     const DEFINITION: Definition = Definition {
         name: "random-reads",
+        summary: "scattered reads wait for the disk one at a time",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "the device reads of each call")
             .and(Facts::DEVICE_READ_BYTES)

@@ -42,6 +42,7 @@ enum WriteKind {
 impl Rule for ReadBeforeWrite {
     const DEFINITION: Definition = Definition {
         name: "read-before-write",
+        summary: "its writes make the disk read old data first",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "device reads"),
         claim: Claim::Exclusive,

@@ -28,6 +28,7 @@ pub struct ReadWriteInterference {
 impl Rule for ReadWriteInterference {
     const DEFINITION: Definition = Definition {
         name: "read-write-interference",
+        summary: "reads and writes take short turns on one disk",
         scope: Scope::Files,
         needs: Needs::measured(Facts::DEVICE_READ_BYTES, "the order of device requests")
             .and(Facts::DEVICE_WRITE_BYTES)

@@ -25,6 +25,7 @@ pub struct RemoteRoundTrips {
 impl Rule for RemoteRoundTrips {
     const DEFINITION: Definition = Definition {
         name: "remote-round-trips",
+        summary: "its calls wait for a file server",
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Shared,

@@ -25,6 +25,7 @@ const IN_PYTHON: &str = "For Python: move the 'with open(...)' out of the loop";
 impl Rule for ReopenChurn {
     const DEFINITION: Definition = Definition {
         name: "reopen-churn",
+        summary: "it opens the same file over and over",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "opens"),
         claim: Claim::Exclusive,

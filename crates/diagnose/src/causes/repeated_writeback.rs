@@ -32,6 +32,7 @@ enum Trigger {
 impl Rule for RepeatedWriteback {
     const DEFINITION: Definition = Definition {
         name: "repeated-writeback",
+        summary: "the same blocks reach the disk again and again",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_WRITE_BYTES, "device writes"),
         claim: Claim::Exclusive,

@@ -18,6 +18,7 @@ pub struct SlowDelete {
 impl Rule for SlowDelete {
     const DEFINITION: Definition = Definition {
         name: "slow-delete",
+        summary: "deleting waits for blocks to be freed",
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Exclusive,

@@ -39,6 +39,7 @@ pub struct SlowDevice {
 impl Rule for SlowDevice {
     const DEFINITION: Definition = Definition {
         name: "slow-device",
+        summary: "the disk itself is slow",
         scope: Scope::Surroundings,
         needs: Needs::measured(Facts::DEVICE_LOAD, "the device's counters"),
         claim: Claim::Shared,

@@ -59,6 +59,7 @@ enum Part {
 impl Rule for SmallFiles {
     const DEFINITION: Definition = Definition {
         name: "small-files",
+        summary: "it works through very many small files",
         scope: Scope::Tree,
         needs: Needs::measured(Facts::EVERY_CALL, "opens"),
         claim: Claim::Exclusive,

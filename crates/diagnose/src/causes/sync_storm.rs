@@ -29,6 +29,7 @@ enum FlushKind {
 impl Rule for SyncStorm {
     const DEFINITION: Definition = Definition {
         name: "sync-storm",
+        summary: "it flushes too often, with little data each time",
         scope: Scope::Files,
         needs: Needs::NOTHING,
         claim: Claim::Exclusive,

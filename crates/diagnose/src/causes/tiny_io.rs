@@ -27,6 +27,7 @@ pub struct TinyIo {
 impl Rule for TinyIo {
     const DEFINITION: Definition = Definition {
         name: "tiny-io",
+        summary: "its reads or writes are too small",
         scope: Scope::Files,
         needs: Needs::NOTHING,
         claim: Claim::Exclusive,

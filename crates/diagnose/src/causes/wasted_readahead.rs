@@ -20,6 +20,7 @@ pub struct WastedReadahead {
 impl Rule for WastedReadahead {
     const DEFINITION: Definition = Definition {
         name: "wasted-readahead",
+        summary: "the kernel reads far more than it uses",
         scope: Scope::Files,
         // A count of bytes does not say which blocks were read.
         needs: Needs::traffic(Facts::DEVICE_REQUESTS, "the blocks that the device read")

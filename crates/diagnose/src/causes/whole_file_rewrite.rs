@@ -34,6 +34,7 @@ pub struct WholeFileRewrite {
 impl Rule for WholeFileRewrite {
     const DEFINITION: Definition = Definition {
         name: "whole-file-rewrite",
+        summary: "it writes a whole file again and again",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "every write"),
         claim: Claim::Shared,

@@ -30,3 +30,4 @@ pub use causes::{Cause, UnknownCause};
 pub use finding::Finding;
 pub use rule::Scope;
 pub use ruling::MAX_LISTED_FILES;
+pub use wait_table::wait_reason;

@@ -26,6 +26,16 @@ pub enum Durability {
     LosesOldContents,
     #[strum(to_string = "the data is safe when the command ends, and not before")]
     SafeOnlyAtEnd,
+    #[strum(to_string = "unchanged, but recovery after a crash takes longer")]
+    LongerRecovery,
+    #[strum(to_string = "a crash loses all changes since the last snapshot")]
+    LosesSinceSnapshot,
+    #[strum(to_string = "after a power cut, replicas can differ from this server")]
+    ReplicasDiverge,
+    #[strum(to_string = "a crash can leave the new files empty or incomplete")]
+    LeavesBrokenFiles,
+    #[strum(to_string = "a crash or a reboot can lose all of these files")]
+    LosesEverything,
     #[strum(to_string = "not a cure: it only shows the cost")]
     NotACure,
     /// From a result that another release saved.

@@ -73,6 +73,7 @@ pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&s
         advice: remedy::advice(
             R::SHARED_REMEDIES.iter().chain(R::REMEDIES),
             &figures,
+            cost.files.first().map(|file| &*file.info.path),
             owner,
             fix_arguments,
         ),

@@ -34,18 +34,52 @@ impl Rule for CacheThrash {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::worded(Unchanged, |it| {
-            format!(
-                "Raise the memory limit in {}, so that the data in use fits in the page cache",
-                it.limit_file.as_deref().unwrap_or("the cgroup")
-            )
+        Remedy::<Self>::step(Unchanged, |it| {
+            it.manager.raise_memory_limit(it.limit_file.as_ref()?, it.enough_bytes().div_ceil(MIB))
         })
+        .for_anyone()
         .when(|it| it.cgroup.is_some()),
         Remedy::<Self>::new(
             Unchanged,
             "Add memory, or free some: what programs hold is not there for the page cache",
         )
+        .for_anyone()
         .when(|it| it.cgroup.is_none()),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: shared_buffers and each session's work_mem come out of the same \
+             memory as the page cache. Keep shared_buffers near a quarter of it, and add indexes \
+             that spare whole scans",
+        )
+        .for_program(Program::Postgres),
+        Remedy::POSTGRES_TABLE_NAME,
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: set innodb_flush_method = O_DIRECT, so that no page is \
+             cached twice, and give innodb_buffer_pool_size up to three quarters of the memory",
+        )
+        .for_program(Program::MySql),
+        Remedy::new(
+            Unchanged,
+            "For Redis and Valkey: keep the data well below the memory, since a snapshot needs \
+             room too. maxmemory with the policy noeviction refuses writes beyond a size, and \
+             drops no key",
+        )
+        .for_program(Program::Redis),
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: the block cache and the memtables come out of the same memory as the \
+             page cache. Bound them together with a WriteBufferManager, and set a Bloom filter \
+             (filter_policy) so that lookups read less",
+        )
+        .for_program(Program::RocksDb),
+        Remedy::ETCD_SMALLER_DATABASE,
+        Remedy::new(
+            Unchanged,
+            "For the JVM: the heap comes out of the same memory as the page cache. If it has \
+             room to spare, lower -Xmx or -XX:MaxRAMPercentage",
+        )
+        .for_program(Program::Jvm),
         Remedy::new(Unchanged, "Or read less data, or finish with each part of it before the next"),
     ];
 
@@ -110,5 +144,13 @@ impl Rule for CacheThrash {
             ),
             format!("{memory}, and that includes the page cache."),
         ]
+    }
+}
+
+impl CacheThrash {
+    /// All of the present limit may be the program's own memory, so the data comes on top of it.
+    fn enough_bytes(&self) -> u64 {
+        let data = self.file_bytes.unwrap_or_default().min(self.device_read_bytes);
+        self.limit_bytes.0.saturating_add(data.max(self.limit_bytes).0)
     }
 }

@@ -27,10 +27,30 @@ impl Rule for ColdStart {
         proof: None,
     };
 
-    const REMEDIES: &[Remedy<Self>] = &[Remedy::new(
-        Unchanged,
-        "A second start is quick while these files stay in the page cache. To speed up the first, read them beforehand (vmtouch -t DIRECTORY), or load fewer of them at start-up",
-    )];
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For the JVM: keep the classes in one archive. Run once with \
+             -XX:ArchiveClassesAtExit=app.jsa (Java 13 and later), and from then on with \
+             -XX:SharedArchiveFile=app.jsa",
+        )
+        .for_program(Program::Jvm),
+        Remedy::new(
+            Unchanged,
+            "For Python: python -X importtime shows the costly imports. Move them into the \
+             functions that need them",
+        )
+        .for_program(Program::Python),
+        Remedy::new(Unchanged, "For PostgreSQL: if the files are those of LLVM, set jit = off")
+            .for_program(Program::Postgres),
+        Remedy::new(
+            Unchanged,
+            "A second start is quick while these files stay in the page cache. To speed up the \
+             first, read them beforehand (vmtouch -t DIRECTORY), or load fewer of them at \
+             start-up",
+        )
+        .for_anyone(),
+    ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let is_cold = |cell: &Cell<'_>| {

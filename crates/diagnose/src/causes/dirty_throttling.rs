@@ -20,15 +20,41 @@ impl Rule for DirtyThrottling {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::new(
+            LongerRecovery,
+            "For PostgreSQL: write less, with wal_compression = on and fewer checkpoints \
+             (max_wal_size, checkpoint_timeout). In a bulk load, create the indexes afterwards",
+        )
+        .for_program(Program::Postgres),
+        Remedy::MYSQL_TEMPORARY_TABLES,
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: set innodb_flush_method = O_DIRECT, so that its tables \
+             bypass the page cache",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For Redis and Valkey: keep rdb-save-incremental-fsync and \
+             aof-rewrite-incremental-fsync at yes, so that a snapshot builds up no backlog",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Snapshot),
+        Remedy::REDIS_FEWER_SNAPSHOTS,
+        Remedy::ROCKSDB_SMOOTH_WRITES,
         Remedy::new(
             Unchanged,
             "The device is the limit: write less (compress), or write to a faster one",
-        ),
+        )
+        .for_anyone(),
         Remedy::new(
             LosesMoreUnflushed,
             "If the writes come in bursts, raise the dirty limit (vm.dirty_bytes, the device's \
              bdi/max_bytes, or the cgroup's memory limit)",
-        ),
+        )
+        .for_anyone(),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

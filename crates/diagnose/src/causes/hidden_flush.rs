@@ -27,12 +27,37 @@ impl Rule for HiddenFlush {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(LosesMoreUnflushed, "If the file need not survive a crash, delete the old one and create a new one, in place of truncating it or renaming over it. On ext4, the mount option noauto_da_alloc turns these flushes off for all files")
-            .when(|it| it.call != CallKind::Unmount),
-        Remedy::<Self>::new(LosesMoreUnflushed, "Mount an overlay whose contents are thrown away with the option volatile")
-            .when(|it| it.call == CallKind::Unmount),
-        Remedy::<Self>::new(Unchanged, "Or keep heavy writers off this filesystem, since unmounting writes out all of its dirty data")
-            .when(|it| it.call == CallKind::Unmount),
+        Remedy::<Self>::REDIS_FEWER_SNAPSHOTS.when(|it| it.call != CallKind::Unmount),
+        Remedy::<Self>::new(
+            LosesBatch,
+            "Replace the file less often, such as once for many changes",
+        )
+        .when(|it| matches!(it.call, CallKind::Close | CallKind::Rename)),
+        Remedy::<Self>::new(
+            LeavesBrokenFiles,
+            "Or, if it can be made again after a crash, write each version under a name that is \
+             new",
+        )
+        .when(|it| matches!(it.call, CallKind::Close | CallKind::Rename)),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Make this call from a thread that may wait, or start write-back earlier with \
+             sync_file_range",
+        )
+        .when(|it| !matches!(it.call, CallKind::Close | CallKind::Rename | CallKind::Unmount)),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Keep heavy writers off this filesystem, since unmounting writes out all of its \
+             dirty data",
+        )
+        .for_anyone()
+        .when(|it| it.call == CallKind::Unmount),
+        Remedy::<Self>::new(
+            LosesEverything,
+            "Or mount an overlay whose contents are thrown away with the option volatile",
+        )
+        .for_anyone()
+        .when(|it| it.call == CallKind::Unmount),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

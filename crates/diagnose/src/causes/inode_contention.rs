@@ -27,9 +27,24 @@ impl Rule for InodeContention {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "Give each writer its own file, or let one thread do the writing. Aligned direct writes to space that is already allocated can also run side by side")
-            .when(|it| it.is_on_data()),
-        Remedy::<Self>::new(Unchanged, "Spread the files over several directories, such as one for each worker").when(|it| !it.is_on_data()),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: keep innodb_file_per_table on, and set innodb_flush_method = \
+             O_DIRECT, under which writes to one file can run side by side",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Give each writer its own file, or let one thread do the writing. Aligned direct \
+             writes to space that is already allocated can also run side by side",
+        )
+        .when(|it| it.is_on_data()),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Spread the files over several directories, such as one for each worker",
+        )
+        .when(|it| !it.is_on_data()),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

@@ -2,10 +2,10 @@
 
 use super::prelude::*;
 use crate::device_time::waits_on;
-use crate::manager::Manager;
+use crate::manager::{IoCap, Manager};
 use crate::profile::Window;
 use iocause_core::event::Direction;
-use iocause_core::surroundings::{self, LimitUnit};
+use iocause_core::surroundings::{self, DeviceId, LimitUnit};
 
 /// The kernel lets requests through in bursts of a tenth of a second, so a window holds a few.
 const WINDOW_NS: u64 = 250_000_000;
@@ -19,6 +19,8 @@ pub struct IoLimit {
     limit_file: String,
     manager: Manager,
     device: String,
+    #[serde(skip)]
+    device_id: DeviceId,
     direction: Direction,
     limit_unit: LimitUnit,
     limit_per_second: u64,
@@ -41,9 +43,45 @@ impl Rule for IoLimit {
         proof: None,
     };
 
-    const REMEDIES: &[Remedy<Self>] = &[Remedy::worded(Unchanged, |it| {
-        format!("Raise the limit, or remove it, in {}", it.limit_file)
-    })];
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::step(Unchanged, |it| {
+            it.manager.raise_io_limit(&it.limit_file, &it.raised_limit())
+        })
+        .for_anyone(),
+        Remedy::<Self>::POSTGRES_SHARED_BUFFERS.when(|it| it.direction == Direction::Read),
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::<Self>::new(
+            LongerRecovery,
+            "For PostgreSQL: write less, with wal_compression = on and fewer checkpoints \
+             (max_wal_size, checkpoint_timeout)",
+        )
+        .for_program(Program::Postgres)
+        .when(|it| it.direction == Direction::Write),
+        Remedy::<Self>::MYSQL_BUFFER_POOL.when(|it| it.direction == Direction::Read),
+        Remedy::<Self>::MYSQL_LARGER_REDO_LOG.when(|it| it.direction == Direction::Write),
+        Remedy::<Self>::ROCKSDB_BLOCK_CACHE.when(|it| it.direction == Direction::Read),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For RocksDB: set a rate_limiter below the limit, so that compactions leave room for \
+             the log",
+        )
+        .for_program(Program::RocksDb)
+        .when(|it| it.direction == Direction::Write),
+        Remedy::<Self>::REDIS_FEWER_SNAPSHOTS.when(|it| it.direction == Direction::Write),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For Redis and Valkey: have clients pipeline their commands, which then share a \
+             write and a flush",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Log)
+        .when(|it| it.direction == Direction::Write),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Or make fewer, larger requests, since this limit counts requests",
+        )
+        .when(|it| it.limit_unit == LimitUnit::Requests),
+    ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let (devices, elapsed_ns) = (&account.profile.host().devices, account.profile.elapsed_ns());
@@ -63,6 +101,7 @@ impl Rule for IoLimit {
                     limit_file: limit.file.clone(),
                     manager: Manager::of(Some(&limit.cgroup)),
                     device: device.info.name.clone(),
+                    device_id: device.info.id,
                     direction: limit.direction,
                     limit_unit: limit.unit,
                     limit_per_second: limit.per_second,
@@ -105,6 +144,19 @@ impl Rule for IoLimit {
                 subject.who, self.wait_seconds, self.device_seconds,
             ),
         ]
+    }
+}
+
+impl IoLimit {
+    /// What the program would use without a limit cannot be seen, so this is only a step up.
+    fn raised_limit(&self) -> IoCap<'_> {
+        IoCap {
+            device: &self.device,
+            device_id: self.device_id,
+            direction: self.direction,
+            unit: self.limit_unit,
+            per_second: self.limit_per_second.saturating_mul(4),
+        }
     }
 }
 

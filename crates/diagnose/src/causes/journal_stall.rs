@@ -28,11 +28,61 @@ impl Rule for JournalStall {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::new(Unchanged, "Move the files that must not stall, such as logs, to another filesystem than the one that takes heavy writes and flushes"),
-        Remedy::<Self>::new(Unchanged, "Mount with noatime or lazytime, so that reads and overwrites need no journal. On ext4, a larger journal fills less often (tune2fs -J size=)")
-            .when(|it| it.journal_seconds >= it.page_seconds),
-        Remedy::<Self>::new(Unchanged, "Do not change a page while it is being written out: append whole blocks, or write from a thread that may wait")
-            .when(|it| it.journal_seconds < it.page_seconds),
+        Remedy::new(
+            Unchanged,
+            "Keep the files that must not stall, such as logs, on another filesystem than the \
+             one that takes heavy writes and flushes",
+        )
+        .for_anyone(),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: keep wal_recycle and wal_init_zero on, as by default, and raise \
+             min_wal_size (80MB), so that the log is written to space that is already allocated",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Log),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: keep checkpoint_flush_after at its default of 256kB, and set \
+             backend_flush_after too, so that little dirty data builds up",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: set innodb_flush_method = O_DIRECT, so that its tables leave \
+             no dirty data for the filesystem to write out",
+        )
+        .for_program(Program::MySql),
+        Remedy::new(
+            LosesMoreUnflushed,
+            "For Redis and Valkey: no-appendfsync-on-rewrite yes keeps the log's flushes from \
+             holding up its writes while a snapshot is saved",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Log),
+        Remedy::ROCKSDB_SMOOTH_WRITES,
+        Remedy::ETCD_OWN_DEVICE,
+        Remedy::new(
+            LosesBuffer,
+            "For the JVM: a write to the GC log or to hsperfdata can stall every thread. Use \
+             -Xlog:async (Java 17 and later) and -XX:+PerfDisableSharedMem, which hides the \
+             process from jps and jstat",
+        )
+        .for_program(Program::Jvm),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Mount with noatime and lazytime, so that reads and overwrites seldom need the \
+             journal",
+        )
+        .for_anyone()
+        .when(|it| it.journal_seconds >= it.page_seconds),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Do not change a page while it is being written out: append whole blocks, or write \
+             from a thread that may wait",
+        )
+        .when(|it| it.journal_seconds < it.page_seconds),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

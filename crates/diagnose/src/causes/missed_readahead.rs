@@ -39,12 +39,41 @@ impl Rule for MissedReadahead {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: set ReadOptions::readahead_size for scans, and \
+             compaction_readahead_size for compactions, to 2 MiB",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: load the table with pg_prewarm before the scan, or raise \
+             effective_io_concurrency for bitmap scans",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: lower innodb_read_ahead_threshold (56 pages by default), so \
+             that InnoDB reads ahead sooner",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For SQLite: if the database fits in memory, read it once beforehand (cat FILE \
+             >/dev/null)",
+        )
+        .for_program(Program::Sqlite)
+        .on(FileRole::Data),
         Remedy::DD_LARGE_BLOCKS,
         Remedy::<Self>::new(
             Unchanged,
-            "Read-ahead is off: drop POSIX_FADV_RANDOM or MADV_RANDOM, or raise the device's \
-             read_ahead_kb",
+            "Read-ahead is off: raise the device's read_ahead_kb, or drop the program's \
+             POSIX_FADV_RANDOM or MADV_RANDOM",
         )
+        .for_anyone()
         .when(|it| it.order == Order::Forward),
         Remedy::<Self>::new(
             Unchanged,
@@ -53,6 +82,7 @@ impl Rule for MissedReadahead {
         )
         .when(|it| it.order != Order::Forward),
         Remedy::<Self>::FIX.when(|it| !it.is_mapped && it.order != Order::Forward),
+        Remedy::POSTGRES_TABLE_NAME,
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

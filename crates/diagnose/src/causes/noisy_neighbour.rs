@@ -2,10 +2,10 @@
 
 use super::prelude::*;
 use crate::device_time::{self, MODEST_FLUSH_NS, MODEST_REQUEST_NS, modest_ns, modest_transfer_ns};
-use crate::manager::Manager;
+use crate::manager::{IoCap, Manager};
 use crate::profile::{Device, Window};
 use iocause_core::event::Direction;
-use iocause_core::surroundings::Neighbour;
+use iocause_core::surroundings::{DeviceId, LimitUnit, Neighbour};
 use iocause_core::wait::CallKind;
 
 /// A window is crowded if others did this much of the device's work in it...
@@ -23,6 +23,8 @@ const MIN_SHARE: f64 = 0.1;
 #[derive(Serialize)]
 pub struct NoisyNeighbour {
     device: String,
+    #[serde(skip)]
+    device_id: DeviceId,
     neighbour: Neighbour,
     manager: Manager,
     neighbour_file: Option<String>,
@@ -49,10 +51,90 @@ impl Rule for NoisyNeighbour {
         proof: None,
     };
 
-    const REMEDIES: &[Remedy<Self>] = &[Remedy::new(
-        Unchanged,
-        "Limit the other process's I/O, run it at another time, or move one of the two to another device",
-    )];
+    const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::worded(Unchanged, |it| {
+            format!(
+                "Give the other rsync --bwlimit={}, which is in KiB/s",
+                it.cap().per_second / KIB
+            )
+        })
+        .for_anyone()
+        .when(|it| it.neighbour_is(Program::Rsync)),
+        Remedy::<Self>::step(Unchanged, |it| {
+            Some(it.manager.cap_neighbour(&it.neighbour, &it.cap()))
+        })
+        .for_anyone(),
+        Remedy::<Self>::new(
+            LongerRecovery,
+            "In the other PostgreSQL, spread checkpoints out (max_wal_size, \
+             checkpoint_completion_target), and slow a manual VACUUM with vacuum_cost_delay",
+        )
+        .for_anyone()
+        .when(|it| it.neighbour_is(Program::Postgres)),
+        Remedy::<Self>::new(
+            Unchanged,
+            "In the other MySQL or MariaDB, lower innodb_io_capacity and innodb_io_capacity_max, \
+             which pace its background writes",
+        )
+        .for_anyone()
+        .when(|it| it.neighbour_is(Program::MySql) && it.is_writer()),
+        Remedy::<Self>::new(
+            LosesSinceSnapshot,
+            "In the other Redis or Valkey, take fewer snapshots (save) and rewrites \
+             (auto-aof-rewrite-percentage)",
+        )
+        .for_anyone()
+        .when(|it| it.neighbour_is(Program::Redis) && it.is_writer()),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Give the other dd oflag=direct and bs=1M, so that it builds up no backlog of dirty \
+             data",
+        )
+        .for_anyone()
+        .when(|it| it.neighbour_is(Program::Dd) && it.is_writer()),
+        Remedy::<Self>::new(
+            Unchanged,
+            "If those are the other program's RocksDB files, give it a rate_limiter for its \
+             compactions",
+        )
+        .for_anyone()
+        .when(|it| it.neighbour_file.as_ref().is_some_and(|path| path.ends_with(".sst"))),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: each commit waits for pg_wal, so give that a device of its own. \
+             Stop the server, move the directory, and leave a symbolic link",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Log),
+        Remedy::<Self>::POSTGRES_SHARED_BUFFERS.when(|it| it.harm.direction == Direction::Read),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: each commit waits for the logs, so give them a device of \
+             their own (innodb_log_group_home_dir, log_bin). Shut down cleanly, and move the \
+             files there first",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Log),
+        Remedy::<Self>::MYSQL_BUFFER_POOL.when(|it| it.harm.direction == Direction::Read),
+        Remedy::new(
+            Unchanged,
+            "For Redis and Valkey: a slow flush of the append-only file holds up every client, \
+             so keep its directory (dir) on a device of its own",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Log),
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: give the log a device of its own (wal_dir). Flush and close the \
+             database before the change",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Log),
+        Remedy::<Self>::ROCKSDB_BLOCK_CACHE.when(|it| it.harm.direction == Direction::Read),
+        Remedy::ETCD_OWN_DEVICE,
+        Remedy::<Self>::step(Unchanged, |it| it.manager.demote_neighbour(&it.neighbour))
+            .for_anyone(),
+    ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let devices = account.profile.host().devices.used();
@@ -125,6 +207,34 @@ impl Rule for NoisyNeighbour {
                 subject.who
             ),
         ]
+    }
+}
+
+impl NoisyNeighbour {
+    fn neighbour_is(&self, program: Program) -> bool {
+        self.neighbour.process.as_deref().and_then(Program::named) == Some(program)
+    }
+
+    /// A copy reads as much as it writes, and its writes do the greater harm.
+    fn is_writer(&self) -> bool {
+        self.neighbour_write_bytes.0 >= self.neighbour_read_bytes.0 / 2
+    }
+
+    /// A quarter of the neighbour's rate, rounded down to a power of two.
+    fn cap(&self) -> IoCap<'_> {
+        let (direction, bytes) = match self.is_writer() {
+            true => (Direction::Write, self.neighbour_write_bytes),
+            false => (Direction::Read, self.neighbour_read_bytes),
+        };
+        let rate = per_second(bytes.0, (self.crowded_seconds.0 * 1e9) as u64);
+        let per_second = 1 << (rate / 4).max(64 * KIB).ilog2();
+        IoCap {
+            device: &self.device,
+            device_id: self.device_id,
+            direction,
+            unit: LimitUnit::Bytes,
+            per_second,
+        }
     }
 }
 
@@ -228,6 +338,7 @@ fn on_device<'a>(
     let traffic = &device.neighbours[&neighbour];
     let figures = NoisyNeighbour {
         device: device.info.name.clone(),
+        device_id: device.info.id,
         manager: Manager::of(neighbour.cgroup.as_deref()),
         neighbour_file: traffic.path.clone(),
         neighbour_read_bytes: Bytes(traffic.traffic[0].bytes),

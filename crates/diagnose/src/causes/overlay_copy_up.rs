@@ -25,9 +25,53 @@ impl Rule for OverlayCopyUp {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "Keep files that change on a volume or a bind mount, and not in the image").when(|it| it.write_bytes.0 > 0),
-        Remedy::<Self>::new(Unchanged, "Open the files read-only, and set owners and modes when the image is built (COPY --chown). The mount option metacopy=on spares the copy for chown and chmod")
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: put the data directory (PGDATA) on a volume. Stop the server and \
+             copy the data there first, since a new container starts from the image again",
+        )
+        .for_program(Program::Postgres),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: put the data directory (datadir) on a volume. Stop the \
+             server and copy the data there first, since a new container starts from the image \
+             again",
+        )
+        .for_program(Program::MySql),
+        Remedy::new(
+            Unchanged,
+            "For Redis and Valkey: put the data directory (dir) on a volume. Stop the server and \
+             copy the data there first, since a new container starts from the image again",
+        )
+        .for_program(Program::Redis),
+        Remedy::new(
+            Unchanged,
+            "For etcd: put the data directory (--data-dir) on a volume. Stop the server and copy \
+             the data there first, since a new container starts from the image again",
+        )
+        .for_program(Program::Etcd),
+        Remedy::new(
+            Unchanged,
+            "For dpkg and apt: install all packages in one RUN step, so that their database is \
+             copied only once",
+        )
+        .for_program(Program::Dpkg),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Keep files that change on a volume or a bind mount (docker run -v, or a \
+             PersistentVolume), and not in the image",
+        )
+        .for_anyone()
+        .when(|it| it.write_bytes.0 > 0),
+        Remedy::<Self>::new(Unchanged, "Open the files read-only where they are only read")
             .when(|it| it.write_bytes.0 == 0),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Set owners and modes when the image is built (COPY --chown). The mount option \
+             metacopy=on spares the copy for chown and chmod",
+        )
+        .for_anyone()
+        .when(|it| it.write_bytes.0 == 0),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

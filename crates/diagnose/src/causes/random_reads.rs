@@ -33,9 +33,55 @@ impl Rule for RandomReads {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "If the file fits in memory, read it once from start to end beforehand (cat FILE >/dev/null)").when(|it| !it.is_direct),
-        Remedy::<Self>::new(Unchanged, "Direct reads skip the page cache, so give the program's own cache more memory").when(|it| it.is_direct),
-        Remedy::new(Unchanged, "Or sort the reads by offset, or keep several in flight with threads, posix_fadvise(POSIX_FADV_WILLNEED) or io_uring"),
+        Remedy::POSTGRES_SHARED_BUFFERS,
+        Remedy::new(
+            Unchanged,
+            "Or raise effective_io_concurrency, so that bitmap scans keep many reads in flight. \
+             For range queries, CLUSTER puts a table in the order of an index, and locks it \
+             meanwhile",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Data),
+        Remedy::POSTGRES_TABLE_NAME,
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::MYSQL_BUFFER_POOL,
+        Remedy::new(
+            Unchanged,
+            "Or, if it is slow only after a restart, raise innodb_buffer_pool_dump_pct (25 by \
+             default), so that more of the pool is loaded again",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::MYSQL_TEMPORARY_TABLES,
+        Remedy::ROCKSDB_BLOCK_CACHE,
+        Remedy::new(Unchanged, "Or look many keys up in one MultiGet, or from several threads")
+            .for_program(Program::RocksDb)
+            .on(FileRole::Data),
+        Remedy::ETCD_SMALLER_DATABASE,
+        Remedy::new(
+            Unchanged,
+            "For SQLite: add an index that covers the query, or run VACUUM, which stores each \
+             table in order",
+        )
+        .for_program(Program::Sqlite)
+        .on(FileRole::Data),
+        Remedy::<Self>::new(
+            Unchanged,
+            "If the file fits in memory, read it once from start to end beforehand (cat FILE \
+             >/dev/null)",
+        )
+        .for_anyone()
+        .when(|it| !it.is_direct),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Direct reads skip the page cache, so give the program's own cache more memory",
+        )
+        .when(|it| it.is_direct),
+        Remedy::new(
+            Unchanged,
+            "Or sort the reads by offset, or keep several in flight with threads, \
+             posix_fadvise(POSIX_FADV_WILLNEED) or io_uring",
+        ),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

@@ -1,7 +1,7 @@
 //! A write into part of an uncached block, or any write fault, makes the kernel read old data first.
 
 use super::prelude::*;
-use iocause_core::event::Via;
+use iocause_core::event::{FileKind, Via};
 
 const MIN_READING_WRITES: u64 = 16;
 /// Every append to a cold file reads one block, which is a fault only where it dominates the run.
@@ -29,6 +29,8 @@ pub struct ReadBeforeWrite {
     hidden_read_requests: Option<Count>,
     /// The writes come in an order that reading ahead can follow.
     is_ordered: bool,
+    /// Nothing of the files' old contents is read, or is left at the end.
+    is_replaced_whole: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -61,6 +63,31 @@ impl Rule for ReadBeforeWrite {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(
+            Unchanged,
+            "For PostgreSQL: its 8 KiB pages are smaller than this filesystem's blocks. Use a \
+             filesystem with smaller ones (on ZFS, recordsize=8K)",
+        )
+        .for_program(Program::Postgres)
+        .when(|it| it.block_bytes.0 > 8 * KIB),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: set innodb_log_write_ahead_size to the block size, so that \
+             the redo log is written in whole blocks",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Log),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For RocksDB: set recycle_log_file_num = 0, since a log that is used again is \
+             overwritten in small pieces",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Log)
+        .when(|it| it.write_kind == WriteKind::Overwrite),
+        Remedy::<Self>::new(Unchanged, "For RocksDB: leave allow_mmap_writes false")
+            .for_program(Program::RocksDb)
+            .when(|it| it.write_kind == WriteKind::Mapped),
         Remedy::DD_LARGE_BLOCKS,
         Remedy::<Self>::worded(Unchanged, |it| {
             format!(
@@ -94,9 +121,10 @@ impl Rule for ReadBeforeWrite {
         .when(|it| it.write_kind == WriteKind::Overwrite),
         Remedy::<Self>::new(
             LosesOldContents,
-            "If the old contents are not needed, truncate the file first or fallocate a new one",
+            "Or, since one pass replaces all of it, truncate the file first, if nothing else reads \
+             it meanwhile",
         )
-        .when(|it| it.write_kind == WriteKind::Overwrite),
+        .when(|it| it.write_kind == WriteKind::Overwrite && it.is_replaced_whole),
         Remedy::<Self>::FIX.when(|it| it.write_kind == WriteKind::Overwrite && it.is_ordered),
     ];
 
@@ -185,9 +213,24 @@ fn found<'a>(
         hidden_read_bytes: Bytes(hidden.bytes),
         hidden_read_requests: account.requests(cost.total(|file| file.hidden_read_requests)),
         is_ordered: worst.hidden_scan.leader().is_some_and(Option::is_some),
+        is_replaced_whole: cost.files.iter().all(|file| is_replaced_whole(file)),
     };
     Judgement::found(figures, cost, account.basis_in_traffic())
         .with_stack(worst.hidden_stack.leader())
+}
+
+/// A file that is flushed along the way is a circular log, whose old records count until their turn.
+fn is_replaced_whole(file: &FileProfile) -> bool {
+    let written_bytes = file.rewrites.bytes();
+    file.is_single()
+        && file.info.kind == FileKind::Data
+        && file.rewrites.passes() == 1
+        && written_bytes == file.writes.bytes
+        && file.info.size_bytes.is_some_and(|size| written_bytes >= size)
+        && file.reads.count == 0
+        && file.read_faults == 0
+        && file.write_faults == 0
+        && file.work(Work::Flush).count <= 1
 }
 
 fn write_name(via: Via) -> &'static str {

@@ -47,6 +47,12 @@ impl Rule for ReadWriteInterference {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: raise compaction_readahead_size and bytes_per_sync to 4 MiB or more",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Data),
         Remedy::<Self>::new(Unchanged, "Read and write 4 MiB or more at a time")
             .when(|it| it.is_direct),
         Remedy::<Self>::new(
@@ -54,7 +60,8 @@ impl Rule for ReadWriteInterference {
             "Flush behind and read ahead (the device's read_ahead_kb) in windows of 4 MiB or more",
         )
         .when(|it| !it.is_direct),
-        Remedy::new(Unchanged, "Or keep what is read and what is written on different devices"),
+        Remedy::new(Unchanged, "Or keep what is read and what is written on different devices")
+            .for_anyone(),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

@@ -33,10 +33,24 @@ impl Rule for RemoteRoundTrips {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "Touch fewer names, or let the client cache them for longer: actimeo= and lookupcache=all on NFS, attr_timeout and entry_timeout on FUSE. Other clients' changes then show later")
-            .when(|it| !it.is_data()),
-        Remedy::<Self>::new(Unchanged, "Read and write in larger pieces, or with several at once, and flush less often").when(|it| it.is_data()),
-        Remedy::new(Unchanged, "Or work on a local copy, and copy the result back"),
+        Remedy::SQLITE_TRANSACTION,
+        Remedy::POSTGRES_SHARED_BUFFERS,
+        Remedy::MYSQL_BUFFER_POOL,
+        Remedy::ROCKSDB_BLOCK_CACHE,
+        Remedy::<Self>::new(
+            Unchanged,
+            "Touch fewer names, or let the client cache them for longer: actimeo= and \
+             lookupcache=all on NFS, attr_timeout and entry_timeout on FUSE. Other clients' \
+             changes then show later",
+        )
+        .when(|it| !it.is_data()),
+        Remedy::<Self>::new(Unchanged, "Read and write in larger pieces, or with several at once")
+            .when(|it| it.is_data()),
+        Remedy::new(
+            Unchanged,
+            "If no other machine needs the files, keep them on a local disk or a block volume",
+        )
+        .for_anyone(),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

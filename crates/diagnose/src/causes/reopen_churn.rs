@@ -33,6 +33,28 @@ impl Rule for ReopenChurn {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For SQLite: keep one connection open, in place of one for each query",
+        )
+        .for_program(Program::Sqlite),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: each new session opens its files again, so use a connection pool. \
+             If sessions are long, raise max_files_per_process (1000 by default)",
+        )
+        .for_program(Program::Postgres),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: raise table_open_cache and innodb_open_files",
+        )
+        .for_program(Program::MySql),
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: set max_open_files = -1, which keeps every table file open",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Data),
         Remedy::<Self>::new(LosesBuffer, IN_PYTHON)
             .for_program(Program::Python)
             .when(|it| it.is_written),

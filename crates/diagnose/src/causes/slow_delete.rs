@@ -26,9 +26,61 @@ impl Rule for SlowDelete {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "Mount the filesystem without the option discard (on btrfs, with discard=async), and run fstrim on a timer")
-            .when(|it| it.discard_seconds.0 > it.delete_seconds.0 / 4.0),
-        Remedy::new(Unchanged, "Rename the file out of the way, and delete it from a background thread or process. Or reuse the file"),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Mount the filesystem without the option discard (on btrfs, with discard=async), and \
+             run fstrim on a timer",
+        )
+        .for_anyone()
+        .when(|it| it.discard_seconds.0 > it.delete_seconds.0 / 4.0),
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: keep wal_recycle on, and raise min_wal_size (80MB by default), so \
+             that old segments are used again and not deleted",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Log),
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: drop and truncate large tables at a quiet time. Where VACUUM does \
+             the truncating, set the table's vacuum_truncate to false",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: lower max_binlog_size (1 GiB by default), so that each purge \
+             frees less at once",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Log),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: drop and truncate large tables at a quiet time",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::MYSQL_TEMPORARY_TABLES,
+        Remedy::REDIS_FEWER_SNAPSHOTS,
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: set avoid_unnecessary_blocking_io, which leaves deletions to a \
+             background thread, and pace them with SstFileManager::SetDeleteRateBytesPerSecond",
+        )
+        .for_program(Program::RocksDb),
+        Remedy::new(
+            Unchanged,
+            "For SQLite: PRAGMA journal_mode=PERSIST keeps the journal, where the default \
+             deletes it at each commit",
+        )
+        .for_program(Program::Sqlite)
+        .on(FileRole::Log),
+        Remedy::new(
+            Unchanged,
+            "Delete or truncate from a background thread or process, so that nothing else waits \
+             for it",
+        ),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

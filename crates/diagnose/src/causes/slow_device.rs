@@ -47,12 +47,77 @@ impl Rule for SlowDevice {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
-        Remedy::<Self>::new(Unchanged, "Look for resets and timeouts in the kernel's log (dmesg), and at the health of the disk (smartctl) or of the volume")
-            .when(|it| it.slowness == Slowness::Stall),
-        Remedy::<Self>::new(Unchanged, "On a cloud volume, compare these rates with what is provisioned for the volume and for the instance, and check its burst balance. Raise the limit, or move the files to faster storage")
+        Remedy::<Self>::new(
+            Unchanged,
+            "Look for resets and timeouts in the kernel's log (dmesg), and at the health of the \
+             disk (smartctl) or of the volume",
+        )
+        .for_anyone()
+        .when(|it| it.slowness == Slowness::Stall),
+        Remedy::<Self>::new(
+            Unchanged,
+            "On a cloud volume, compare these rates with what is provisioned for the volume and \
+             for the instance, and check its burst balance. Raise the limit, or move the files \
+             to faster storage",
+        )
+        .for_anyone()
+        .when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::new(
+            LosesTransaction,
+            "For PostgreSQL: put many statements in one transaction, so that fewer commits wait \
+             for the device",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Log)
+        .when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::POSTGRES_SHARED_BUFFERS.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::POSTGRES_WORK_MEM.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::POSTGRES_TABLE_NAME.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::new(
+            LosesTransaction,
+            "For MySQL and MariaDB: put many statements in one transaction, so that fewer \
+             commits wait for the device",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Log)
+        .when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::MYSQL_BUFFER_POOL.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Or, if background writes crowd out queries, keep innodb_io_capacity_max below these \
+             IOPS",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data)
+        .when(|it| it.slowness == Slowness::RequestCeiling),
+        Remedy::<Self>::new(
+            LosesLastCommits,
+            "For Redis and Valkey: with appendfsync everysec in place of always, replies do not \
+             wait for each flush",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Log)
+        .when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::REDIS_FEWER_SNAPSHOTS.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::ROCKSDB_BLOCK_CACHE.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For RocksDB: put many changes in one WriteBatch, so that fewer writes wait for the \
+             device",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Log)
+        .when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::ETCD_OWN_DEVICE.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::DPKG_UNSAFE_IO.when(|it| it.slowness != Slowness::Stall),
+        Remedy::<Self>::SQLITE_TRANSACTION
+            .on(FileRole::Log)
             .when(|it| it.slowness != Slowness::Stall),
-        Remedy::<Self>::new(Unchanged, "Or make fewer, larger requests, or keep more of the data in memory")
-            .when(|it| matches!(it.slowness, Slowness::Latency | Slowness::RequestCeiling)),
+        Remedy::<Self>::new(
+            Unchanged,
+            "Or make fewer, larger requests, or keep more of the data in memory",
+        )
+        .when(|it| matches!(it.slowness, Slowness::Latency | Slowness::RequestCeiling)),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

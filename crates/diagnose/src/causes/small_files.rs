@@ -67,6 +67,36 @@ impl Rule for SmallFiles {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::<Self>::new(
+            Unchanged,
+            "For dpkg and apt: install less, with apt-get --no-install-recommends, and dpkg \
+             --path-exclude for files such as manuals",
+        )
+        .for_program(Program::Dpkg)
+        .when(|it| it.dominant == Part::Creation),
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::new(
+            Unchanged,
+            "For PostgreSQL: each table, partition and index has files of its own. Use fewer \
+             partitions, and keep temporary tables for a whole session",
+        )
+        .for_program(Program::Postgres)
+        .on(FileRole::Data),
+        Remedy::MYSQL_TEMPORARY_TABLES,
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: each table and partition is a file. Use fewer, or keep small \
+             tables together in a shared tablespace",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::new(
+            LongerRecovery,
+            "For RocksDB: make fewer, larger files, by raising write_buffer_size and \
+             target_file_size_base (both 64 MiB by default) and calling DB::Flush less often",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Data),
         Remedy::SQLITE_TRANSACTION,
         Remedy::SQLITE_WAL,
         Remedy::<Self>::new(Unchanged, "For git: pack the loose objects with git gc")
@@ -83,9 +113,9 @@ impl Rule for SmallFiles {
             .when(|it| it.dominant == Part::ColdReads),
         Remedy::<Self>::new(Unchanged, "Walk several directories at once, or visit each one's entries in the order of their inode numbers")
             .when(|it| it.dominant == Part::ColdMetadata),
-        Remedy::<Self>::new(LosesMoreUnflushed, "If the files are temporary, create them on a tmpfs")
+        Remedy::<Self>::new(LosesEverything, "If the files are temporary, create them on a tmpfs")
             .when(|it| it.dominant == Part::Creation),
-        Remedy::<Self>::new(Unchanged, "Rename the directory out of the way, and delete it in the background")
+        Remedy::<Self>::new(Unchanged, "If the whole directory is to go, rename it out of the way, and delete it in the background")
             .when(|it| it.dominant == Part::Deletion),
         Remedy::new(
             Unchanged,

@@ -38,6 +38,13 @@ impl Rule for SyncStorm {
 
     const SHARED_REMEDIES: &[Remedy<Self>] = Remedy::FEWER_FLUSHES;
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            LosesBatch,
+            "For the JVM: in your own code, call FileChannel.force or FileDescriptor.sync once \
+             for each batch, and open without SYNC, DSYNC, \"rws\" or \"rwd\". In a server, use \
+             its own setting for how often it flushes",
+        )
+        .for_program(Program::Jvm),
         Remedy::new(SafeOnlyAtEnd, "For git: git config core.fsyncMethod batch")
             .for_program(Program::Git),
         Remedy::new(
@@ -51,8 +58,12 @@ impl Rule for SyncStorm {
              batch",
         )
         .when(|it| it.flush_kind == FlushKind::SynchronousWrite),
-        Remedy::<Self>::new(LosesBatch, "Write all the files first, then flush once with syncfs")
-            .when(|it| it.flush_kind == FlushKind::OnePerFile),
+        Remedy::<Self>::new(
+            LosesBatch,
+            "Write all the files first, flush once with syncfs, and only then rename them or \
+             report them as saved",
+        )
+        .when(|it| it.flush_kind == FlushKind::OnePerFile),
         Remedy::<Self>::new(
             LosesBatch,
             "Flush once for each batch of records, or on a timer, not after every write",

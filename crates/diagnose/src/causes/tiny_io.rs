@@ -35,6 +35,30 @@ impl Rule for TinyIo {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For Redis and Valkey: have clients pipeline their commands, which then share a \
+             write",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Log),
+        Remedy::new(Unchanged, "For RocksDB: put many changes in one WriteBatch")
+            .for_program(Program::RocksDb)
+            .on(FileRole::Log),
+        Remedy::<Self>::new(
+            LosesBuffer,
+            "For the JVM: wrap the stream in a BufferedOutputStream, and do not flush it after \
+             each record",
+        )
+        .for_program(Program::Jvm)
+        .when(|it| it.is_writing),
+        Remedy::<Self>::new(
+            Unchanged,
+            "For the JVM: wrap the stream in a BufferedInputStream. RandomAccessFile has no \
+             buffer",
+        )
+        .for_program(Program::Jvm)
+        .when(|it| !it.is_writing),
         Remedy::DD_LARGE_BLOCKS,
         Remedy::new(Unchanged, "For tar: use --blocking-factor=128").for_program(Program::Tar),
         Remedy::<Self>::new(

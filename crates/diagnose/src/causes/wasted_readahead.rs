@@ -33,6 +33,32 @@ impl Rule for WastedReadahead {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::new(
+            Unchanged,
+            "For RocksDB: keep advise_random_on_open true and allow_mmap_reads false, as by \
+             default, or set use_direct_reads with a large block cache",
+        )
+        .for_program(Program::RocksDb)
+        .on(FileRole::Data),
+        Remedy::new(
+            Unchanged,
+            "For MySQL and MariaDB: set innodb_flush_method = O_DIRECT, which the kernel does \
+             not read ahead for",
+        )
+        .for_program(Program::MySql)
+        .on(FileRole::Data),
+        Remedy::<Self>::new(Unchanged, "For SQLite: turn the mapping off with PRAGMA mmap_size=0")
+            .for_program(Program::Sqlite)
+            .when(|it| it.is_mapped),
+        Remedy::POSTGRES_SHARED_BUFFERS,
+        Remedy::ETCD_SMALLER_DATABASE,
+        Remedy::<Self>::new(
+            Unchanged,
+            "For the JVM: a MappedByteBuffer reads around every fault, so use FileChannel.read \
+             at a position for scattered reads (in Lucene, NIOFSDirectory)",
+        )
+        .for_program(Program::Jvm)
+        .when(|it| it.is_mapped),
         Remedy::<Self>::new(
             Unchanged,
             "For Python: call madvise(mmap.MADV_RANDOM) on the mmap object",
@@ -46,6 +72,13 @@ impl Rule for WastedReadahead {
             "Turn read-ahead off for the file: posix_fadvise(POSIX_FADV_RANDOM)",
         )
         .when(|it| !it.is_mapped),
+        Remedy::new(
+            Unchanged,
+            "Lowering the device's queue/read_ahead_kb needs no change to the program, but slows \
+             every scan on that device",
+        )
+        .for_anyone(),
+        Remedy::POSTGRES_TABLE_NAME,
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {

@@ -42,6 +42,23 @@ impl Rule for WholeFileRewrite {
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
+        Remedy::REDIS_FEWER_SNAPSHOTS,
+        Remedy::new(
+            LongerRecovery,
+            "Or, if these are rewrites of the append-only file, raise \
+             auto-aof-rewrite-percentage (100 by default) and auto-aof-rewrite-min-size (64mb)",
+        )
+        .for_program(Program::Redis)
+        .on(FileRole::Snapshot),
+        Remedy::POSTGRES_WORK_MEM,
+        Remedy::MYSQL_TEMPORARY_TABLES,
+        Remedy::SQLITE_TRANSACTION,
+        Remedy::new(
+            Unchanged,
+            "For dpkg and apt: each run writes the whole list of packages again, so name all the \
+             packages in one command",
+        )
+        .for_program(Program::Dpkg),
         Remedy::new(
             Unchanged,
             "Append each change to a log and rewrite the file only now and then, or keep the data in a database such as SQLite",

@@ -1,16 +1,16 @@
 //! A finding's proof, for a terminal.
 
 use crate::estimate;
-use crate::table::{HEADING, Table, paragraph};
+use crate::table::{HEADING, Table, wrap};
 use iocause_core::units::show_bytes;
 use iocause_diagnose::finding::{Arm, Durability, Proof};
 
 const INDENT: &str = "        ";
 
-pub(crate) fn text(proof: &Proof) -> String {
+pub(crate) fn text(proof: &Proof, columns: usize) -> String {
     let outcome = proof.outcome.to_string();
     let reason = proof.remarks.first().map_or("", String::as_str);
-    let mut text = paragraph("  Proof ", &format!("{outcome}. {reason}")).replacen(
+    let mut text = wrap(columns, "  Proof ", &format!("{outcome}. {reason}")).replacen(
         &outcome,
         &format!("{HEADING}{outcome}{HEADING:#}"),
         1,
@@ -29,9 +29,9 @@ pub(crate) fn text(proof: &Proof) -> String {
         } else {
             format!(", except: {}", risks.join("; "))
         };
-        text += &paragraph(INDENT, &format!("Durability is unchanged{but}."));
+        text += &wrap(columns, INDENT, &format!("Durability is unchanged{but}."));
     }
-    text.extend(proof.remarks.iter().skip(1).map(|remark| paragraph(INDENT, remark)));
+    text.extend(proof.remarks.iter().skip(1).map(|remark| wrap(columns, INDENT, remark)));
     text
 }
 

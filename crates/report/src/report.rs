@@ -1,6 +1,7 @@
 //! What the formats ask of a result, and what a format for traces gives.
 
 use crate::csv;
+use crate::screen::Screen;
 use iocause_core::EventSink;
 use iocause_core::document::Document;
 use iocause_core::environment::Environment;
@@ -12,6 +13,11 @@ use std::io;
 pub trait Report: ToJson {
     /// For a terminal.
     fn text(&self, environment: &Environment) -> String;
+
+    /// Only the result of `explain` has more to say than its text, or adapts to a width.
+    fn text_on(&self, _: Screen, environment: &Environment) -> String {
+        self.text(environment)
+    }
 
     /// One page that needs no other file.
     fn html(&self, environment: &Environment) -> String;

@@ -2,6 +2,7 @@
 
 use crate::html;
 use crate::report::Report;
+use crate::screen::Screen;
 use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::Environment;
 use iocause_diagnose::explanation::Explanation;
@@ -58,7 +59,11 @@ pub(crate) fn directory(environment: &Environment) -> &Path {
 
 impl Report for Explanation {
     fn text(&self, environment: &Environment) -> String {
-        crate::explain::text(self, directory(environment))
+        self.text_on(Screen::default(), environment)
+    }
+
+    fn text_on(&self, screen: Screen, environment: &Environment) -> String {
+        crate::explain::text_on(screen, self, directory(environment))
     }
 
     fn html(&self, environment: &Environment) -> String {

@@ -2,12 +2,15 @@
 //!
 //! Every width is in a terminal's columns: a Chinese letter takes two, and an accent none.
 
+use crate::screen::MAX_COLUMNS;
 use anstyle::Style;
 use iocause_core::text::printable;
 use unicode_width::UnicodeWidthStr;
 
 pub(crate) const HEADING: Style = Style::new().bold();
-const LINE_WIDTH: usize = 100;
+/// A name is cut to this before a column of figures is given up for it.
+const USEFUL_NAME_COLUMNS: usize = 24;
+const MIN_NAME_COLUMNS: usize = 12;
 
 /// The first row is the heading. Every entry is made printable.
 pub(crate) struct Table {
@@ -30,13 +33,39 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// Makes it fit `columns`, by cutting the start off the names under the heading `cut`, and by
+    /// leaving out the columns in `spare`, in their order, while names would be too short to read.
+    pub fn fit(mut self, columns: usize, cut: &str, spare: &[&str]) -> Self {
+        let Some(cut) = self.column(cut) else { return self };
+        let room = |table: &Self| {
+            let others = (0..table.rows[0].len()).filter(|column| *column != cut);
+            let taken: usize = others.filter_map(|it| table.width(it)).map(|it| it + 2).sum();
+            columns.saturating_sub(taken + 2)
+        };
+        let wanted = self.width(cut).unwrap_or(0).min(USEFUL_NAME_COLUMNS);
+        for heading in spare {
+            if let Some(column) = self.column(heading).filter(|_| room(&self) < wanted) {
+                self.rows[1..].iter_mut().for_each(|row| row[column].clear());
+            }
+        }
+        let room = room(&self).max(MIN_NAME_COLUMNS);
+        self.rows[1..].iter_mut().for_each(|row| row[cut] = cut_start(&row[cut], room));
+        self
+    }
+
+    fn column(&self, heading: &str) -> Option<usize> {
+        self.rows[0].iter().position(|entry| entry == heading)
+    }
+
+    /// `None` if the column has nothing under its heading.
+    fn width(&self, column: usize) -> Option<usize> {
+        let is_used = self.rows[1..].iter().any(|row| !row[column].is_empty());
+        self.rows.iter().map(|row| row[column].width()).max().filter(|_| is_used)
+    }
+
     /// Leaves out each column that has nothing under its heading.
     pub fn text(&self) -> String {
-        let width = |column: usize| {
-            let widths = self.rows.iter().map(|row| row[column].width());
-            let is_used = self.rows[1..].iter().any(|row| !row[column].is_empty());
-            Some((column, widths.max().filter(|_| is_used)?))
-        };
+        let width = |column: usize| Some((column, self.width(column)?));
         let columns: Vec<(usize, usize)> = (0..self.rows[0].len()).filter_map(width).collect();
         let line = |(index, row): (usize, &Vec<String>)| {
             let entries = columns.iter().map(|&(column, width)| match &row[column] {
@@ -54,13 +83,18 @@ pub(crate) fn heading(text: &str) -> String {
     format!("{HEADING}{}{HEADING:#}\n", printable(text))
 }
 
-/// `text`, made printable and broken at spaces. Its first line follows `lead`, and the rest line up.
+/// As [`wrap`], at full width.
 pub(crate) fn paragraph(lead: &str, text: &str) -> String {
+    wrap(MAX_COLUMNS, lead, text)
+}
+
+/// `text`, made printable and broken at spaces. Its first line follows `lead`, and the rest line up.
+pub(crate) fn wrap(columns: usize, lead: &str, text: &str) -> String {
     let indent = lead.width();
     let (mut lines, mut width) = (lead.to_owned(), indent);
     for (index, word) in printable(text).split(' ').enumerate() {
         let len = word.width();
-        if index > 0 && width + 1 + len > LINE_WIDTH {
+        if index > 0 && width + 1 + len > columns {
             lines += &format!("\n{:indent$}", "");
             width = indent;
         } else if index > 0 {

@@ -5,10 +5,10 @@ use crate::output::{Destination, FormatSet, OutputArgs, check_apart, print_note,
 use crate::saved_result::read_result;
 use anyhow::{Context, anyhow};
 use iocause_core::text::show_name;
-use iocause_report::SavedResult;
 use iocause_report::format::{FORMATS, Format, Renderer, StartTrace};
+use iocause_report::{SavedResult, Screen};
 use iocause_traces::trace_file::TraceFile;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct Args {
     /// A result that any command saved with --json, or a recording for --perfetto ('-' is standard input)
     #[arg(value_name = "RESULT")]
     input: PathBuf,
+    /// For a result of explain, also show what was ruled out, the stacks, and the rows that cost little
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     output: OutputArgs<Exports>,
 }
@@ -54,7 +57,7 @@ pub fn run(args: Args) -> CommandResult {
     let SavedResult { kind, environment, body } =
         saved.with_context(|| name.clone()).or_exit(BAD_INPUT)?;
     if destinations.is_empty() {
-        print_stdout(&body.text(&environment))?;
+        print_stdout(&body.text_on(Screen::of(io::stdout(), args.verbose), &environment))?;
     }
     // Every format is made before any is written, so that a refusal changes no file.
     let texts = destinations.iter().map(|(format, _)| format.render(&kind, &environment, &*body));

@@ -12,7 +12,7 @@ fn the_demo_fits_a_screen_and_leaves_nothing() {
     let output = succeed(place.command(IOCAUSE).args(["explain", "--demo"]));
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(text.contains("read-before-write") && text.contains("16 MiB of old data"), "{text}");
-    assert!(text.contains("Ruled out:") && text.contains("Not visible: nothing."), "{text}");
+    assert!(text.contains("--verbose lists them") && !text.contains("Ruled out:"), "{text}");
     assert!(
         text.lines().count() <= 24 && text.lines().all(|line| line.chars().count() <= 100),
         "{text}"

@@ -4,7 +4,10 @@ use super::chart::bars::{self, Bar};
 use super::page::{Page, emulation_notice};
 use super::section::{device, finding, latency, offsets, traffic};
 use super::words::{command, left_out, list, name, prose, tag, warnings};
-use crate::explain::{Names, circumstances, cost, meaning, used_files};
+use crate::explain::Names;
+use crate::explain::files::used_files;
+use crate::explain::finding::can_be_proved;
+use crate::explain::head::{circumstances, headline};
 use crate::result::directory;
 use iocause_core::environment::Environment;
 use iocause_core::event::FileKind;
@@ -13,7 +16,6 @@ use iocause_core::units::{show_plural, show_seconds, show_share};
 use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::{Diagnosis, FileRow};
 use iocause_diagnose::explanation::Explanation;
-use iocause_diagnose::finding::Basis;
 use iocause_diagnose::profile::{CallLatencies, TimeShare, TimeUse};
 use maud::{Markup, html};
 
@@ -26,14 +28,7 @@ const TELLING_SHARE: f64 = 0.01;
 pub fn page(explanation: &Explanation, environment: &Environment) -> String {
     let diagnosis = &explanation.diagnosis;
     let names = || Names::under(directory(environment));
-    let (tone, meaning) = meaning(diagnosis);
-    let headline = match &diagnosis.findings[..] {
-        [first, rest @ ..] if first.basis == Basis::Measured && first.time_share > Some(0.0) => {
-            let costliest = format!("{} took {}", first.cause, cost(first, diagnosis.seconds));
-            if rest.is_empty() { costliest } else { format!("{meaning}; {costliest}") }
-        }
-        _ => meaning,
-    };
+    let (tone, headline) = headline(diagnosis, &names());
     let lost = (diagnosis.lost_events > 0).then(|| {
         let lost = show_plural(diagnosis.lost_events, "event");
         format!(
@@ -59,7 +54,7 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
             (over_time(diagnosis, &names()))
             (latencies(diagnosis))
             (limits(explanation))
-            @if !findings.is_empty() && findings.iter().all(|found| found.proof.is_none()) {
+            @if can_be_proved(findings) {
                 section {
                     h2 { "To test the findings" }
                     (command(&format!("iocause explain --prove {}", explanation.arguments)))

@@ -21,11 +21,13 @@ use iocause_core::units::parse_duration;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::explanation::Explanation;
 use iocause_experiment::proof::Place;
+use iocause_report::Screen;
 use iocause_sys::launch::Launch;
 use iocause_watch::{Target, TracerChoice};
 use observation::{Observation, Subject};
 use record::Recorder;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use trace::Trace;
@@ -63,9 +65,13 @@ pub struct Args {
     /// About how long --prove may take; it always runs three rounds
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration, requires = "prove")]
     budget: Duration,
-    /// Exit with 3 if one of these causes is found
-    #[arg(long, value_name = "CAUSE,…|any")]
+    /// Exit with 3 if one of these causes is found. 'any' is the program's own causes, so that a
+    /// busy machine fails no build; 'all' adds those around it, such as noisy-neighbour
+    #[arg(long, value_name = "CAUSE,…|any|all")]
     fail_on: Vec<Gate>,
+    /// Also show what was ruled out, the stacks, and the rows that cost little
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -105,13 +111,13 @@ pub fn run(args: Args) -> CommandResult {
         copy.map_or(Ok(()), |copy| prove::prove(&mut explanation, &copy, place, args.budget))
     });
     let here = std::env::current_dir().unwrap_or_default();
-    let text = iocause_report::explain::text(&explanation, &here);
+    let text = |screen| iocause_report::explain::text_on(screen, &explanation, &here);
     let mut printed = Ok(());
     if args.command.is_empty() {
-        printed = output.print(&text);
+        printed = output.print(&text(Screen::of(io::stdout(), args.verbose)));
     } else {
         // The command's own output stays alone on standard output.
-        print_stderr(&format!("\n{text}"));
+        print_stderr(&format!("\n{}", text(Screen::of(io::stderr(), args.verbose))));
     }
     output.save(&explanation).and(printed).or_exit(own_failure)?;
     proved?;

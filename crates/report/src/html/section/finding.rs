@@ -1,7 +1,8 @@
 //! A finding: its evidence, its cure and its proof.
 
 use crate::estimate;
-use crate::explain::{Names, Tone, cost, culprits};
+use crate::explain::finding::{cost, subject};
+use crate::explain::{Names, Tone};
 use crate::html::chart::intervals::{self, Row};
 use crate::html::page::tone_class;
 use crate::html::words::{NOT_MEASURED, list, name, prose};
@@ -33,7 +34,7 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
         h3 {
             span.cause { (finding.cause.name()) } " "
             span.tag[is_predicted] { (cost(finding, seconds)) } " "
-            code { (name(&culprits(finding, names))) }
+            code { (name(&subject(finding, names))) }
         }
         p { @for sentence in finding.evidence.iter().take(MAX_ITEMS) { (prose(sentence)) " " } }
         dl {

@@ -1,0 +1,101 @@
+//! The report of `explain`, for a terminal.
+//!
+//! The first screen is for someone on call: what is wrong, what to do, and where the time went. A row
+//! earns its place there by what it cost against the whole run. The page shares its words and its
+//! choice of rows with these modules.
+
+pub(crate) mod devices;
+pub(crate) mod files;
+pub(crate) mod finding;
+mod foot;
+pub(crate) mod head;
+mod names;
+#[cfg(test)]
+mod tests;
+pub(crate) mod waits;
+
+pub(crate) use head::Tone;
+pub(crate) use names::Names;
+
+use crate::screen::Screen;
+use crate::table::wrap;
+use anstyle::Style;
+use iocause_diagnose::diagnosis::Diagnosis;
+use iocause_diagnose::explanation::Explanation;
+use iocause_diagnose::finding::Finding;
+use iocause_diagnose::profile::TimeUse;
+use std::path::Path;
+
+const DIM: Style = Style::new().dimmed();
+const SHOWN_FRAMES: usize = 4;
+/// What took less of the run than this gets no row on the first screen...
+const TELLING_SHARE: f64 = 0.02;
+/// ...nor does what took less time than this, however short the run was.
+const TELLING_SECONDS: f64 = 0.002;
+
+/// The first screen, at full width. Paths under `here` are shown relative to it.
+pub fn text(explanation: &Explanation, here: &Path) -> String {
+    text_on(Screen::default(), explanation, here)
+}
+
+pub fn text_on(screen: Screen, explanation: &Explanation, here: &Path) -> String {
+    let (diagnosis, view) = (&explanation.diagnosis, View { screen, names: Names::under(here) });
+    let groups = finding::groups(&diagnosis.findings);
+    let mut sections = vec![head::text(explanation, &view)];
+    sections.extend(
+        (0..groups.len()).map(|place| finding::text(&groups, place, diagnosis.seconds, &view)),
+    );
+    sections.extend([
+        waits::text(diagnosis, &view),
+        waits::stalls_text(diagnosis, &view),
+        files::text(diagnosis, &view) + &devices::text(diagnosis, &view),
+        foot::text(explanation, &view),
+    ]);
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+/// The findings of a workload, whose files are shown without their scratch directory.
+pub(crate) fn findings(findings: &[Finding], seconds: f64) -> String {
+    let (groups, screen) = (finding::groups(findings), Screen::default());
+    let shown = |place: usize| {
+        let view = View { screen, names: Names::beside(groups[place].first) };
+        format!("\n{}", finding::text(&groups, place, Some(seconds), &view))
+    };
+    (0..groups.len()).map(shown).collect()
+}
+
+struct View {
+    screen: Screen,
+    names: Names,
+}
+
+impl View {
+    fn paragraph(&self, lead: &str, text: &str) -> String {
+        wrap(self.screen.columns, lead, text)
+    }
+
+    fn aside(&self, lead: &str, text: &str) -> String {
+        format!("{DIM}{}{DIM:#}\n", self.paragraph(lead, text).trim_end())
+    }
+
+    /// Nothing if there are no frames.
+    fn stack(&self, lead: &str, frames: &[String], shown: usize) -> String {
+        match frames.is_empty() {
+            true => String::new(),
+            false => self.aside(lead, &frames[..frames.len().min(shown)].join(" ← ")),
+        }
+    }
+
+    fn either<T>(&self, brief: T, verbose: T) -> T {
+        if self.screen.is_verbose { verbose } else { brief }
+    }
+}
+
+/// The least time that is worth a row. The wait for a CPU is left out of the run, so that a busy
+/// machine empties no table.
+pub(crate) fn telling_seconds(diagnosis: &Diagnosis) -> f64 {
+    let queued = diagnosis.time.iter().find(|time| time.spent_on == TimeUse::RunQueue);
+    let own_seconds = diagnosis.seconds.unwrap_or(0.0) - queued.map_or(0.0, |time| time.seconds);
+    (own_seconds * TELLING_SHARE).max(TELLING_SECONDS)
+}

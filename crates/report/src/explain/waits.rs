@@ -1,0 +1,228 @@
+//! What was waited for, and the longest single waits.
+
+use super::{Names, SHOWN_FRAMES, View, names, telling_seconds};
+use crate::table::Table;
+use iocause_core::units::{show_count, show_seconds};
+use iocause_core::wait::WaitReason;
+use iocause_diagnose::STALL_NS;
+use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitRow};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
+
+pub(crate) const STALL_SECONDS: f64 = STALL_NS as f64 / 1e9;
+/// A wait this long can be found in a program's own log, so its time of day is worth giving.
+pub(crate) const LONG_SECONDS: f64 = 0.1;
+pub(crate) const CLOCK: &str = "%H:%M:%S";
+/// For a reader who may be in another place, on another day.
+pub(crate) const DATE_AND_CLOCK: &str = "%Y-%m-%d %H:%M:%S%.3f %Z";
+const LISTED_WAITS: usize = 4;
+const VERBOSE_WAITS: usize = 20;
+const LISTED_STALLS: usize = 3;
+const VERBOSE_STALLS: usize = 10;
+const LISTED_HOLDERS: usize = 2;
+/// A file with less of the blocked time than this is summed up with others.
+const OWN_ROW_SHARE: f64 = 0.05;
+
+/// For a table.
+pub(crate) fn label(reason: WaitReason) -> String {
+    reason.to_string().replace('-', " ")
+}
+
+/// What follows "waiting for".
+pub(super) fn awaited(reason: WaitReason) -> &'static str {
+    match reason {
+        WaitReason::DataRead => "data to be read",
+        WaitReason::MetadataRead => "metadata to be read",
+        WaitReason::DataWrite => "data to be written",
+        WaitReason::MetadataWrite => "metadata to be written",
+        WaitReason::DeviceFlush => "the disk to flush its cache",
+        WaitReason::Journal => "the journal",
+        WaitReason::Discard => "blocks to be discarded",
+        WaitReason::RequestQueue => "room in the disk's queue",
+        WaitReason::DirtyLimit => "dirty data to be written back",
+        WaitReason::MemoryReclaim => "memory to be reclaimed",
+        WaitReason::PageLock => "a locked page",
+        WaitReason::InodeLock => "the kernel's lock",
+        WaitReason::FileLock => "a lock",
+        WaitReason::Remote => "the file server",
+        WaitReason::Frozen => "a frozen filesystem",
+        WaitReason::Swap => "swap",
+        WaitReason::Kernel => "the kernel",
+        WaitReason::Unknown => "something unknown",
+    }
+}
+
+/// The local time of day in `format`, or else the time into the watch.
+pub(crate) fn started(stall: &Stall, format: &str) -> String {
+    let since_epoch =
+        stall.started_unix_seconds.and_then(|it| SignedDuration::try_from_secs_f64(it).ok());
+    match since_epoch.and_then(|it| Timestamp::from_duration(it).ok()) {
+        Some(time) => time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string(),
+        None => format!("+{}", show_seconds(stall.start_seconds)),
+    }
+}
+
+/// The single waits that a person would feel, longest first.
+pub(super) fn felt_stalls(diagnosis: &Diagnosis) -> impl Iterator<Item = &Stall> {
+    diagnosis.account.stalls.iter().filter(|stall| stall.seconds >= STALL_SECONDS)
+}
+
+pub(super) fn is_of(stall: &Stall, row: &WaitRow) -> bool {
+    stall.reason == row.reason && stall.path == row.path
+}
+
+pub(crate) fn stalled_process(stall: &Stall) -> String {
+    names::process(stall.process.as_deref(), stall.pid).unwrap_or_default()
+}
+
+pub(crate) fn holders(row: &WaitRow) -> Option<String> {
+    let named = row.holders.iter().filter_map(|it| names::process(Some(&it.program), Some(it.pid)));
+    let named: Vec<String> = named.take(LISTED_HOLDERS).collect();
+    let more = if row.holders.len() > LISTED_HOLDERS { " and others" } else { "" };
+    (!named.is_empty()).then(|| named.join(", ") + more)
+}
+
+/// Seconds, longest first.
+pub(crate) fn by_reason(diagnosis: &Diagnosis) -> Vec<(WaitReason, f64)> {
+    let mut sums = BTreeMap::<WaitReason, f64>::new();
+    diagnosis
+        .account
+        .waits
+        .iter()
+        .for_each(|row| *sums.entry(row.reason).or_default() += row.seconds);
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sums
+}
+
+/// The waits for one reason, on one file or summed over several.
+pub(crate) struct Line<'a> {
+    /// The longest of the rows that it stands for.
+    pub row: &'a WaitRow,
+    pub on: String,
+    pub seconds: f64,
+    pub count: u64,
+    longest_seconds: Option<f64>,
+    stall: Option<&'a Stall>,
+}
+
+impl<'a> Line<'a> {
+    fn of(rows: &[&'a WaitRow], on: String, diagnosis: &'a Diagnosis) -> Self {
+        let longest_seconds = rows.iter().filter_map(|row| row.longest_seconds).reduce(f64::max);
+        let is_longest = |stall: &&Stall| {
+            stall.reason == rows[0].reason && Some(stall.seconds) == longest_seconds
+        };
+        Self {
+            row: rows[0],
+            on,
+            seconds: rows.iter().map(|row| row.seconds).sum(),
+            count: rows.iter().map(|row| row.count).fold(0, u64::saturating_add),
+            longest_seconds,
+            stall: diagnosis.account.stalls.iter().find(is_longest),
+        }
+    }
+
+    /// `810 ms at 03:00:12`.
+    pub fn longest(&self) -> String {
+        let at = self.stall.filter(|stall| stall.seconds >= LONG_SECONDS);
+        let at = at.map_or(String::new(), |stall| format!(" at {}", started(stall, CLOCK)));
+        self.longest_seconds.map_or(String::new(), |seconds| show_seconds(seconds) + &at)
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.longest_seconds >= Some(STALL_SECONDS)
+    }
+}
+
+/// The whole account, longest first. Up to `max_files` rows that have `least_seconds` or a stall stand
+/// alone, and the rest are summed by reason.
+pub(crate) fn lines<'a>(
+    diagnosis: &'a Diagnosis,
+    names: &Names,
+    max_files: usize,
+    least_seconds: f64,
+) -> Vec<Line<'a>> {
+    let name = |row: &WaitRow| row.path.as_deref().map_or("", |path| names.of(path)).to_owned();
+    let (mut lines, mut rest) = (Vec::new(), BTreeMap::<WaitReason, Vec<&WaitRow>>::new());
+    for row in &diagnosis.account.waits {
+        let is_telling = row.seconds >= least_seconds || row.longest_seconds >= Some(STALL_SECONDS);
+        // The sum of the files that were too many to list has a name that is no path.
+        let is_sum = row.path.as_ref().is_some_and(|path| path.starts_with('('));
+        match is_telling && !is_sum && lines.len() < max_files {
+            true => lines.push(Line::of(&[row], name(row), diagnosis)),
+            false => rest.entry(row.reason).or_default().push(row),
+        }
+    }
+    for (reason, rows) in rest {
+        let paths: Vec<&str> = rows.iter().filter_map(|row| row.path.as_deref()).collect();
+        let on = match rows[..] {
+            [only] => name(only),
+            _ if paths.is_empty() || lines.iter().any(|line| line.row.reason == reason) => {
+                "other files".to_owned()
+            }
+            _ if paths.len() == 1 => format!("{} and others", names.of(paths[0])),
+            _ => names.of_many(&paths),
+        };
+        lines.push(Line::of(&rows, on, diagnosis));
+    }
+    lines.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    lines
+}
+
+pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
+    let least_seconds = view.either(telling_seconds(diagnosis), 0.0);
+    let blocked_seconds = diagnosis.account.blocked_seconds.unwrap_or(0.0);
+    let own_row_seconds = view.either(least_seconds.max(blocked_seconds * OWN_ROW_SHARE), 0.0);
+    let max_files = view.either(LISTED_WAITS - 1, VERBOSE_WAITS);
+    let mut lines = lines(diagnosis, &view.names, max_files, own_row_seconds);
+    lines.retain(|line| line.seconds >= least_seconds || line.is_stalled());
+    // What has no name is never hidden behind what has.
+    let mut ranks = 0..;
+    lines.retain(|line| {
+        ranks.next() < Some(view.either(LISTED_WAITS, usize::MAX))
+            || line.row.reason == WaitReason::Unknown
+    });
+    if lines.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(2, ["Waited for", "On", "Time", "Waits", "Longest"]);
+    for line in &lines {
+        table.add([
+            label(line.row.reason),
+            line.on.clone(),
+            show_seconds(line.seconds),
+            show_count(line.count),
+            line.longest(),
+        ]);
+    }
+    let remark = |line: &Line| {
+        let held = holders(line.row).map(|who| view.paragraph("    held by ", &who));
+        let frames = view.either(SHOWN_FRAMES, usize::MAX);
+        held.unwrap_or_default() + &view.stack("    in ", &line.row.kernel_stack, frames)
+    };
+    let remarks = [String::new()].into_iter().chain(lines.iter().map(remark));
+    let table = table.fit(view.screen.columns, "On", &[]).text();
+    table.lines().zip(remarks).map(|(row, remark)| format!("{row}\n{remark}")).collect()
+}
+
+pub(super) fn stalls_text(diagnosis: &Diagnosis, view: &View) -> String {
+    let least_seconds = view.either(STALL_SECONDS, 0.0);
+    let stalls = diagnosis.account.stalls.iter().filter(|stall| stall.seconds >= least_seconds);
+    let stalls: Vec<&Stall> = stalls.take(view.either(LISTED_STALLS, VERBOSE_STALLS)).collect();
+    if stalls.is_empty() {
+        return String::new();
+    }
+    let title = view.either("Stalled at", "Longest waits");
+    let mut table = Table::new(4, [title, "Process", "Waited for", "On", "Time"]);
+    for stall in stalls {
+        table.add([
+            started(stall, "%H:%M:%S%.3f"),
+            stalled_process(stall),
+            label(stall.reason),
+            stall.path.as_deref().map_or("", |path| view.names.of(path)).to_owned(),
+            show_seconds(stall.seconds),
+        ]);
+    }
+    table.fit(view.screen.columns, "On", &[]).text()
+}

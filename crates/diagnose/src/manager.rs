@@ -132,7 +132,10 @@ impl Manager {
 
     /// Puts `cap` on another process.
     pub fn cap_neighbour(&self, neighbour: &Neighbour, cap: &IoCap<'_>) -> Step {
-        let limit = format!("Cap the other process, say at {}", cap.rate());
+        let limit = format!(
+            "Unless the slow program shares it, cap the other process's cgroup, say at {}",
+            cap.rate()
+        );
         let Some(cgroup) = own_cgroup(neighbour) else {
             return Step::say(format!(
                 "Run the other process at another time or on another device, or start it with a \
@@ -144,7 +147,7 @@ impl Manager {
         let words = match self {
             Self::Systemd { unit } => {
                 let command = ["systemctl", "set-property", "--runtime", unit, &cap.property()];
-                return Step::run(format!("{limit}, with all of its unit"), shell_command(command));
+                return Step::run(limit, shell_command(command));
             }
             Self::Docker { .. } => format!(
                 "{limit}. docker update cannot, so give its next docker run {}. For now, run this \
@@ -155,7 +158,7 @@ impl Manager {
                 "{limit}. A pod has no field for that, so keep the two on different nodes or \
                  volumes. For now, run this on the node ({v1})"
             ),
-            Self::Unknown => format!("{limit}, if the slow program is not in its cgroup ({v1})"),
+            Self::Unknown => format!("{limit} ({v1})"),
         };
         Step::run(words, write_command(&cap.line(true), &format!("/sys/fs/cgroup{cgroup}/io.max")))
     }

@@ -23,7 +23,7 @@ pub(crate) enum Program {
     /// Or Valkey.
     Redis,
     Etcd,
-    /// A server of whose settings nothing is known here.
+    /// A database of whose settings nothing is known here.
     OtherDatabase,
 }
 
@@ -89,6 +89,9 @@ fn recognise(profile: &Profile, file: &FileProfile) -> Option<Program> {
     }
     if is_rocksdb_file(profile, file) {
         return Some(Program::RocksDb);
+    }
+    if file.info.path.extension().is_some_and(|it| it == "ldb") {
+        return Some(Program::OtherDatabase);
     }
     let links_libdb = profile.files().any(|other| name_of(&other.info.path).starts_with("libdb-"));
     let name = name_of(&file.info.path);

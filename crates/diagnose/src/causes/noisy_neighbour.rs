@@ -125,7 +125,7 @@ impl Rule for NoisyNeighbour {
         .on(FileRole::Log),
         Remedy::new(
             Unchanged,
-            "For RocksDB: give the log a device of its own (wal_dir). Flush and close the \
+            "For RocksDB: set wal_dir to an empty directory on another device. Flush and close the \
              database before the change",
         )
         .for_program(Program::RocksDb)

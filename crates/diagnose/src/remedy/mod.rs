@@ -288,8 +288,8 @@ impl<F: 'static> Remedy<F> {
         .on(FileRole::Log),
         Self::new(
             Durability::ReplicasDiverge,
-            "Or, for the binary log, set sync_binlog = 1000, which flushes it once in that many \
-             groups of commits",
+            "Or, if sync_binlog is 1, set it to 1000, which flushes the binary log once in that \
+             many groups of commits",
         )
         .for_program(Program::MySql)
         .on(FileRole::Log),
@@ -309,14 +309,14 @@ impl<F: 'static> Remedy<F> {
         .on(FileRole::Log),
         Self::new(
             Durability::Unchanged,
-            "For RocksDB: put many changes in one WriteBatch, or write from several threads, \
-             which then share a flush",
+            "For RocksDB or LevelDB: put many changes in one WriteBatch, or write from several \
+             threads, which then share a flush",
         )
         .for_program(Program::RocksDb)
         .on(FileRole::Log),
         Self::new(
             Durability::LosesLastCommits,
-            "Or leave WriteOptions::sync false, and call DB::SyncWAL on a timer",
+            "Or leave WriteOptions::sync false, and in RocksDB call DB::SyncWAL on a timer",
         )
         .for_program(Program::RocksDb)
         .on(FileRole::Log),
@@ -396,3 +396,6 @@ pub(crate) fn advice<'a, F: 'a>(
     };
     steps.into_iter().take(MAX_ADVICE).map(advice).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,6 +5,8 @@
 //!
 //! This crate is internal to iocause: its items may change in any release.
 
+pub mod block_devices;
+pub mod cgroups;
 pub mod environment;
 pub mod helper_process;
 pub mod identity;
@@ -13,6 +15,7 @@ pub mod launch;
 pub mod links;
 pub mod mounts;
 pub mod page_cache;
+pub mod pressure;
 pub mod process_tree;
 pub mod procfs;
 pub mod scratch;

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Mount {
     id: u64,
     pub device: u64,
@@ -20,7 +20,11 @@ pub struct Mount {
 }
 
 pub fn all() -> Vec<Mount> {
-    let table = std::fs::read("/proc/thread-self/mountinfo").unwrap_or_default();
+    parse_table(&std::fs::read("/proc/thread-self/mountinfo").unwrap_or_default())
+}
+
+/// The mounts in the text of any process's `mountinfo`.
+pub fn parse_table(table: &[u8]) -> Vec<Mount> {
     table.split(|byte| *byte == b'\n').filter_map(Mount::parse).collect()
 }
 
@@ -33,6 +37,14 @@ impl Mount {
         all()
             .into_iter()
             .find(|mount| if has_id { mount.id == file.stx_mnt_id } else { mount.device == device })
+    }
+
+    /// The directories that an overlay is made of, as its maker named them, the upper one first.
+    pub fn layers(&self) -> Vec<PathBuf> {
+        let named = |key| self.options.split(',').filter_map(move |it| it.strip_prefix(key));
+        let lower = named("lowerdir=").flat_map(|list| list.split(':'));
+        let layers = named("upperdir=").chain(lower).chain(named("lowerdir+="));
+        layers.filter(|layer| !layer.is_empty()).map(|layer| unescape(layer.as_bytes())).collect()
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
@@ -77,5 +89,13 @@ mod tests {
         assert_eq!((&*mount.filesystem, &*mount.source), ("ext4", "/dev/sda1"));
         assert_eq!(mount.options, "rw,noatime,sync");
         assert_eq!(mount.point, Path::new("/mnt a"));
+    }
+
+    #[test]
+    fn an_overlay_lists_its_layers_and_odd_lines_are_left_out() {
+        let table = b"- - -\n1 2 3\n\xff\n\
+            9 1 0:50 / /m rw - overlay overlay rw,lowerdir=/a:/b\\040c,upperdir=/u,workdir=/w\n";
+        let [overlay] = &parse_table(table)[..] else { panic!() };
+        assert_eq!(overlay.layers(), ["/u", "/a", "/b c"].map(PathBuf::from));
     }
 }

@@ -8,6 +8,7 @@ mod choice;
 pub mod inspect;
 mod ptrace;
 mod sampler;
+mod surroundings;
 
 pub use choice::{Refusal, TracerChoice};
 
@@ -18,6 +19,7 @@ use iocause_sys::process_tree::Attached;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
+use surroundings::Monitor;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -86,6 +88,8 @@ impl WatchError {
 /// A tracer attached to its target. A command has not begun yet.
 pub struct Watch {
     source: Box<dyn Source>,
+    /// `None` without a `/proc`.
+    monitor: Option<Monitor>,
     subject: Subject<Held>,
     passed_over: Vec<Refusal>,
     start: Instant,
@@ -98,7 +102,12 @@ enum Subject<C> {
 
 impl Watch {
     fn new(source: Box<dyn Source>, subject: Subject<Held>) -> Self {
-        Self { source, subject, passed_over: Vec::new(), start: Instant::now() }
+        let root = match &subject {
+            Subject::Command(held) => held.pid(),
+            Subject::Process(process, _) => process.pid,
+        };
+        let monitor = Monitor::new(source.evidence(), root);
+        Self { source, monitor, subject, passed_over: Vec::new(), start: Instant::now() }
     }
 
     pub fn start(target: &Target, choice: TracerChoice) -> Result<Self, WatchError> {
@@ -107,7 +116,9 @@ impl Watch {
     }
 
     pub fn evidence(&self) -> Evidence {
-        self.source.evidence()
+        let mut evidence = self.source.evidence();
+        evidence.facts.extend(self.monitor.as_ref().map(Monitor::facts));
+        evidence
     }
 
     /// The better tracers that `auto` could not use, and why.
@@ -123,7 +134,10 @@ impl Watch {
         sink: &mut S,
         mut tick: impl FnMut(&mut S, Duration),
     ) -> Result<Option<u8>, WatchError> {
-        let Self { mut source, subject, start, .. } = self;
+        let Self { mut source, mut monitor, subject, start, .. } = self;
+        if let Some(monitor) = &mut monitor {
+            monitor.take_baseline();
+        }
         let mut subject = match subject {
             Subject::Command(held) => {
                 source.command_begins();
@@ -131,17 +145,36 @@ impl Watch {
             }
             Subject::Process(process, duration) => Subject::Process(process, duration),
         };
+        if let Some(monitor) = &mut monitor {
+            monitor.begin(source.untraced_time(start.elapsed()), sink);
+        }
+        let mut drain = |source: &mut dyn Source, sink: &mut S| match &mut monitor {
+            Some(monitor) => {
+                source.drain(&mut monitor.tap(sink))?;
+                monitor.poll(sink);
+                Ok(())
+            }
+            None => source.drain(sink),
+        };
         let mut last_tick = Duration::ZERO;
-        let mut traced = source.drain(sink);
+        let mut traced = drain(&mut *source, sink);
         while traced.is_ok() && !subject.await_end(&*source, start)? {
-            traced = source.drain(sink);
+            traced = drain(&mut *source, sink);
             if start.elapsed() >= last_tick + TICK {
                 last_tick = start.elapsed();
                 tick(sink, last_tick);
             }
         }
         let watched = start.elapsed();
-        let traced = traced.and_then(|()| source.finish(sink));
+        let traced = traced.and_then(|()| match &mut monitor {
+            Some(monitor) => {
+                monitor.take_last_sample(matches!(subject, Subject::Command(_)), sink);
+                source.finish(&mut monitor.tap(sink))?;
+                monitor.finish(source.untraced_time(watched), sink);
+                Ok(())
+            }
+            None => source.finish(sink),
+        });
         let elapsed = source.untraced_time(watched);
         drop(source);
         // Our failure is no reason to cut the user's command short.

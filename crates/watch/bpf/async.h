@@ -9,6 +9,49 @@ INLINE u8 sync_bits(u64 rwf_flags) {
     return (rwf_flags & RWF_DSYNC ? SYNCS_DATA : 0) | (rwf_flags & RWF_SYNC ? SYNCS_ALL : 0);
 }
 
+// An AIO context or a ring. A task that sleeps on one with no file's request in it is merely idle.
+struct queue {
+    s64 in_flight;
+    // When it last ceased to be empty.
+    u64 busy_since_ns;
+    // Those of its latest request.
+    u32 file;
+    u8 doing;
+};
+
+struct {
+    MAP_NUMBER(type, MAP_LRU_HASH);
+    MAP_NUMBER(max_entries, 1 << 12);
+    MAP_TYPE(key, u64);
+    MAP_TYPE(value, struct queue);
+} queues SECTION(".maps");
+
+// An AIO context is known by an address in its process, which is that of a page.
+INLINE u64 aio_queue_key(struct task_struct *member, u64 context) {
+    return context >> 12 ^ (u64)member->tgid << 40;
+}
+
+OUTLINE struct queue *add_in_flight(u64 key, s64 requests) {
+    struct queue *queue = map_lookup(&queues, &key), empty = {};
+    if (!queue && requests > 0) {
+        map_update(&queues, &key, &empty, UPDATE_IF_ABSENT);
+        queue = map_lookup(&queues, &key);
+    }
+    if (!queue)
+        return NULL;
+    s64 before = __sync_fetch_and_add(&queue->in_flight, requests);
+    if (before <= 0 && requests > 0)
+        queue->busy_since_ns = now_ns();
+    // Requests from before the watch end too.
+    if (before + requests < 0)
+        queue->in_flight = 0;
+    return queue;
+}
+
+INLINE enum doing doing_of(u8 call_bits) {
+    return call_bits & IS_FLUSH ? FLUSHING : call_bits & IS_WRITE ? WRITING : READING;
+}
+
 struct aio_request {
     u64 data;
     u32 key, rwf_flags;
@@ -66,11 +109,16 @@ static long send_aio_request(u64 index, struct aio_batch *batch) {
     loop(opcode < AIO_READV || request.len > 1024 ? 0 : request.len, add_vector, &sum, 0);
     record->result = record->len;
     send(record);
+    struct queue *queue = map_lookup(&queues, &batch->task->queue);
+    if (queue) {
+        queue->file = record->file;
+        queue->doing = doing_of(record->bits);
+    }
     return 0;
 }
 
-enum { URING_READV = 1, URING_WRITEV, URING_FSYNC, URING_READ_FIXED, URING_WRITE_FIXED, URING_READ = 22,
-       URING_WRITE, URING_READV_FIXED = 60, URING_WRITEV_FIXED };
+enum { URING_READV = 1, URING_WRITEV, URING_FSYNC, URING_READ_FIXED, URING_WRITE_FIXED, URING_SYNC_RANGE = 8,
+       URING_READ = 22, URING_WRITE, URING_READV_FIXED = 60, URING_WRITEV_FIXED };
 #define BIT(number) (1ull << (number))
 #define URING_READS (BIT(URING_READV) | BIT(URING_READ_FIXED) | BIT(URING_READ) | BIT(URING_READV_FIXED))
 #define URING_WRITES (BIT(URING_WRITEV) | BIT(URING_WRITE_FIXED) | BIT(URING_WRITE) | BIT(URING_WRITEV_FIXED))
@@ -122,8 +170,16 @@ int io_uring_submit_req(u64 *context) {
         record.offset = READ(transfer, kiocb.ki_pos);
     }
     // The file is known only once the request is issued. A registered one has no descriptor here.
-    u32 type = READ(inode_of(file_of(current, request->cqe.fd)), i_mode) & S_IFMT;
-    task->has_async_files |= type == S_IFREG || type == S_IFBLK;
+    u32 flags = flags_of_request(request);
+    bool is_file = !(flags & REQ_F_FIXED_FILE) && is_stored(inode_of(file_of(current, request->cqe.fd)));
+    task->has_async_files |= is_file;
+    if (is_file || flags & REQ_F_FIXED_FILE) {
+        task->file_request = request;
+        task->queue = (u64)READ(request, ctx);
+        // Nothing shows the end of a request that posts no result.
+        record.number = !(flags & REQ_F_CQE_SKIP);
+        add_in_flight(task->queue, record.number);
+    }
     map_update(&uring_requests, &address, &record, 0);
     return 0;
 }
@@ -137,11 +193,16 @@ int io_uring_complete(u64 *context) {
         return 0;
     struct record record = *submitted;
     map_delete(&uring_requests, &address);
+    struct queue *queue = add_in_flight((u64)READ(request, ctx), -(s64)record.number);
     struct file *file = READ(request, file);
     struct resolved resolved;
     resolve_slowly(&resolved, file, record.bits & IS_WRITE, FOR_URING);
     if (!resolved.id)
         return 0;
+    if (queue) {
+        queue->file = resolved.id;
+        queue->doing = doing_of(record.bits);
+    }
     struct task *task = followed(current_task());
     if (task)
         task->has_async_files = true;
@@ -156,11 +217,23 @@ int io_uring_complete(u64 *context) {
     return 0;
 }
 
+// The request that one of io_uring's workers is carrying out.
+INLINE struct io_kiocb *request_of_worker(struct task_struct *member) {
+    if (!HAS_FIELD(((struct io_worker *)0)->cur_work) || !(member->flags & PF_IO_WORKER))
+        return NULL;
+    struct io_worker *worker = READ(member, worker_private);
+    u64 work = (u64)READ(worker, cur_work);
+    return work ? (void *)(work - FIELD_OFFSET(struct io_kiocb, work)) : NULL;
+}
+
+INLINE enum doing doing_of_request(struct io_kiocb *request) {
+    u8 opcode = READ(request, opcode);
+    if (opcode == URING_FSYNC || opcode == URING_SYNC_RANGE)
+        return FLUSHING;
+    return is_among(URING_READS, opcode) ? READING : is_among(URING_WRITES, opcode) ? WRITING : ITS_CALL;
+}
+
 // The request that a task is carrying out, itself or as one of io_uring's workers.
 INLINE struct io_kiocb *current_uring_request(struct task_struct *current, struct task *task) {
-    if (!HAS_FIELD(((struct io_worker *)0)->cur_work) || !(current->flags & PF_IO_WORKER))
-        return task->uring_request;
-    struct io_worker *worker = READ(current, worker_private);
-    u64 work = (u64)READ(worker, cur_work);
-    return work ? (void *)(work - FIELD_OFFSET(struct io_kiocb, work)) : task->uring_request;
+    return request_of_worker(current) ?: task->uring_request;
 }

@@ -2,7 +2,8 @@
 // System calls on files: noted at entry, sent at exit.
 #pragma once
 #include "async.h"
-#include "waits.h"
+#include "copy_up.h"
+#include "runs.h"
 
 INLINE bool note_file(struct task *task, struct resolved *resolved) {
     task->work.file = resolved->id;
@@ -30,19 +31,29 @@ OUTLINE bool enter_copy(struct task *task, const volatile struct syscall *call, 
     return note_file(task, resolved) || task->source_id;
 }
 
+// Turns `work.offset` from an address into a position in the file.
 static long note_mapped_file(struct task_struct *current, struct vm_area_struct *area, struct task **task) {
     (*task)->work_file = area->vm_file;
+    (*task)->work.offset += (area->vm_pgoff << page_shift) - area->vm_start;
     return 0;
 }
 
-OUTLINE bool enter_msync(struct task *task, struct arguments *arguments) {
+OUTLINE bool enter_on_mapping(struct task *task) {
     struct resolved resolved;
     task->work_file = NULL;
-    if (!(arguments->at[2] & MS_SYNC))
+    find_vma(current_task(), task->work.offset, note_mapped_file, &task, 0);
+    if (!task->work_file)
         return false;
-    find_vma(current_task(), arguments->at[0], note_mapped_file, &task, 0);
+    // Under overlayfs this is the real file, whose path is not the one that the program opened.
+    struct known_file *entry = known(inode_of(task->work_file));
+    if (entry)
+        return task->work.file = entry->id;
     resolve_slowly(&resolved, task->work_file, false, FOR_CALLS);
     return note_file(task, &resolved);
+}
+
+INLINE bool is_advice_to_read(u32 advice) {
+    return advice == MADV_WILLNEED || advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE;
 }
 
 // Whether a path argument is null or empty, which makes the call one on its descriptor.
@@ -60,11 +71,14 @@ OUTLINE bool enter_rare(struct task *task, const volatile struct syscall *call, 
     case COPY:
         return enter_copy(task, call, arguments);
     case MSYNC:
-        return enter_msync(task, arguments);
+    case MADVISE:
+        return (call->shape == MSYNC ? arguments->at[2] & MS_SYNC : is_advice_to_read(arguments->at[2])) && enter_on_mapping(task);
     case MMAP:
         if (arguments->at[2] & PROT_EXEC)
             mark_as_code(file_of(current, descriptor), FOR_CALLS);
-        return false;
+        if (arguments->at[3] & MAP_ANONYMOUS || !(arguments->at[3] & (MAP_POPULATE | MAP_LOCKED)))
+            return false;
+        break;
     case AIO_SUBMIT:
         if (!read_aio_request(arguments->at[2], 0, &first))
             return false;
@@ -85,6 +99,11 @@ OUTLINE bool enter_rare(struct task *task, const volatile struct syscall *call, 
     // The descriptor may be about to close, and its `struct file` to be reused.
     if (call->bits)
         descriptor_epoch++;
+    // Another thread may collect a result before this call returns.
+    if (is_file && call->shape == AIO_SUBMIT) {
+        task->queue = aio_queue_key(current, arguments->at[0]);
+        add_in_flight(task->queue, (s32)arguments->at[1]);
+    }
     return is_file;
 }
 
@@ -128,26 +147,6 @@ int sys_enter(u64 *context) {
     return 0;
 }
 
-// Appends the name that a call gave, then the parts of the directory that it is relative to, then NUL.
-OUTLINE void append_name(struct long_record *record, u64 address, s32 directory) {
-    struct task_struct *current = current_task();
-    u64 start = record->WALK_END;
-    OPAQUE(start);
-    if (start > 2 * PATH_BYTES + 1)
-        return;
-    long bytes = probe_read_user_str(&record->text[start], PATH_BYTES, (void *)address);
-    record->WALK_END = start + (bytes > 0 ? bytes : 1);
-    if (record->text[start] != '/') {
-        struct path *base = directory == AT_FDCWD ? &READ(current, fs)->pwd : &file_of(current, directory)->f_path;
-        append_path(record, READ(base, dentry), READ(base, mnt));
-    }
-    u64 end = record->WALK_END;
-    OPAQUE(end);
-    if (end < sizeof record->text)
-        record->text[end] = 0;
-    record->WALK_END = end + 1;
-}
-
 // Names are read at exit, when the kernel has already faulted them in.
 OUTLINE void send_named(struct task *task, const volatile struct syscall *call, struct arguments *arguments) {
     struct long_record *record = buffer(FOR_CALLS);
@@ -172,14 +171,18 @@ OUTLINE void exit_aio_submit(struct task *task, void *registers) {
     struct arguments arguments;
     load_arguments(registers, &arguments);
     struct aio_batch batch = {task, arguments.at[2]};
-    loop(task->work.result > 0 ? task->work.result : 0, send_aio_request, &batch, 0);
+    s64 accepted = task->work.result > 0 ? task->work.result : 0;
+    add_in_flight(task->queue, accepted - (s32)arguments.at[1]);
+    loop(accepted, send_aio_request, &batch, 0);
 }
 
-OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, void *registers) {
+OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, void *registers, long result) {
     struct record *work = &task->work;
     struct arguments arguments;
     load_arguments(registers, &arguments);
     u8 shape = call->shape;
+    if (task->copy || task->copy_id)
+        end_copy_up(task);
     if (shape == OPEN) {
         descriptor_epoch++;
         // openat2 keeps its flags in a structure.
@@ -194,13 +197,16 @@ OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, v
         read.flags = task->source_flags;
         read.offset = task->source_offset;
         send(&read);
+    } else if (shape == MMAP && result > 0) {
+        // An address does not fit.
+        work->result = 0;
     } else if (shape == URING_ENTER) {
         work->kind = ASYNC_TIME;
         task->uring_request = NULL;
     }
-    if (work->file || shape == SYNC || (shape == URING_ENTER && task->has_async_files))
+    if (work->file || shape == SYNC || (shape == URING_ENTER && (task->has_async_files || work->blocked_ns)))
         send(work);
-    else if (shape == OPEN || shape == ON_PATH || shape == RENAME)
+    else if (shape == OPEN || shape == ON_PATH || shape == RENAME || shape == UNREPORTED)
         send_named(task, call, &arguments);
 }
 
@@ -216,7 +222,9 @@ int sys_exit(u64 *context) {
     if (!task)
         return 0;
     if (!task->is_in_call) {
-        if (task->undecided.blocked_ns)
+        if (call->shape == AIO_WAIT)
+            add_in_flight(aio_queue_key(current, first_argument(registers)), result > 0 ? -result : 0);
+        else if (task->undecided.blocked_ns && call->shape < AIO_WAIT)
             decide(current, task, call, result == (call->shape == FUTEX ? -ETIMEDOUT : 0));
         return 0;
     }
@@ -234,6 +242,6 @@ int sys_exit(u64 *context) {
     else if (call->shape == AIO_SUBMIT)
         exit_aio_submit(task, registers);
     else
-        exit_rare(task, call, registers);
+        exit_rare(task, call, registers, result);
     return 0;
 }

@@ -36,6 +36,10 @@ INLINE struct known_file *known(struct inode *inode) {
     return map_lookup(&known_files, &key);
 }
 
+INLINE u32 new_file_id(void) {
+    return __sync_fetch_and_add(&last_file_id, 1) + 1;
+}
+
 // The walk's state is in the record's head, where the verifier does not follow its every value.
 #define WALK_DENTRY head.elapsed_ns
 #define WALK_MOUNT head.blocked_ns
@@ -82,6 +86,40 @@ OUTLINE void append_path(struct long_record *record, struct dentry *dentry, stru
     record->head.blocked_ns = blocked_ns;
 }
 
+// Appends the name that a call gave, then the parts of the directory that it is relative to, then NUL.
+OUTLINE void append_name(struct long_record *record, u64 address, s32 directory) {
+    struct task_struct *current = current_task();
+    u64 start = record->WALK_END;
+    OPAQUE(start);
+    if (start > 2 * PATH_BYTES + 1)
+        return;
+    long bytes = probe_read_user_str(&record->text[start], PATH_BYTES, (void *)address);
+    record->WALK_END = start + (bytes > 0 ? bytes : 1);
+    if (record->text[start] != '/') {
+        struct path *base = directory == AT_FDCWD ? &READ(current, fs)->pwd : &file_of(current, directory)->f_path;
+        append_path(record, READ(base, dentry), READ(base, mnt));
+    }
+    u64 end = record->WALK_END;
+    OPAQUE(end);
+    if (end < sizeof record->text)
+        record->text[end] = 0;
+    record->WALK_END = end + 1;
+}
+
+// Sends the path that the current call was given. With an `id`, that id comes to stand for it.
+OUTLINE void send_name(const volatile struct syscall *call, u32 id, enum buffer which) {
+    struct task_struct *current = current_task();
+    struct long_record *record = buffer(which);
+    if (!record)
+        return;
+    struct arguments *arguments = (void *)record->text;
+    load_arguments(task_registers(current), arguments);
+    record->head = (struct record){NAME, .task = current->pid, .file = id};
+    append_name(record, argument(arguments, call->path_at),
+                call->descriptor_at == ABSENT ? AT_FDCWD : argument(arguments, call->descriptor_at));
+    send_with_text(record, record->WALK_END);
+}
+
 // Returns the inode's entry, announcing the file if it is new or has a new name. Without `file`,
 // any one of its names is used.
 OUTLINE struct known_file *introduce(struct inode *inode, struct file *file, enum buffer which) {
@@ -98,7 +136,7 @@ OUTLINE struct known_file *introduce(struct inode *inode, struct file *file, enu
         return entry;
     struct super_block *filesystem = READ(inode, i_sb);
     struct address_space *mapping = READ(inode, i_mapping);
-    struct known_file fresh = {entry ? entry->id : __sync_fetch_and_add(&last_file_id, 1) + 1, .name_hash = name_hash};
+    struct known_file fresh = {entry ? entry->id : new_file_id(), .name_hash = name_hash};
     record->head = (struct record){
         .kind = FILE,
         .bits = file ? 0 : HAS_NO_MOUNT,
@@ -122,13 +160,17 @@ OUTLINE struct known_file *introduce(struct inode *inode, struct file *file, enu
     return map_lookup(&known_files, &key);
 }
 
+INLINE bool is_stored(struct inode *inode) {
+    u32 type = READ(inode, i_mode) & S_IFMT;
+    return (type == S_IFREG || type == S_IFDIR || type == S_IFBLK) && !is_pseudo_filesystem(READ(READ(inode, i_sb), s_magic));
+}
+
 // Sets `resolved` to what `file` is.
 OUTLINE void resolve_slowly(struct resolved *resolved, struct file *file, bool is_write, enum buffer which) {
     struct inode *inode = inode_of(file);
     struct super_block *filesystem = READ(inode, i_sb);
-    u32 type = READ(inode, i_mode) & S_IFMT;
     *resolved = (struct resolved){.file = file, .epoch = descriptor_epoch, .is_marked_written = true};
-    if ((type != S_IFREG && type != S_IFDIR && type != S_IFBLK) || is_pseudo_filesystem(READ(filesystem, s_magic)))
+    if (!is_stored(inode))
         return;
     struct known_file *entry = introduce(inode, file, which);
     if (!entry) {

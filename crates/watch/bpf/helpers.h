@@ -21,6 +21,9 @@ enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WA
 
 #define HAS_FIELD(field) __builtin_preserve_field_info(field, 2)
 #define FIELD_OFFSET(type, field) __builtin_preserve_field_info(((type *)0)->field, 0)
+#define READ_BIT(pointer, field)                                                                   \
+    (read_word((void *)(pointer) + __builtin_preserve_field_info((pointer)->field, 0))             \
+         << __builtin_preserve_field_info((pointer)->field, 4) >> 63)
 #define TYPE_SIZE(type) __builtin_preserve_type_info(*(type *)0, 1)
 
 // For pointers whose type the verifier has lost. A bad address reads as zero.
@@ -42,6 +45,7 @@ static long (*const probe_read_kernel)(void *to, u32 bytes, const void *from) = 
 static long (*const probe_read_user_str)(void *to, u32 bytes, const void *from) = (void *)114;
 static long (*const probe_read_kernel_str)(void *to, u32 bytes, const void *from) = (void *)115;
 static long (*const ring_output)(void *ring, void *data, u64 bytes, u64 flags) = (void *)130;
+static long (*const get_task_stack)(struct task_struct *task, void *frames, u32 bytes, u64 flags) = (void *)141;
 static void *(*const task_storage_get)(void *map, struct task_struct *task, void *value, u64 flags) = (void *)156;
 static struct task_struct *(*const current_task)(void) = (void *)158;
 static long (*const format)(char *to, u32 bytes, const char *pattern, u64 *values, u32 value_bytes) = (void *)165;

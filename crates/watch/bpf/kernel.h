@@ -6,6 +6,7 @@
 #include "helpers.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct list_head { struct list_head *next; };
 struct hlist_node { struct hlist_node *next; };
 struct hlist_head { struct hlist_node *first; };
 struct rb_node { struct rb_node *rb_right, *rb_left; };
@@ -23,26 +24,41 @@ struct inode {
     struct super_block *i_sb;
     struct address_space *i_mapping;
     struct hlist_head i_dentry;
+    struct file_lock_context *i_flctx;
 };
+struct file_lock_context { struct list_head flc_flock, flc_posix; };
+struct file_lock_core { struct list_head flc_list, flc_blocked_requests, flc_blocked_member; int flc_pid; };
+struct file_lock { struct list_head fl_list, fl_blocked_requests, fl_blocked_member; u32 fl_pid; };
 struct qstr { u64 hash_len; const unsigned char *name; };
-struct dentry { struct dentry *d_parent; struct qstr d_name; struct hlist_node d_alias; };
+struct dentry { struct dentry *d_parent; struct qstr d_name; struct inode *d_inode; struct hlist_node d_alias; };
 struct dentry___union { union { struct hlist_node d_alias; } d_u; };
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct file { struct path f_path; struct address_space *f_mapping; u32 f_flags; s64 f_pos; void *private_data; };
+struct nameidata { struct path path; };
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    struct address_space *f_mapping;
+    u32 f_flags;
+    s64 f_pos;
+    void *private_data;
+};
 struct fdtable { u32 max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root, pwd; };
 struct mm_struct { struct file *exe_file; };
-struct vm_area_struct { struct file *vm_file; };
-struct upid { int nr; };
+struct vm_area_struct { struct file *vm_file; unsigned long vm_start, vm_pgoff; };
+struct upid { int nr; struct pid_namespace *ns; };
 struct pid { u32 level; struct upid numbers[1]; };
 struct signal_struct { u32 flags; int group_exit_code; };
 struct task_struct {
     u32 __state, flags;
     int pid, tgid;
+    u32 in_iowait : 1;
     char comm[16];
+    const struct cred *cred, *real_cred;
+    struct nameidata *nameidata;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct files_struct *files;
@@ -70,7 +86,14 @@ struct kiocb { struct file *ki_filp; s64 ki_pos; };
 struct iomap_dio { struct kiocb *iocb; };
 struct io_cqe { s32 res, fd; };
 struct io_wq_work { int cancel_seq; };
-struct io_kiocb { struct file *file; u8 opcode; struct io_cqe cqe; struct io_wq_work work; };
+struct io_kiocb {
+    struct file *file;
+    u8 opcode;
+    u32 flags;
+    struct io_cqe cqe;
+    struct io_ring_ctx *ctx;
+    struct io_wq_work work;
+};
 struct io_rw { struct kiocb kiocb; int flags; };
 struct io_sync { int flags; };
 struct io_worker { struct io_wq_work *cur_work; };
@@ -82,11 +105,14 @@ struct pt_regs___x86 { unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp, b
 struct pt_regs___arm64 { u64 regs[31], sp, pc, pstate, orig_x0; s32 syscallno; };
 #pragma clang attribute pop
 
-enum { TASK_KILLABLE = 0x102, TASK_UNINTERRUPTIBLE = 2, TASK_DEAD = 0x80 };
+enum { TASK_KILLABLE = 0x102, TASK_INTERRUPTIBLE = 1, TASK_UNINTERRUPTIBLE = 2, TASK_DEAD = 0x80 };
 enum { PF_IO_WORKER = 0x10, SIGNAL_GROUP_EXIT = 4 };
 enum { S_IFMT = 0170000, S_IFIFO = 0010000, S_IFCHR = 0020000, S_IFDIR = 0040000, S_IFBLK = 0060000,
        S_IFREG = 0100000, S_IFSOCK = 0140000 };
 enum { S_SYNC = 1, SB_SYNCHRONOUS = 16, O_APPEND = 02000, PROT_EXEC = 4, MS_SYNC = 4, AT_FDCWD = -100 };
+enum { O_ACCMODE = 3, MAP_ANONYMOUS = 0x20, MAP_LOCKED = 0x2000, MAP_POPULATE = 0x8000 };
+enum { MADV_WILLNEED = 3, MADV_POPULATE_READ = 22, MADV_POPULATE_WRITE = 23 };
+enum { REQ_F_FIXED_FILE = 1, REQ_F_CQE_SKIP = 1 << 6 };
 enum { REQ_OP_MASK = 0xff, REQ_OP_READ = 0, REQ_OP_WRITE = 1, REQ_OP_ZONE_APPEND = 7, REQ_META = 1 << 12 };
 enum { ETIMEDOUT = 110, NO_SYSCALL = -1 };
 enum { OVERLAY_MAGIC = 0x794c7630, BTRFS_MAGIC = 0x9123683e };
@@ -115,6 +141,10 @@ INLINE void load_arguments(void *registers, struct arguments *arguments) {
         *arguments = (struct arguments){{arm->orig_x0, arm->regs[1], arm->regs[2], arm->regs[3], arm->regs[4], arm->regs[5]}};
 }
 
+INLINE u64 first_argument(void *registers) {
+    return IS_X86 ? ((struct pt_regs___x86 *)registers)->di : ((struct pt_regs___arm64 *)registers)->orig_x0;
+}
+
 // A 32-bit program has other call numbers.
 INLINE bool is_32_bit(void *registers) {
     if (IS_X86)
@@ -140,6 +170,20 @@ INLINE bool is_on_cpu(struct task_struct *task) {
     struct task_struct___smp *smp = (void *)task;
     // The field has been both an int and a byte. Its low byte comes first on both architectures.
     return HAS_FIELD(smp->on_cpu) && (u8)read_word(&smp->on_cpu);
+}
+
+INLINE struct upid *upid_at(struct pid *pid, u32 level) {
+    return (void *)pid + FIELD_OFFSET(struct pid, numbers) + level * TYPE_SIZE(struct upid);
+}
+
+// Linux 6.9 moved these fields to a structure of their own.
+#define LOCK_OFFSET(field)                                                                         \
+    (HAS_FIELD(((struct file_lock *)0)->fl_pid) ? FIELD_OFFSET(struct file_lock, fl_##field)       \
+                                                : FIELD_OFFSET(struct file_lock_core, flc_##field))
+
+// The field has been both 32 and 64 bits wide.
+INLINE u32 flags_of_request(struct io_kiocb *request) {
+    return read_word((void *)request + FIELD_OFFSET(struct io_kiocb, flags));
 }
 
 INLINE struct dentry *first_dentry(struct inode *inode) {

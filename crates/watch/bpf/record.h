@@ -4,7 +4,10 @@
 #pragma once
 #include "types.h"
 
-enum kind { CALL, NAMED_CALL, ASYNC_CALL, ASYNC_TIME, FAULT, MAPPED, TRAFFIC, RUN, FILE, CODE, TASK, STACK, NOTICE };
+enum kind {
+    CALL, NAMED_CALL, ASYNC_CALL, ASYNC_TIME, FAULT, MAPPED, TRAFFIC, RUN, FILE, NAME, CODE, TASK, READ_STACK,
+    SLEEP_STACK, HOLDER, COPY_UP, NOTICE,
+};
 
 // Every record starts with this. Some kinds have text after it.
 struct record {
@@ -26,12 +29,19 @@ struct record {
 // The bits of a call.
 enum { IS_WRITE = 1, ON_SYNC_MOUNT = 2, IS_UNTIMED = 4, SYNCS_DATA = 8, SYNCS_ALL = 16, IS_FLUSH = 32, BY_URING = 64 };
 // The bits of traffic, with IS_WRITE.
-enum { IS_METADATA = 2, IS_DIRECT = 4, HAS_OFFSET = 8 };
+enum { IS_METADATA = 2, IS_DIRECT = 4, HAS_OFFSET = 8, BY_KERNEL_FAULT = 16 };
 // The bit of a file whose path starts at its filesystem's root.
 enum { HAS_NO_MOUNT = 1 };
 
-// What a task slept for: the `bits` of a RUN.
-enum wait { IN_CALL, ASYNC_FILE_IO, OTHER_DISK, PIPE, SOCKET, TERMINAL, FILE_LOCK, LOCK, TIMER, CHILD, OTHER };
+// What a task slept for: the `bits` of a RUN. Those up to FILE_LOCK are waits, and have a stack.
+enum wait {
+    IN_CALL, ASYNC_FILE_IO, OTHER_DISK, FILE_LOCK, PIPE, SOCKET, TERMINAL, SEMAPHORE, LOCK, TIMER, CHILD, OTHER, UNDECIDED,
+};
+
+// What a waiting task was doing, where its call does not say: the `result` of a RUN.
+enum doing { ITS_CALL, READING, WRITING, FLUSHING, FAULTING };
+// The `extra` of a RUN is how long its sleep was idle before it became a wait, in nanoseconds shifted by this.
+enum { IDLE_SHIFT = 10 };
 
 // What could not be seen: the `bits` of a NOTICE.
 enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACKED_TASK };
@@ -39,15 +49,17 @@ enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACKED_TASK };
 enum shape {
     IGNORED,
     // Calls that only wait. Those from FUTEX on are judged by their result.
-    WAITS, FUTEX, POLL, SELECT, EPOLL,
+    WAITS, LOCKS, FUTEX, POLL, SELECT, EPOLL, AIO_WAIT,
+    // Calls on files of which only the waits are sent.
+    UNREPORTED,
     // Calls on files.
-    READ_WRITE, ON_DESCRIPTOR, ON_PATH, OPEN, RENAME, COPY, MSYNC, SYNC, MMAP, AIO_SUBMIT, URING_ENTER,
+    READ_WRITE, ON_DESCRIPTOR, ON_PATH, OPEN, RENAME, COPY, MSYNC, MADVISE, SYNC, MMAP, AIO_SUBMIT, URING_ENTER,
 };
 
 // How to read one system call's arguments. Each `_at` is an argument's position, or ABSENT.
 struct syscall {
     u8 shape;
-    // For WAITS and FUTEX, an `enum wait`; for READ_WRITE, IS_WRITE; 1 for close and for openat2.
+    // For WAITS and FUTEX, an `enum wait`; for READ_WRITE, IS_WRITE; 1 for close, openat2 and flock.
     u8 bits;
     u8 descriptor_at;
     // For COPY, this and the next are the source's offset and the target's descriptor.
@@ -57,17 +69,27 @@ struct syscall {
     u8 len_at;
     u8 extra_at;
 };
+// The bit of an UNREPORTED call.
+enum { MAY_COPY_UP = 1 };
 enum { ABSENT = 7, SYSCALLS = 512 };
 
-enum order { FOLLOW, FINISH };
+enum order { SURVEY, FOLLOW, FINISH };
 
 struct control {
     u32 order;
     u32 pid;
     u32 matches;
-    // The depth of the loader's PID namespace.
+    // The depth and the address of the loader's PID namespace.
     u32 pid_level;
+    u64 pid_namespace;
     u64 lost;
 };
 
-enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 32, FRAME_NAME_BYTES = 64, KNOWN_FILES = 1 << 17 };
+enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 48, FRAME_NAME_BYTES = 64 };
+enum { KNOWN_FILES = 1 << 17, KNOWN_STACKS = 1 << 13 };
+
+struct process {
+    // 0 where the loader cannot see it.
+    u32 pid;
+    u8 command[COMMAND_BYTES];
+};

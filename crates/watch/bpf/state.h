@@ -8,6 +8,8 @@
 const volatile struct syscall syscalls[SYSCALLS] = {};
 // The `enum wait` of a sleep on a descriptor, by the type bits of its mode. Set by the loader.
 const volatile u8 descriptor_waits[FILE_TYPES] = {};
+// Whether sleeps get a stack and a file. Set by the loader.
+const volatile u8 describes_waits = 0;
 
 enum { PATH_BYTES = 4096, USER_STACK_BYTES = 4096 };
 
@@ -36,7 +38,6 @@ struct task {
     bool is_throttled;
     bool is_throttling_next;
     bool has_async_files;
-    u8 wait;
     struct file *work_file;
     struct address_space *fault_mapping;
     struct address_space *dirtied_mapping;
@@ -52,12 +53,29 @@ struct task {
     u64 on_cpu_ns;
     u64 off_cpu_ns;
     u64 woken_ns;
+    // The sleep in progress.
+    u8 wait;
+    u8 doing;
+    u16 sleep_number;
+    u32 sleep_file;
+    u64 sleep_stack;
+    // The file of the last request to a device, and the call that made it.
+    u32 requested_file;
+    u32 requesting_call;
     // A sleep whose reason only the call's result will tell.
     struct record undecided;
 
     struct kiocb *direct_request;
     u64 direct_offset;
     struct io_kiocb *uring_request;
+    // The key of the queue that it last used, and its last io_uring request on a file.
+    u64 queue;
+    struct io_kiocb *file_request;
+
+    // The copy that overlayfs is making for the call in progress.
+    struct inode *copy;
+    u64 copied_bytes;
+    u32 copy_id;
 
     u64 stack_site;
     u32 stack_id;
@@ -92,7 +110,7 @@ struct {
 } control SECTION(".maps");
 
 // A program that interrupts another on the same CPU must not use its buffer.
-enum buffer { FOR_CALLS, FOR_TRAFFIC, FOR_TASKS, FOR_URING, BUFFERS };
+enum buffer { FOR_CALLS, FOR_TRAFFIC, FOR_TASKS, FOR_URING, FOR_SLEEPS, BUFFERS };
 
 struct {
     MAP_NUMBER(type, MAP_PERCPU_ARRAY);
@@ -123,6 +141,11 @@ INLINE const volatile struct syscall *syscall_at(u64 number) {
 
 INLINE u64 argument(struct arguments *arguments, u8 position) {
     return arguments->at[position & 7];
+}
+
+// Tells a task's call from its earlier ones, unless they have the same number and are not reported.
+INLINE u32 call_token(struct task_struct *member, struct task *task) {
+    return task->work.time_ns + syscall_number(task_registers(member));
 }
 
 INLINE void count_lost(void) {

@@ -1,21 +1,14 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Which tasks are followed: those that the loader names, and all that they start.
 #pragma once
-#include "waits.h"
-
-// A process's id as the loader sees it, which differs from the kernel's inside a PID namespace.
-INLINE u32 visible_pid(struct task_struct *member, u32 level) {
-    struct pid *pid = READ(READ(member, group_leader), thread_pid);
-    struct upid *number = (void *)pid + FIELD_OFFSET(struct pid, numbers) + level * TYPE_SIZE(struct upid);
-    return READ(number, nr);
-}
+#include "runs.h"
 
 OUTLINE void send_task(struct task_struct *member) {
     struct control *shared = the_control();
     struct { struct record head; char command[COMMAND_BYTES], executable[32]; } record = {{TASK, .task = member->pid}};
     if (!shared)
         return;
-    record.head.extra = visible_pid(member, shared->pid_level);
+    record.head.extra = visible_pid(member, shared);
     probe_read_kernel_str(record.command, sizeof record.command, &READ(member, group_leader)->comm);
     struct dentry *executable = READ(READ(READ(member, mm), exe_file), f_path.dentry);
     probe_read_kernel_str(record.executable, sizeof record.executable, READ(executable, d_name.name));
@@ -60,7 +53,7 @@ INLINE void begin_following(struct task_struct *member) {
     if (is_on_cpu(member))
         task->on_cpu_ns = now_ns();
     else
-        begin_sleep(member, task, member->__state, now_ns());
+        begin_sleep(NULL, member, task, member->__state, now_ns());
     if (member->mm && is_32_bit(task_registers(member)))
         send_notice(COMPAT_CALLS);
 }
@@ -70,11 +63,8 @@ INLINE void end_following(struct task_struct *member) {
     struct task *task = followed(member);
     if (!task)
         return;
-    // Its call will never be sent, so the sleep in it has to be.
-    if (task->wait == IN_CALL)
-        task->wait = ASYNC_FILE_IO;
-    end_fault(task);
     end_run(member, task, now_ns());
+    end_fault(task);
     const volatile struct syscall *call = syscall_at(syscall_number(task_registers(member)));
     if (call && task->undecided.blocked_ns) {
         // Another process's memory cannot be read from here, and so neither can its poll list.
@@ -96,7 +86,11 @@ int visit_task(struct bpf_iter__task *context) {
         return 0;
     }
     shared->pid_level = current_task()->thread_pid->level;
-    if (visible_pid(member, shared->pid_level) == shared->pid) {
+    shared->pid_namespace = (u64)READ(upid_at(READ(current_task(), thread_pid), shared->pid_level), ns);
+    if (shared->order == SURVEY) {
+        if (member->pid == member->tgid && member->mm)
+            note_locker(member);
+    } else if (visible_pid(member, shared) == shared->pid) {
         shared->matches++;
         begin_following(member);
     }

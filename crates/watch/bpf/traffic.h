@@ -2,63 +2,8 @@
 // Ties each request that reaches a device to its file, and to the call or fault that caused it.
 #pragma once
 #include "async.h"
-#include "faults.h"
-
-// Stacks that have been sent, by id.
-struct {
-    MAP_NUMBER(type, MAP_LRU_HASH);
-    MAP_NUMBER(max_entries, 1024);
-    MAP_TYPE(key, u32);
-    MAP_TYPE(value, u8);
-} sent_stacks SECTION(".maps");
-
-struct stack_text {
-    struct unwind_registers registers;
-    char kernel_names[KERNEL_FRAMES][FRAME_NAME_BYTES];
-    u8 user_stack[USER_STACK_BYTES];
-    u64 kernel_frames[KERNEL_FRAMES];
-};
-
-// The kernel names its own frames, which spares the loader a tenth of a second with /proc/kallsyms.
-static long name_frame(u64 index, struct stack_text **text) {
-    static const char pattern[] = "%ps";
-    index &= KERNEL_FRAMES - 1;
-    format((*text)->kernel_names[index], FRAME_NAME_BYTES, pattern, &(*text)->kernel_frames[index], 8);
-    return 0;
-}
-
-// Unwinding costs microseconds, so reads from one place in the program mostly reuse the last stack.
-OUTLINE u32 stack_of(void *context, struct task *task) {
-    enum { USES_OF_A_STACK = 256, SHORT_STACK_BYTES = 512 };
-    struct task_struct *current = current_task();
-    struct unwind_registers registers = unwind_registers(task_registers(current));
-    u64 site = registers.instruction * 31 + registers.stack;
-    if (site == task->stack_site && ++task->stack_uses < USES_OF_A_STACK)
-        return task->stack_id;
-    struct long_record *record = buffer(FOR_TRAFFIC);
-    if (!record)
-        return 0;
-    struct stack_text *text = (void *)record->text;
-    long frame_bytes = get_stack(context, text->kernel_frames, sizeof text->kernel_frames, 0);
-    u64 hash = site + current->tgid;
-    for (int index = 0; index < KERNEL_FRAMES; index++)
-        hash = (hash ^ text->kernel_frames[index]) * 0x100000001b3;
-    u32 id = (hash ^ hash >> 32) | 1;
-    task->stack_site = site;
-    task->stack_uses = 0;
-    task->stack_id = id;
-    u8 is_sent = true;
-    if (frame_bytes < 0 || map_update(&sent_stacks, &id, &is_sent, UPDATE_IF_ABSENT))
-        return id;
-    text->registers = registers;
-    loop(frame_bytes / 8, name_frame, &text, 0);
-    record->head = (struct record){STACK, .number = frame_bytes / 8, .task = current->pid, .extra = id, .len = USER_STACK_BYTES};
-    // Near the top of a stack there is less to copy.
-    if (probe_read_user(text->user_stack, USER_STACK_BYTES, (void *)registers.stack))
-        record->head.len = probe_read_user(text->user_stack, SHORT_STACK_BYTES, (void *)registers.stack) ? 0 : SHORT_STACK_BYTES;
-    send_with_text(record, __builtin_offsetof(struct stack_text, kernel_frames));
-    return id;
-}
+#include "copy_up.h"
+#include "stacks.h"
 
 INLINE struct block_device *device_of(struct inode *inode) {
     struct super_block *filesystem = READ(inode, i_sb);
@@ -143,6 +88,10 @@ OUTLINE void describe_fetch(struct record *traffic, struct task *task, struct bi
             send_mapped(entry, traffic->offset, traffic->len);
     } else if (task->is_in_call && (entry->id == task->work.file || entry->id == task->source_id)) {
         traffic->task = current->pid;
+    } else if (describes_waits && syscall_number(task_registers(current)) != NO_SYSCALL && !is_32_bit(task_registers(current))) {
+        // A call that reads a file which it was not given has touched a mapping of it.
+        traffic->task = current->pid;
+        traffic->bits |= BY_KERNEL_FAULT;
     }
 }
 
@@ -165,7 +114,14 @@ INLINE bool describe(struct record *traffic, struct task *task, struct bio *bio)
         return task;
     }
     bool is_write = traffic->bits & IS_WRITE;
-    struct known_file *entry = task && !is_write && type == S_IFREG ? introduce_owner(task, inode) : known(inode);
+    bool is_fetch = task && !is_write && type == S_IFREG;
+    u32 copied = is_fetch ? note_copy_source(task) : 0;
+    if (copied) {
+        traffic->file = copied;
+        traffic->task = current_task()->pid;
+        return true;
+    }
+    struct known_file *entry = is_fetch ? introduce_owner(task, inode) : known(inode);
     if (!entry) {
         // The cache of a device that the program has not opened holds its filesystem's blocks.
         traffic->bits |= IS_METADATA;
@@ -202,7 +158,11 @@ int block_bio_queue(u64 *context) {
     else if (!describe(&traffic, task, bio))
         return 0;
     if (task && traffic.task && !(traffic.bits & (IS_WRITE | IS_DIRECT | IS_METADATA)))
-        traffic.extra = stack_of(context, task);
+        traffic.extra = stack_of_read(context, task);
+    if (task && traffic.file) {
+        task->requested_file = traffic.file;
+        task->requesting_call = call_token(current, task);
+    }
     send(&traffic);
     return 0;
 }
@@ -220,7 +180,8 @@ int writeback_dirty_folio(u64 *context) {
     if (task->dirtied_mapping == mapping && task->dirtied_epoch == descriptor_epoch && task->is_in_call)
         return 0;
     struct inode *inode = READ(mapping, host);
-    struct known_file *entry = (READ(inode, i_mode) & S_IFMT) == S_IFREG ? introduce_owner(task, inode) : NULL;
+    bool is_regular = (READ(inode, i_mode) & S_IFMT) == S_IFREG;
+    struct known_file *entry = is_regular && !note_copy_target(task, inode) ? introduce_owner(task, inode) : NULL;
     if (!entry)
         return 0;
     entry->is_written = true;

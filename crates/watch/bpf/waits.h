@@ -1,221 +1,163 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
-// Accounts for each followed task's time: on a CPU, asleep and why, or waiting for a CPU.
-// What each call and each kind of descriptor sleeps for comes from the loader, in `syscalls` and
-// `descriptor_waits`.
+// Why a task goes to sleep, and on which file. What each call sleeps for comes from the loader, in `syscalls`.
 #pragma once
+#include "async.h"
 #include "faults.h"
+#include "locks.h"
+#include "stacks.h"
+#include "streams.h"
 
-INLINE enum wait wait_on_mode(u64 mode) {
-    u64 type = mode >> 12;
-    OPAQUE(type);
-    return descriptor_waits[type & (FILE_TYPES - 1)];
+INLINE bool is_wait(u8 wait) {
+    return wait <= FILE_LOCK;
 }
 
-INLINE enum wait wait_on(struct file *file) {
-    return wait_on_mode(READ(inode_of(file), i_mode));
+// A ring's last request on a file, if it has not ended.
+INLINE struct io_kiocb *unfinished_request(struct task *task) {
+    return map_lookup(&uring_requests, &task->file_request) ? task->file_request : NULL;
 }
 
-OUTLINE enum wait wait_on_descriptor(struct task_struct *sleeper, u32 descriptor) {
-    return wait_on(file_of(sleeper, descriptor));
+INLINE struct file *file_of_request(struct task_struct *member, struct io_kiocb *request) {
+    // A request that goes straight to a worker has no file until the worker takes it.
+    struct file *file = READ(request, file);
+    return file || flags_of_request(request) & REQ_F_FIXED_FILE ? file : file_of(member, READ(request, cqe.fd));
 }
 
-struct search {
-    struct task_struct *sleeper;
-    u64 address;
-    enum wait *found;
-};
-
-static long check_polled(u64 index, struct search *search) {
-    struct { s32 descriptor; u16 events, returned; } polled;
-    if (probe_read_user(&polled, sizeof polled, (void *)(search->address + index * sizeof polled)))
-        return 1;
-    if (!polled.returned)
-        return 0;
-    *search->found = wait_on_descriptor(search->sleeper, polled.descriptor);
-    return 1;
+OUTLINE bool awaits_ring(struct task_struct *sleeper, struct task *task) {
+    // With a polling thread, the task that waits has submitted nothing itself.
+    if (!task->file_request)
+        task->queue = (u64)READ(file_of(sleeper, first_argument(task_registers(sleeper))), private_data);
+    struct queue *queue = map_lookup(&queues, &task->queue);
+    struct io_kiocb *request = unfinished_request(task);
+    if (!queue || queue->in_flight <= 0)
+        return false;
+    return task->has_async_files || queue->file || (request && is_stored(inode_of(file_of_request(sleeper, request))));
 }
 
-static long check_selected(u64 descriptor, struct search *search) {
-    u8 byte;
-    if (probe_read_user(&byte, 1, (void *)(search->address + descriptor / 8)))
-        return 1;
-    if (!(byte >> (descriptor % 8) & 1))
-        return 0;
-    *search->found = wait_on_descriptor(search->sleeper, descriptor);
-    return 1;
+// The type of what `open` has reached. A FIFO or a terminal sleeps until its other end is there.
+INLINE enum wait wait_of_open(struct task_struct *sleeper) {
+    struct inode *reached = READ(READ(READ(sleeper, nameidata), path.dentry), d_inode);
+    return wait_on_mode(READ(reached, i_mode));
 }
 
-// Visits the node of a binary tree whose way from the root is spelt by the bits of `index + 1`.
-static long check_epolled(u64 index, struct search *search) {
-    struct rb_node *node = (void *)search->address;
-    u64 way = index + 1;
-    for (int depth = 0; depth < 3; depth++, way >>= 1)
-        if (way > 1)
-            node = (void *)read_word(way & 1 ? &node->rb_right : &node->rb_left);
-    struct epitem *item = (void *)node - FIELD_OFFSET(struct epitem, rbn);
-    enum wait wait = wait_on(READ(item, ffd.file));
-    if (wait < *search->found || wait == SOCKET)
-        *search->found = wait;
-    return wait == SOCKET;
-}
-
-// What a poll, select or epoll call that did not time out was waiting for.
-OUTLINE enum wait wait_of_poll(struct task_struct *sleeper, enum shape shape, struct arguments *arguments) {
-    enum { MAX_DESCRIPTORS = 1024, MAX_EPOLLED = 15 };
-    enum wait found = OTHER;
-    struct search search = {sleeper, arguments->at[0], &found};
-    if (shape == POLL) {
-        loop(arguments->at[1] < MAX_DESCRIPTORS ? arguments->at[1] : MAX_DESCRIPTORS, check_polled, &search, 0);
-    } else if (shape == SELECT) {
-        // Not a loop: clang would enter one in its middle, and Linux 6.1 refuses that.
-        u32 count = (u32)arguments->at[0] < MAX_DESCRIPTORS ? arguments->at[0] : MAX_DESCRIPTORS;
-        search.address = arguments->at[1];
-        loop(count, check_selected, &search, 0);
-        search.address = arguments->at[2];
-        if (found == OTHER)
-            loop(count, check_selected, &search, 0);
-    } else {
-        struct eventpoll *set = READ(file_of(sleeper, arguments->at[0]), private_data);
-        search.address = (u64)READ(set, rbr.rb_root.rb_node);
-        loop(MAX_EPOLLED, check_epolled, &search, 0);
+// Why a task is going to sleep in a call. FUSE and NFS wait for their servers interruptibly.
+OUTLINE u8 wait_in_call(struct task_struct *sleeper, struct task *task, const volatile struct syscall *call, bool is_on_disk) {
+    struct arguments arguments;
+    load_arguments(task_registers(sleeper), &arguments);
+    u8 shape = call->shape, stream = OTHER;
+    u32 descriptor = shape == READ_WRITE ? arguments.at[0] : argument(&arguments, call->descriptor_at);
+    if (shape == OPEN && !is_on_disk) {
+        stream = wait_of_open(sleeper);
+    } else if (shape == COPY && !is_on_disk) {
+        stream = wait_on_descriptor(sleeper, descriptor);
+        if (stream == OTHER)
+            stream = wait_on_descriptor(sleeper, argument(&arguments, call->second_at));
+    } else if (shape == URING_ENTER && !is_on_disk && !awaits_ring(sleeper, task)) {
+        return OTHER;
     }
-    return found;
+    if (stream != OTHER)
+        return stream;
+    if (task->is_in_call)
+        return IN_CALL;
+    // Any call may fault on its buffer.
+    if (is_on_disk && shape < UNREPORTED && READ_BIT(sleeper, in_iowait))
+        return task->doing = FAULTING, OTHER_DISK;
+    switch (shape) {
+    case WAITS: return call->bits;
+    case LOCKS: return is_on_disk ? OTHER_DISK : FILE_LOCK;
+    case FUTEX: case POLL: case SELECT: case EPOLL: return UNDECIDED;
+    case AIO_WAIT: return ASYNC_FILE_IO;
+    case IGNORED: case MMAP: case MADVISE: return is_on_disk ? OTHER_DISK : OTHER;
+    }
+    // A call that is not reported, or that began before the watch did.
+    u8 on_file = shape == UNREPORTED ? OTHER_DISK : ASYNC_FILE_IO;
+    bool has_descriptor = shape == READ_WRITE || (call->descriptor_at != ABSENT && call->path_at == ABSENT);
+    if (!has_descriptor || is_stored(inode_of(file_of(sleeper, descriptor))))
+        return on_file;
+    if (is_on_disk && READ_BIT(sleeper, in_iowait))
+        return task->doing = shape == READ_WRITE ? FAULTING : ITS_CALL, OTHER_DISK;
+    stream = shape == READ_WRITE ? wait_on_descriptor(sleeper, descriptor) : OTHER;
+    return stream == OTHER && is_on_disk ? OTHER_DISK : stream;
 }
-
-enum { UNDECIDED = OTHER + 1 };
 
 // Why a task is going to sleep.
-OUTLINE u8 wait_of(struct task_struct *sleeper, struct task *task, u32 state) {
+INLINE u8 wait_of(struct task_struct *sleeper, struct task *task, u32 state) {
     void *registers = task_registers(sleeper);
     long number = syscall_number(registers);
     bool is_on_disk = state & TASK_UNINTERRUPTIBLE;
-    if (sleeper->flags & PF_IO_WORKER)
-        return is_on_disk ? ASYNC_FILE_IO : OTHER;
-    if (number == NO_SYSCALL)
-        return !is_on_disk ? OTHER : task->has_fault ? IN_CALL : OTHER_DISK;
+    task->doing = ITS_CALL;
+    task->sleep_number = SYSCALLS;
+    if (sleeper->flags & PF_IO_WORKER) {
+        struct io_kiocb *request = request_of_worker(sleeper);
+        bool is_on_file = request && is_stored(inode_of(READ(request, file)));
+        return is_on_disk || (is_on_file && state & TASK_INTERRUPTIBLE) ? ASYNC_FILE_IO : OTHER;
+    }
+    if (number == NO_SYSCALL) {
+        task->doing = FAULTING;
+        if (task->has_fault)
+            return state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) ? IN_CALL : OTHER;
+        return is_on_disk ? OTHER_DISK : OTHER;
+    }
     const volatile struct syscall *call = syscall_at(number);
     if (!call || is_32_bit(registers))
         return is_on_disk ? ASYNC_FILE_IO : OTHER;
-    struct arguments arguments;
-    load_arguments(registers, &arguments);
-    u8 shape = call->shape, wait = OTHER;
-    if (shape == COPY && !is_on_disk) {
-        wait = wait_on_descriptor(sleeper, argument(&arguments, call->descriptor_at));
-        if (wait == OTHER)
-            wait = wait_on_descriptor(sleeper, argument(&arguments, call->second_at));
-        if (wait != OTHER)
-            return wait;
-    }
-    // Opening a FIFO sleeps until its other end is opened, and that is no file I/O.
-    if (task->is_in_call && (shape != OPEN || is_on_disk))
-        return shape != URING_ENTER || task->has_async_files ? IN_CALL : OTHER;
-    switch (shape) {
-    case WAITS: return call->bits;
-    case FUTEX: case POLL: case SELECT: case EPOLL: return UNDECIDED;
-    case OPEN: return is_on_disk ? ASYNC_FILE_IO : wait_on_mode(S_IFIFO);
-    case READ_WRITE: wait = wait_on_descriptor(sleeper, arguments.at[0]); break;
-    }
-    if (wait != OTHER || !is_on_disk)
-        return wait;
-    // A call on a file that began before the watch did, or else exec and the like.
-    return shape >= READ_WRITE && shape != MMAP ? ASYNC_FILE_IO : OTHER_DISK;
+    task->sleep_number = number;
+    // A task that a signal or a debugger has stopped still shows its last call.
+    if (!(state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE)))
+        return OTHER;
+    return wait_in_call(sleeper, task, call, is_on_disk);
 }
 
-// The threads that an exiting process kills were idle, whatever they slept on.
-INLINE bool was_idle_to_the_end(struct task_struct *sleeper) {
-    return sleeper->signal->flags & SIGNAL_GROUP_EXIT && !(sleeper->signal->group_exit_code & 0x7f) &&
-           sleeper->pid != sleeper->tgid;
-}
-
-// Sends a task's last turn on a CPU, and the sleep and the queueing that followed it until `end_ns`.
-OUTLINE void end_run(struct task_struct *runner, struct task *task, u64 end_ns) {
-    u64 off_ns = task->off_cpu_ns ?: end_ns;
-    u64 woken_ns = task->woken_ns ?: end_ns;
-    woken_ns = woken_ns < off_ns ? off_ns : woken_ns > end_ns ? end_ns : woken_ns;
-    u64 start_ns = task->on_cpu_ns ?: off_ns, slept_ns = woken_ns - off_ns, queued_ns = end_ns - woken_ns;
-    u8 wait = task->wait;
-    if (wait != IN_CALL && was_idle_to_the_end(runner))
-        wait = OTHER;
-    struct record run = {RUN, wait, .task = runner->pid, .time_ns = start_ns, .elapsed_ns = off_ns - start_ns,
-                         .blocked_ns = slept_ns, .len = queued_ns};
-    if (task->is_in_call || task->has_fault) {
-        task->queued_ns += wait == IN_CALL ? queued_ns : queued_ns + slept_ns;
-        task->work.blocked_ns += wait == IN_CALL ? slept_ns : 0;
-        task->throttled_ns += task->is_throttled ? slept_ns : 0;
-        if (task->has_fault && wait == IN_CALL && slept_ns)
-            extend_fault(task, end_ns);
+// The open file that a sleeper's request or call is about.
+OUTLINE struct file *awaited_file(struct task_struct *sleeper, struct task *task, const volatile struct syscall *call) {
+    struct io_kiocb *request = call && call->shape == URING_ENTER ? unfinished_request(task) : request_of_worker(sleeper);
+    if (request) {
+        task->doing = doing_of_request(request);
+        return file_of_request(sleeper, request);
     }
-    if (wait == UNDECIDED) {
-        if (!task->undecided.blocked_ns)
-            task->undecided = (struct record){RUN, .task = runner->pid, .time_ns = off_ns};
-        task->undecided.blocked_ns += slept_ns;
-        run.bits = IN_CALL;
-    }
-    send(&run);
-    task->on_cpu_ns = task->off_cpu_ns = task->woken_ns = 0;
-}
-
-// Sends the sleep of a call that has now shown what it waited for.
-OUTLINE void decide(struct task_struct *sleeper, struct task *task, const volatile struct syscall *call,
-                    bool has_timed_out) {
-    u8 shape = call->shape;
+    if (!call || task->doing == FAULTING)
+        return NULL;
     struct arguments arguments;
     load_arguments(task_registers(sleeper), &arguments);
-    task->undecided.bits = has_timed_out ? TIMER : shape == FUTEX ? call->bits : wait_of_poll(sleeper, shape, &arguments);
-    send(&task->undecided);
-    task->undecided.blocked_ns = 0;
+    if (call->shape == READ_WRITE)
+        return file_of(sleeper, arguments.at[0]);
+    if (call->shape == COPY)
+        return file_of(sleeper, argument(&arguments, call->second_at));
+    if (call->descriptor_at == ABSENT || call->path_at != ABSENT || (call->shape == MMAP && arguments.at[3] & MAP_ANONYMOUS))
+        return NULL;
+    return file_of(sleeper, argument(&arguments, call->descriptor_at));
 }
 
-INLINE void begin_sleep(struct task_struct *sleeper, struct task *task, u32 state, u64 time_ns) {
-    task->off_cpu_ns = time_ns;
-    task->woken_ns = state ? 0 : time_ns;
-    task->wait = state ? wait_of(sleeper, task, state) : OTHER;
-    task->is_throttled = task->is_throttling_next && state == TASK_KILLABLE;
-    if (state)
-        task->is_throttling_next = false;
+// Late in `exec`, the memory that held the path is gone.
+OUTLINE bool has_path(struct task_struct *current, const volatile struct syscall *call) {
+    struct arguments arguments;
+    char first;
+    load_arguments(task_registers(current), &arguments);
+    return call->path_at != ABSENT && call->shape != COPY &&
+           !probe_read_user(&first, 1, (void *)argument(&arguments, call->path_at));
 }
 
-SECTION("tp_btf/sched_switch")
-int sched_switch(u64 *context) {
-    struct task_struct *previous = (void *)context[1], *next = (void *)context[2];
-    struct task *leaving = followed(previous), *arriving = followed(next);
-    if (!leaving) {
-        // Merged, the two tests become an OR of pointers, which older verifiers refuse.
-        OPAQUE(arriving);
-        if (!arriving)
-            return 0;
+// Finds the file of a wait that begins. Only the current task's memory can be read, for a path.
+INLINE void describe_wait(struct task_struct *sleeper, struct task *task, bool is_current) {
+    const volatile struct syscall *call = syscall_at(task->sleep_number);
+    bool is_fault = task->wait == IN_CALL && !task->is_in_call;
+    task->sleep_file = task->wait == IN_CALL ? task->work.file : 0;
+    if (task->sleep_file)
+        return;
+    struct file *file = is_fault ? NULL : awaited_file(sleeper, task, call);
+    // A fault that has no file yet waits for a read that somebody else began.
+    struct inode *inode = is_fault ? READ(task->fault_mapping, host) : inode_of(file);
+    struct known_file *entry = inode && is_stored(inode) ? introduce(inode, file, FOR_SLEEPS) : NULL;
+    if (entry) {
+        task->sleep_file = entry->id;
+        if (is_fault)
+            task->work.file = entry->id;
+    } else if (call && is_current && has_path(sleeper, call)) {
+        if (!task->is_in_call || !task->work.blocked_ns)
+            send_name(call, 0, FOR_SLEEPS);
+    } else if (task->requesting_call == call_token(sleeper, task)) {
+        // Closing, exiting and populating name no file, but wait for what they have asked of the device.
+        task->sleep_file = task->requested_file;
     }
-    u64 time_ns = now_ns();
-    if (leaving) {
-        bool is_preempted = (u8)context[0];
-        u32 state = is_preempted ? 0 : previous->__state;
-        if (state & TASK_DEAD) {
-            end_fault(leaving);
-            end_run(previous, leaving, time_ns);
-        } else {
-            begin_sleep(previous, leaving, state, time_ns);
-        }
-    }
-    if (arriving) {
-        end_run(next, arriving, time_ns);
-        arriving->on_cpu_ns = time_ns;
-    }
-    return 0;
-}
-
-SECTION("tp_btf/sched_wakeup")
-int sched_wakeup(u64 *context) {
-    struct task *task = followed((void *)context[0]);
-    if (task && task->off_cpu_ns && !task->woken_ns)
-        task->woken_ns = now_ns();
-    return 0;
-}
-
-// This fires just before a pause, but also where there is none. Its arguments differ between kernels.
-SECTION("tp_btf/balance_dirty_pages")
-int balance_dirty_pages(u64 *context) {
-    struct task *task = followed(current_task());
-    if (task)
-        task->is_throttling_next = true;
-    return 0;
+    if (call && task->wait == FILE_LOCK)
+        send_holder(sleeper, file, call->bits);
 }

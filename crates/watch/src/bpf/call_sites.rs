@@ -3,7 +3,7 @@
 //! Most programs have no frame pointers, so the kernel's half copies the top of the stack and it is
 //! unwound here. That waits for the end of the run, since it reads the program's files.
 
-use super::record::{FRAME_NAME_BYTES, KERNEL_FRAMES, Record, until_nul};
+use super::record::{Record, split_frames};
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder};
@@ -52,13 +52,9 @@ impl CallSites {
         pid: Option<u32>,
         sink: &mut dyn EventSink,
     ) {
-        let Some((registers, text)) = text.split_first_chunk::<32>() else { return };
-        let Some((names, stack_bytes)) = text.split_at_checked(KERNEL_FRAMES * FRAME_NAME_BYTES)
-        else {
-            return;
-        };
-        let names = names.chunks(FRAME_NAME_BYTES).take(record.number.into());
-        let kernel_frames = telling_frames(names.map(|name| text::from_bytes(until_nul(name))));
+        let Some((frames, text)) = split_frames(record, text) else { return };
+        let Some((registers, stack_bytes)) = text.split_first_chunk::<32>() else { return };
+        let kernel_frames = telling_frames(frames);
         let stack = Stack { id: StackId(record.extra), kernel_frames, program_frames: Vec::new() };
         sink.record(&Event::Stack(stack.clone()));
         // Loading programs causes most stacks, and no finding shows those.

@@ -4,11 +4,11 @@ use super::files::Files;
 use super::record::call_bits::{
     BY_URING, IS_FLUSH, IS_UNTIMED, ON_SYNC_MOUNT, SYNCS_ALL, SYNCS_DATA,
 };
-use super::record::{ABSENT, IS_WRITE, Record};
+use super::record::{ABSENT, IS_WRITE, Record, Shape};
 use super::syscalls::{SyscallTable, position};
 use crate::inspect::requests::{FlagBits, Request, open_flags};
 use iocause_core::event::{Call, Direction, TaskId, Timing, Via};
-use iocause_core::op::{OpenFlags, SyncKind};
+use iocause_core::op::{AccessHint, OpenFlags, SyncKind};
 use iocause_core::{EventSink, FileId, Op};
 
 /// A system call. `names` is empty unless the call named its file by path.
@@ -54,7 +54,11 @@ pub fn system_call(
         }
         Request::FlushEverything => Op::Sync { file, kind: SyncKind::Filesystem },
         Request::FlushMapping { .. } => Op::Sync { file, kind: SyncKind::Data },
-        _ => return None,
+        _ if table.has_shape(record.number, Shape::Unreported) => Op::SetAttributes { file },
+        // The kernel's half sends `mmap` and `madvise` only where they ask for a file to be read.
+        _ => {
+            Op::Advise { file, offset: record.offset, len: record.len, hint: AccessHint::WillNeed }
+        }
     };
     let flags = match op {
         Op::Open { flags, .. } => flags,

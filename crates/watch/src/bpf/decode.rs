@@ -2,13 +2,15 @@
 
 use super::call_sites::CallSites;
 use super::calls;
-use super::files::Files;
-use super::record::traffic_bits::{HAS_OFFSET, IS_DIRECT, IS_METADATA};
-use super::record::{COMMAND_BYTES, Kind, Notice, Record, WaitCode, until_nul};
+use super::files::{Files, path_named};
+use super::record::traffic_bits::{BY_KERNEL_FAULT, HAS_OFFSET, IS_DIRECT, IS_METADATA};
+use super::record::{COMMAND_BYTES, Doing, IDLE_SHIFT, Kind, Notice, Record, WaitCode, until_nul};
 use super::syscalls::SyscallTable;
+use super::waits::Waits;
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
 use iocause_core::file_table::LruMap;
-use iocause_core::{Event, EventSink, text};
+use iocause_core::wait::{CallKind, Wait};
+use iocause_core::{Event, EventSink, Op, text};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 use std::time::Duration;
@@ -19,6 +21,9 @@ pub struct Decoder {
     syscalls: SyscallTable,
     files: Files,
     call_sites: CallSites,
+    /// Whether sleeps on files become waits, and not spans.
+    reports_waits: bool,
+    waits: Waits,
     start_ns: Option<u64>,
     pids: LruMap<TaskId, u32>,
     /// Each task's latest io_uring request, which takes the time of the call that waited for it.
@@ -26,11 +31,13 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(syscalls: SyscallTable) -> Self {
+    pub fn new(syscalls: SyscallTable, reports_waits: bool) -> Self {
         Self {
             syscalls,
             files: Files::new(),
             call_sites: CallSites::default(),
+            reports_waits,
+            waits: Waits::new(),
             start_ns: None,
             pids: LruMap::new(REMEMBERED_TASKS),
             completed: FxHashMap::default(),
@@ -52,45 +59,62 @@ impl Decoder {
         let Some(kind) = record.kind() else { return };
         let start_ns = self.start_ns.unwrap_or(0);
         let early_ns = start_ns.saturating_sub(record.time_ns);
+        let (task, kernel_ns) = (TaskId(record.task), record.time_ns);
         if !matches!(kind, Kind::File) {
             record.time_ns = record.time_ns.saturating_sub(start_ns);
         }
         let record = &record;
         match kind {
             Kind::Call | Kind::NamedCall => {
-                if let Some(call) =
-                    calls::system_call(record, text, &self.syscalls, &mut self.files, sink)
-                {
-                    self.send_call(call, sink);
+                match calls::system_call(record, text, &self.syscalls, &mut self.files, sink) {
+                    Some(call) => self.send_call(call, kernel_ns, sink),
+                    None => self.waits.release(task, &mut self.files, sink),
                 }
             }
             Kind::AsyncCall | Kind::Fault => {
                 let make =
                     if matches!(kind, Kind::Fault) { calls::fault } else { calls::async_call };
                 match self.files.id(record.file) {
-                    Some(file) => self.send_call(make(record, file), sink),
-                    // A fault that waited for a read which somebody else had begun.
-                    None => send_span(record, 0, record.blocked_ns, Activity::OtherDisk, sink),
+                    Some(file) => self.send_call(make(record, file), kernel_ns, sink),
+                    None => self.send_sleep_of_no_call(record, Activity::OtherDisk, sink),
                 }
             }
-            Kind::AsyncTime => self.send_async_time(record, sink),
+            Kind::AsyncTime => match self.completed.remove(&task) {
+                Some(call) => {
+                    let timing = Some(calls::timing(record));
+                    self.send_call(
+                        Call { start_ns: record.time_ns, timing, ..call },
+                        kernel_ns,
+                        sink,
+                    );
+                }
+                None => self.send_sleep_of_no_call(record, Activity::AsyncFileIo, sink),
+            },
             Kind::Mapped => {
                 if let Some(file) = self.files.id(record.file) {
                     sink.record(&Event::Mapped { file, offset: record.offset, len: record.len });
                 }
             }
             Kind::Traffic => self.send_traffic(record, sink),
-            Kind::Run => send_run(record, early_ns, sink),
+            Kind::Run => self.send_run(record, early_ns, sink),
+            Kind::SleepStack => self.waits.learn_stack(record, text, sink),
+            Kind::Holder => self.waits.learn_holder(task, text),
+            Kind::CopyUp => sink.record(&Event::CopyUp { task, bytes: record.len }),
+            Kind::Name => match path_named(&mut text.split(|byte| *byte == 0)) {
+                Some(path) if record.file == 0 => self.waits.learn_path(task, path),
+                Some(path) => self.files.bind(record.file, &path, sink),
+                None => {}
+            },
             Kind::File => self.files.describe(record, text, sink),
             Kind::Code => self.files.mark_as_code(record.file, sink),
             Kind::Task => self.send_task(record, text, sink),
-            Kind::Stack => {
-                let pid = self.pids.get(&TaskId(record.task)).copied();
+            Kind::ReadStack => {
+                let pid = self.pids.get(&task).copied();
                 self.call_sites.capture(record, text, pid, sink);
             }
             Kind::Notice => {
                 if let Some(what) = Notice::from_repr(record.bits) {
-                    sink.record(&Event::NotVisible(what.to_string()));
+                    sink.record(&Event::Unseen { facts: what.spoils(), what: what.to_string() });
                 }
             }
         }
@@ -98,6 +122,7 @@ impl Decoder {
 
     pub fn finish(&mut self, sink: &mut dyn EventSink) {
         self.completed.drain().for_each(|(_, call)| sink.record(&Event::Call(call)));
+        self.waits.release_all(&mut self.files, sink);
         std::mem::take(&mut self.call_sites).finish(sink);
     }
 
@@ -109,22 +134,74 @@ impl Decoder {
         }
     }
 
-    fn send_call(&mut self, call: Call, sink: &mut dyn EventSink) {
+    fn send_call(&mut self, call: Call, kernel_start_ns: u64, sink: &mut dyn EventSink) {
         self.release_completed(call.task, sink);
-        if call.via == Via::IoUring && self.completed.len() < REMEMBERED_TASKS {
+        if call.timing.is_some() {
+            self.waits.end_call(&call, kernel_start_ns, &mut self.files, sink);
+        } else if call.via == Via::IoUring && self.completed.len() < REMEMBERED_TASKS {
             self.completed.insert(call.task, call);
+            return;
+        }
+        sink.record(&Event::Call(call));
+    }
+
+    fn send_sleep_of_no_call(
+        &mut self,
+        record: &Record,
+        activity: Activity,
+        sink: &mut dyn EventSink,
+    ) {
+        if self.reports_waits {
+            self.waits.release(TaskId(record.task), &mut self.files, sink);
         } else {
-            sink.record(&Event::Call(call));
+            send_span(record, 0, record.blocked_ns, activity, sink);
         }
     }
 
-    fn send_async_time(&mut self, record: &Record, sink: &mut dyn EventSink) {
-        match self.completed.remove(&TaskId(record.task)) {
-            Some(call) => {
-                let timing = Some(calls::timing(record));
-                sink.record(&Event::Call(Call { start_ns: record.time_ns, timing, ..call }));
+    /// The first `early_ns` of the record came before the clock started, and are left out.
+    fn send_run(&mut self, record: &Record, mut early_ns: u64, sink: &mut dyn EventSink) {
+        // A task that is switched just as it is first followed can seem to stop before it starts.
+        let [cpu_ns, slept_ns, queued_ns] = [record.elapsed_ns, record.blocked_ns, record.len]
+            .map(|ns| ns.cast_signed().max(0).cast_unsigned());
+        let idle_ns = slept_ns.min(u64::from(record.extra) << IDLE_SHIFT);
+        let [cpu_ns, idle_ns, slept_ns, queued_ns] =
+            [cpu_ns, idle_ns, slept_ns - idle_ns, queued_ns].map(|ns| {
+                let cut_ns = ns.min(early_ns);
+                early_ns -= cut_ns;
+                ns - cut_ns
+            });
+        send_span(record, 0, cpu_ns, Activity::Cpu, sink);
+        send_span(record, cpu_ns, idle_ns, Activity::Other, sink);
+        let code = WaitCode::from_repr(record.bits).unwrap_or(WaitCode::Other);
+        if self.reports_waits && code.is_wait() && slept_ns > 0 {
+            let wait = Wait {
+                task: TaskId(record.task),
+                start_ns: record.time_ns + cpu_ns + idle_ns,
+                duration_ns: slept_ns,
+                count: 1,
+                call: self.call_kind(record),
+                is_in_call: matches!(code, WaitCode::InCall),
+                file: self.files.id(record.file),
+                stack: self.waits.stack(record.offset),
+                holder: None,
+            };
+            self.waits.add(wait, record.flags, &mut self.files, sink);
+        } else {
+            self.waits.forget_sleep(TaskId(record.task));
+            if let Some(activity) = code.activity() {
+                send_span(record, cpu_ns + idle_ns, slept_ns, activity, sink);
             }
-            None => send_span(record, 0, record.blocked_ns, Activity::AsyncFileIo, sink),
+        }
+        send_span(record, cpu_ns + idle_ns + slept_ns, queued_ns, Activity::RunQueue, sink);
+    }
+
+    fn call_kind(&self, run: &Record) -> CallKind {
+        match Doing::from_repr(run.result).unwrap_or(Doing::ItsCall) {
+            Doing::ItsCall => self.syscalls.kind(run.number),
+            Doing::Reading => CallKind::Read,
+            Doing::Writing => CallKind::Write,
+            Doing::Flushing => CallKind::Flush,
+            Doing::Faulting => CallKind::Fault,
         }
     }
 
@@ -133,9 +210,10 @@ impl Decoder {
         if let Some(caller) = caller {
             self.release_completed(caller, sink);
         }
+        let file = self.files.id(record.file);
         sink.record(&Event::Traffic(Traffic {
             time_ns: record.time_ns,
-            file: self.files.id(record.file),
+            file,
             direction: calls::direction(record),
             offset: record.has(HAS_OFFSET).then_some(record.offset),
             bytes: record.len,
@@ -145,6 +223,14 @@ impl Decoder {
             is_direct: record.has(IS_DIRECT),
             stack: (record.extra != 0).then_some(StackId(record.extra)),
         }));
+        // A fault inside a call has no record of its own, and its time is in the call's.
+        if let (true, Some(task), Some(file)) = (record.has(BY_KERNEL_FAULT), caller, file) {
+            let op = Op::Read { file, offset: record.offset, len: record.len };
+            sink.record(&Event::Call(Call {
+                via: Via::Fault,
+                ..Call::new(task, record.time_ns, op)
+            }));
+        }
     }
 
     fn send_task(&mut self, record: &Record, text: &[u8], sink: &mut dyn EventSink) {
@@ -164,23 +250,6 @@ impl Decoder {
 fn now_ns() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
-/// The first `early_ns` of the record came before the clock started, and are left out.
-fn send_run(record: &Record, mut early_ns: u64, sink: &mut dyn EventSink) {
-    let [cpu_ns, slept_ns, queued_ns] =
-        [record.elapsed_ns, record.blocked_ns, record.len].map(|ns| {
-            // A task that is switched just as it is first followed can seem to stop before it starts.
-            let ns = ns.cast_signed().max(0).cast_unsigned();
-            let cut_ns = ns.min(early_ns);
-            early_ns -= cut_ns;
-            ns - cut_ns
-        });
-    send_span(record, 0, cpu_ns, Activity::Cpu, sink);
-    if let Some(activity) = WaitCode::from_repr(record.bits).and_then(WaitCode::activity) {
-        send_span(record, cpu_ns, slept_ns, activity, sink);
-    }
-    send_span(record, cpu_ns + slept_ns, queued_ns, Activity::RunQueue, sink);
 }
 
 fn send_span(
@@ -205,7 +274,8 @@ mod tests {
         let (zeros, _) = Record::split(&[0; size_of::<Record>()]).unwrap();
         let record = Record { time_ns: 900, elapsed_ns: 0u64.wrapping_sub(50), len: 7, ..zeros };
         let mut spans = Vec::new();
-        send_run(&record, 0, &mut |event: &Event| spans.push(event.clone()));
+        Decoder::new(SyscallTable::new(), true)
+            .send_run(&record, 0, &mut |event: &Event| spans.push(event.clone()));
         let queued =
             Span { task: TaskId(0), start_ns: 900, duration_ns: 7, activity: Activity::RunQueue };
         assert_eq!(spans, [Event::Span(queued)]);

@@ -106,16 +106,23 @@ impl Files {
         }
     }
 
-    /// The file that the next name in `parts` stands for: a name as the program gave it, then its
-    /// directory's parts, then an empty part.
+    /// The file that [`path_named`] gives.
     pub fn named<'a>(
         &mut self,
         parts: &mut impl Iterator<Item = &'a [u8]>,
         sink: &mut dyn EventSink,
     ) -> Option<FileId> {
-        let name = Path::new(OsStr::from_bytes(parts.next()?));
-        let path = join_lexically(&path_of(parts.take_while(|part| !part.is_empty())), name);
-        (!is_pseudo_file(&path)).then(|| self.table.announce(&path, sink))
+        Some(self.announce(&path_named(parts)?, sink))
+    }
+
+    pub fn announce(&mut self, path: &Path, sink: &mut dyn EventSink) -> FileId {
+        self.table.announce(path, sink)
+    }
+
+    /// Makes `kernel_id` stand for a path, though the kernel has not described its inode.
+    pub fn bind(&mut self, kernel_id: u32, path: &Path, sink: &mut dyn EventSink) {
+        let id = self.announce(path, sink);
+        self.by_kernel_id.insert(kernel_id, id);
     }
 
     /// The file that stands for every filesystem, in a call of `sync`.
@@ -138,6 +145,14 @@ impl Files {
             mounts::all().into_iter().filter(|mount| mount.device == device).collect()
         })
     }
+}
+
+/// The next path in `parts`: a name as the program gave it, then its directory's parts, then an
+/// empty part. `None` for what is not stored, as in `/proc`.
+pub fn path_named<'a>(parts: &mut impl Iterator<Item = &'a [u8]>) -> Option<PathBuf> {
+    let name = Path::new(OsStr::from_bytes(parts.next()?));
+    let path = join_lexically(&path_of(parts.take_while(|part| !part.is_empty())), name);
+    (!is_pseudo_file(&path)).then_some(path)
 }
 
 /// The path whose parts these are, last part first.

@@ -20,7 +20,10 @@ macro_rules! layout {
         let mut conditions = vec![format!("sizeof({}) == {}", $c, size_of::<$rust>())];
         $(
             let (field, offset) = (stringify!($field), std::mem::offset_of!($rust, $field));
-            let c_type = std::any::type_name_of_val(&$field).replace('i', "s");
+            let c_type = match std::any::type_name_of_val(&$field) {
+                array if array.starts_with("[u8") => "u8 *".to_owned(),
+                integer => integer.replace('i', "s"),
+            };
             conditions.push(format!("__builtin_offsetof({}, {field}) == {offset}", $c));
             conditions.push(format!("_Generic((({} *)0)->{field}, {c_type}: 1, default: 0)", $c));
         )*
@@ -49,12 +52,14 @@ fn constants() -> Vec<(String, u64)> {
     [
         variants(|it: Kind| it as u64),
         variants(|it: WaitCode| it as u64),
+        variants(|it: Doing| it as u64),
         variants(|it: Notice| it as u64),
         variants(|it: Shape| it as u64),
         variants(|it: Order| it as u64),
         named!(IS_WRITE ON_SYNC_MOUNT IS_UNTIMED SYNCS_DATA SYNCS_ALL IS_FLUSH BY_URING),
         named!(IS_METADATA IS_DIRECT HAS_OFFSET HAS_NO_MOUNT ABSENT SYSCALLS FILE_TYPES),
-        named!(COMMAND_BYTES KERNEL_FRAMES FRAME_NAME_BYTES KNOWN_FILES),
+        named!(COMMAND_BYTES KERNEL_FRAMES FRAME_NAME_BYTES KNOWN_FILES KNOWN_STACKS),
+        named!(BY_KERNEL_FAULT IDLE_SHIFT MAY_COPY_UP),
     ]
     .concat()
 }
@@ -66,7 +71,8 @@ fn structs_and_constants_are_those_of_the_header() {
             kind bits number task file flags time_ns offset len elapsed_ns blocked_ns result extra),
         layout!(Layout is "struct syscall":
             shape bits descriptor_at path_at second_at offset_at len_at extra_at),
-        layout!(Control is "struct control": order pid matches pid_level lost),
+        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost),
+        layout!(Process is "struct process": pid command),
         constants().iter().map(|(name, value)| format!("{name} == {value}")).collect(),
     ];
     let mut compiler = Command::new("cc")

@@ -18,6 +18,8 @@ const FOR_CALLS: [&str; 5] =
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Everything,
+    /// Calls, their times and their traffic, but neither waits nor other processes.
+    Calls,
     /// Only files and their device traffic, at no cost to calls.
     DeviceOnly,
 }
@@ -54,6 +56,12 @@ const OPTIONAL: [OptionalTracepoint; 6] = [
     OptionalTracepoint { tracepoint: "io_uring_submit_req", facts: Facts::empty(), hides: URING },
 ];
 
+const FOR_EVERYTHING: [OptionalTracepoint; 1] = [OptionalTracepoint {
+    tracepoint: "locks_get_lock_context",
+    facts: Facts::empty(),
+    hides: "who holds a file's lock",
+}];
+
 pub struct Programs {
     object: Ebpf,
     links: Vec<BtfTracePointLink>,
@@ -73,12 +81,14 @@ impl Programs {
         })?;
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
         let descriptor_waits = descriptor_waits();
+        let describes_waits = u8::from(scope == Scope::Everything);
         let object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
             .verifier_log_level(verifier_log_level())
             .override_global("syscalls", syscalls.layouts.as_slice(), true)
             .override_global("descriptor_waits", descriptor_waits.as_slice(), true)
+            .override_global("describes_waits", &describes_waits, true)
             .override_global("page_shift", &page_shift, true)
             .override_global("o_direct", &libc::O_DIRECT, true)
             .load(OBJECT)
@@ -86,11 +96,14 @@ impl Programs {
         let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
         let visitor: &mut Iter = programs.program("visit_task")?;
         visitor.load("task", &btf).map_err(|error| refused("the task iterator", &error))?;
-        let for_calls = FOR_CALLS.into_iter().filter(|_| scope == Scope::Everything);
+        let for_calls = FOR_CALLS.into_iter().filter(|_| scope != Scope::DeviceOnly);
         for tracepoint in FOR_TRAFFIC.into_iter().chain(for_calls) {
             programs.attach_to(tracepoint, &btf)?;
         }
-        for optional in OPTIONAL.into_iter().filter(|_| scope == Scope::Everything) {
+        let for_everything = FOR_EVERYTHING.into_iter().filter(|_| scope == Scope::Everything);
+        for optional in
+            OPTIONAL.into_iter().filter(|_| scope != Scope::DeviceOnly).chain(for_everything)
+        {
             if let Err(error) = programs.attach_to(optional.tracepoint, &btf) {
                 if wants_verifier_log() {
                     return Err(error);

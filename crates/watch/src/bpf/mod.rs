@@ -10,6 +10,8 @@ mod header_test;
 mod load;
 mod record;
 mod syscalls;
+mod unreported;
+mod waits;
 
 pub use load::Scope;
 
@@ -47,7 +49,8 @@ impl BpfTracer {
         let syscalls = syscalls::SyscallTable::new();
         let mut programs = Programs::attach(scope, &syscalls)?;
         let mut facts = match scope {
-            Scope::Everything => Evidence::BPF.facts,
+            Scope::Everything => Evidence::BPF.facts | Facts::WAITS,
+            Scope::Calls => Evidence::BPF.facts,
             Scope::DeviceOnly => {
                 Facts::DEVICE_READ_BYTES | Facts::DEVICE_WRITE_BYTES | Facts::DEVICE_REQUESTS
             }
@@ -55,16 +58,20 @@ impl BpfTracer {
         programs.missing().for_each(|missing| facts.remove(missing.facts));
         let mut blind_spots: Vec<&str> = programs.missing().map(|missing| missing.hides).collect();
         blind_spots.dedup();
-        Ok(Self {
+        let mut tracer = Self {
             records: programs.take_map("records")?,
             control: programs.take_map("control")?,
             programs,
-            decoder: Decoder::new(syscalls),
+            decoder: Decoder::new(syscalls, facts.contains(Facts::WAITS)),
             evidence: Evidence { tracer: Tracer::Bpf, facts },
             blind_spots,
             reported_lost: 0,
             held: Duration::ZERO,
-        })
+        };
+        if scope == Scope::Everything {
+            tracer.visit_tasks(Order::Survey, 0)?;
+        }
+        Ok(tracer)
     }
 
     /// Has the kernel carry `order` out on every task, and returns how many it applied to.

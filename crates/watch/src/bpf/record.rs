@@ -2,6 +2,8 @@
 //! `header_test.rs` fails if the two differ.
 
 use iocause_core::event::Activity;
+use iocause_core::evidence::{Evidence, Facts};
+use iocause_core::text;
 use strum::{EnumIter, FromRepr, IntoEnumIterator};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -51,9 +53,13 @@ pub enum Kind {
     Traffic,
     Run,
     File,
+    Name,
     Code,
     Task,
-    Stack,
+    ReadStack,
+    SleepStack,
+    Holder,
+    CopyUp,
     Notice,
 }
 
@@ -72,6 +78,7 @@ pub mod traffic_bits {
     pub const IS_METADATA: u8 = 2;
     pub const IS_DIRECT: u8 = 4;
     pub const HAS_OFFSET: u8 = 8;
+    pub const BY_KERNEL_FAULT: u8 = 16;
 }
 
 pub const HAS_NO_MOUNT: u8 = 1;
@@ -83,31 +90,39 @@ pub enum WaitCode {
     InCall,
     AsyncFileIo,
     OtherDisk,
+    FileLock,
     Pipe,
     Socket,
     Terminal,
-    FileLock,
+    Semaphore,
     Lock,
     Timer,
     Child,
     Other,
+    Undecided,
 }
 
 impl WaitCode {
     pub fn of(activity: Activity) -> Self {
-        Self::iter().find(|code| code.activity() == Some(activity)).unwrap_or(Self::Other)
+        let is_it = |code: &Self| !code.is_wait() && code.activity() == Some(activity);
+        Self::iter().find(is_it).unwrap_or(Self::Other)
+    }
+
+    /// Whether the sleep has to do with files or storage.
+    pub fn is_wait(self) -> bool {
+        self as u8 <= Self::FileLock as u8
     }
 
     /// `None` for a sleep that another record reports.
     pub fn activity(self) -> Option<Activity> {
         match self {
-            Self::InCall => None,
+            Self::InCall | Self::Undecided => None,
             Self::AsyncFileIo => Some(Activity::AsyncFileIo),
             Self::OtherDisk => Some(Activity::OtherDisk),
             Self::Pipe => Some(Activity::Pipe),
             Self::Socket => Some(Activity::Socket),
             Self::Terminal => Some(Activity::Terminal),
-            Self::FileLock => Some(Activity::FileLock),
+            Self::FileLock | Self::Semaphore => Some(Activity::FileLock),
             Self::Lock => Some(Activity::Lock),
             Self::Timer => Some(Activity::Timer),
             Self::Child => Some(Activity::Child),
@@ -115,6 +130,21 @@ impl WaitCode {
         }
     }
 }
+
+/// What a waiting task was doing, where its call does not say: the `result` of a [`Kind::Run`].
+#[derive(Debug, Clone, Copy, EnumIter, FromRepr)]
+#[repr(i32)]
+pub enum Doing {
+    ItsCall,
+    Reading,
+    Writing,
+    Flushing,
+    Faulting,
+}
+
+/// The `extra` of a [`Kind::Run`] is how long its sleep was idle before it became a wait, in
+/// nanoseconds shifted by this.
+pub const IDLE_SHIFT: u32 = 10;
 
 /// What could not be seen: the `bits` of a [`Kind::Notice`]. It displays as words for the report.
 #[derive(Debug, Clone, Copy, EnumIter, FromRepr, strum::Display)]
@@ -128,14 +158,28 @@ pub enum Notice {
     UntrackedTask,
 }
 
+impl Notice {
+    /// The facts that it leaves incomplete.
+    pub fn spoils(self) -> Facts {
+        let calls = Facts::EVERY_CALL | Facts::CALL_TIMES;
+        match self {
+            Self::CompatCalls | Self::OtherUringOps => calls,
+            Self::UntrackedTask => Evidence::BPF.facts | Facts::WAITS,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, EnumIter)]
 pub enum Shape {
     Ignored,
     Waits,
+    Locks,
     Futex,
     Poll,
     Select,
     Epoll,
+    AioWait,
+    Unreported,
     ReadWrite,
     OnDescriptor,
     OnPath,
@@ -143,6 +187,7 @@ pub enum Shape {
     Rename,
     Copy,
     Msync,
+    Madvise,
     Sync,
     Mmap,
     AioSubmit,
@@ -163,11 +208,14 @@ pub struct Layout {
     pub extra_at: u8,
 }
 
+/// The bit of a [`Shape::Unreported`] call.
+pub const MAY_COPY_UP: u8 = 1;
 pub const ABSENT: u8 = 7;
 pub const SYSCALLS: usize = 512;
 
 #[derive(Debug, Clone, Copy, EnumIter)]
 pub enum Order {
+    Survey,
     Follow,
     Finish,
 }
@@ -179,7 +227,22 @@ pub struct Control {
     pub pid: u32,
     pub matches: u32,
     pub pid_level: u32,
+    pub pid_namespace: u64,
     pub lost: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Process {
+    /// 0 for one outside our PID namespace.
+    pub pid: u32,
+    pub command: [u8; COMMAND_BYTES],
+}
+
+impl Process {
+    pub fn name(&self) -> String {
+        text::from_bytes(until_nul(&self.command))
+    }
 }
 
 // SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
@@ -191,10 +254,23 @@ unsafe impl aya::Pod for Control {}
 pub const FILE_TYPES: usize = 16;
 /// The length of the first name in a [`Kind::Task`].
 pub const COMMAND_BYTES: usize = 16;
-pub const KERNEL_FRAMES: usize = 32;
+pub const KERNEL_FRAMES: usize = 48;
 pub const FRAME_NAME_BYTES: usize = 64;
 /// The size of `known_files`.
 pub const KNOWN_FILES: u32 = 1 << 17;
+/// The size of `sent_stacks`.
+pub const KNOWN_STACKS: usize = 1 << 13;
+
+/// The names of the kernel's frames in a stack's record, and the text after them.
+pub fn split_frames<'a>(
+    record: &Record,
+    text: &'a [u8],
+) -> Option<(impl Iterator<Item = String> + 'a, &'a [u8])> {
+    let after_addresses = text.get(KERNEL_FRAMES * size_of::<u64>()..)?;
+    let (names, rest) = after_addresses.split_at_checked(KERNEL_FRAMES * FRAME_NAME_BYTES)?;
+    let names = names.chunks(FRAME_NAME_BYTES).take(record.number.into());
+    Some((names.map(|name| text::from_bytes(until_nul(name))), rest))
+}
 
 /// The bytes of `text` before its first NUL.
 pub fn until_nul(text: &[u8]) -> &[u8] {

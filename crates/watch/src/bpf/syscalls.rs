@@ -2,8 +2,11 @@
 //! itself holds no call number, since those differ between architectures.
 
 use super::record::{ABSENT, FILE_TYPES, IS_WRITE, Layout, SYSCALLS, Shape, WaitCode};
+use super::unreported;
 use crate::inspect::requests::{Args, FlagBits, Length, Name, Request};
+use iocause_core::FileId;
 use iocause_core::event::{Activity, Direction};
+use iocause_core::wait::CallKind;
 use iocause_traces::syscalls::{self, Poll, Rwf, Syscall, Tracers, Wait};
 
 /// Decoding a call with these arguments shows which of them it takes for what.
@@ -25,11 +28,13 @@ const NOTHING: Layout = Layout {
 pub struct SyscallTable {
     pub layouts: [Layout; SYSCALLS],
     requests: [Request; SYSCALLS],
+    kinds: [CallKind; SYSCALLS],
 }
 
 impl SyscallTable {
     pub fn new() -> Self {
         let (mut layouts, mut requests) = ([NOTHING; SYSCALLS], [Request::Nothing; SYSCALLS]);
+        let mut kinds = [CallKind::Other; SYSCALLS];
         for (number, kind) in syscalls::numbered(Tracers::BPF) {
             let request = match kind {
                 // The kernel's half sends only those with MS_SYNC, which the markers lack.
@@ -38,8 +43,20 @@ impl SyscallTable {
             };
             requests[number as usize] = request;
             layouts[number as usize] = layout(kind, request);
+            kinds[number as usize] = call_kind(kind, request);
         }
-        Self { layouts, requests }
+        for (number, kind, layout) in unreported::calls() {
+            (kinds[number as usize], layouts[number as usize]) = (kind, layout);
+        }
+        Self { layouts, requests, kinds }
+    }
+
+    pub fn kind(&self, number: u16) -> CallKind {
+        self.kinds.get(usize::from(number)).copied().unwrap_or(CallKind::Other)
+    }
+
+    pub fn has_shape(&self, number: u16, shape: Shape) -> bool {
+        self.layouts.get(usize::from(number)).is_some_and(|layout| layout.shape == shape as u8)
     }
 
     /// What a call is, with markers in place of its arguments.
@@ -66,7 +83,23 @@ pub fn position(marker: u64) -> u8 {
     MARKERS.iter().position(|known| *known == marker).map_or(ABSENT, |at| at as u8)
 }
 
-fn shaped(shape: Shape) -> Layout {
+fn call_kind(kind: Syscall, request: Request) -> CallKind {
+    match request {
+        Request::Transfer(transfer) => transfer.direction.op(FileId(0), 0, 0).into(),
+        Request::Copy { .. } => CallKind::Write,
+        Request::Open { .. } => CallKind::Open,
+        Request::Close(_) => CallKind::Close,
+        Request::OnDescriptor(_, make) | Request::OnName(_, make) => {
+            make(FileId(0), &MARKERS).into()
+        }
+        Request::Rename(..) => CallKind::Rename,
+        Request::FlushEverything | Request::FlushMapping { .. } => CallKind::Flush,
+        _ if kind == Syscall::Fcntl => CallKind::Lock,
+        _ => CallKind::Other,
+    }
+}
+
+pub fn shaped(shape: Shape) -> Layout {
     Layout { shape: shape as u8, ..NOTHING }
 }
 
@@ -112,9 +145,11 @@ fn layout(kind: Syscall, request: Request) -> Layout {
         Request::Rename(from, to) => {
             Layout { second_at: position(to.address), ..on_name(Shape::Rename, from) }
         }
-        Request::Map { .. } => Layout { descriptor_at: 4, ..shaped(Shape::Mmap) },
+        Request::Map { .. } => {
+            Layout { descriptor_at: 4, offset_at: 5, len_at: 1, ..shaped(Shape::Mmap) }
+        }
         Request::FlushEverything => shaped(Shape::Sync),
-        Request::FlushMapping { .. } => shaped(Shape::Msync),
+        Request::FlushMapping { .. } => Layout { offset_at: 0, ..shaped(Shape::Msync) },
         Request::Opaque(_) | Request::Nothing => wait_layout(kind),
     }
 }
@@ -125,6 +160,8 @@ fn wait_layout(kind: Syscall) -> Layout {
     match (kind, kind.wait()) {
         (Syscall::SubmitAio, _) => shaped(Shape::AioSubmit),
         (Syscall::EnterRing, _) => shaped(Shape::UringEnter),
+        (Syscall::Fcntl, _) => Layout { descriptor_at: 0, ..shaped(Shape::Locks) },
+        (_, Wait::For(Activity::AsyncFileIo)) => shaped(Shape::AioWait),
         (Syscall::Futex, wait) => waits_for(Shape::Futex, wait.activity()),
         // The task's state tells these apart better than the call does.
         (_, Wait::For(Activity::OtherDisk) | Wait::Signal | Wait::Operand) => NOTHING,

@@ -13,6 +13,7 @@ pub mod fix;
 pub mod format;
 mod html;
 mod json;
+mod kernel_frames;
 mod perfetto;
 pub mod plan;
 mod proof;

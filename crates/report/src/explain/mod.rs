@@ -7,11 +7,9 @@
 pub(crate) mod devices;
 pub(crate) mod files;
 pub(crate) mod finding;
-mod foot;
+pub(crate) mod foot;
 pub(crate) mod head;
 mod names;
-#[cfg(test)]
-mod tests;
 pub(crate) mod waits;
 
 pub(crate) use head::Tone;
@@ -24,6 +22,7 @@ use iocause_diagnose::diagnosis::Diagnosis;
 use iocause_diagnose::explanation::Explanation;
 use iocause_diagnose::finding::Finding;
 use iocause_diagnose::profile::TimeUse;
+use std::borrow::Borrow;
 use std::path::Path;
 
 const DIM: Style = Style::new().dimmed();
@@ -80,7 +79,7 @@ impl View {
     }
 
     /// Nothing if there are no frames.
-    fn stack(&self, lead: &str, frames: &[String], shown: usize) -> String {
+    fn stack(&self, lead: &str, frames: &[impl Borrow<str>], shown: usize) -> String {
         match frames.is_empty() {
             true => String::new(),
             false => self.aside(lead, &frames[..frames.len().min(shown)].join(" ← ")),

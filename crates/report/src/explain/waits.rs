@@ -1,6 +1,7 @@
 //! What was waited for, and the longest single waits.
 
 use super::{Names, SHOWN_FRAMES, View, names, telling_seconds};
+use crate::kernel_frames::telling;
 use crate::table::Table;
 use iocause_core::units::{show_count, show_seconds};
 use iocause_core::wait::WaitReason;
@@ -130,7 +131,7 @@ impl<'a> Line<'a> {
         self.longest_seconds.map_or(String::new(), |seconds| show_seconds(seconds) + &at)
     }
 
-    fn is_stalled(&self) -> bool {
+    pub fn is_stalled(&self) -> bool {
         self.longest_seconds >= Some(STALL_SECONDS)
     }
 }
@@ -199,7 +200,7 @@ pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
     let remark = |line: &Line| {
         let held = holders(line.row).map(|who| view.paragraph("    held by ", &who));
         let frames = view.either(SHOWN_FRAMES, usize::MAX);
-        held.unwrap_or_default() + &view.stack("    in ", &line.row.kernel_stack, frames)
+        held.unwrap_or_default() + &view.stack("    in ", &telling(&line.row.kernel_stack), frames)
     };
     let remarks = [String::new()].into_iter().chain(lines.iter().map(remark));
     let table = table.fit(view.screen.columns, "On", &[]).text();

@@ -2,12 +2,13 @@
 
 use super::chart::bars::{self, Bar};
 use super::page::{Page, emulation_notice};
-use super::section::{device, finding, latency, offsets, traffic};
+use super::section::{device, finding, latency, load, offsets, traffic, waits};
 use super::words::{command, left_out, list, name, prose, tag, warnings};
 use crate::explain::Names;
-use crate::explain::files::used_files;
+use crate::explain::files::{Usage, telling_files, used_files};
 use crate::explain::finding::can_be_proved;
-use crate::explain::head::{circumstances, headline};
+use crate::explain::foot::root_would_add;
+use crate::explain::head::{circumstances, headline, unclaimed};
 use crate::result::directory;
 use iocause_core::environment::Environment;
 use iocause_core::event::FileKind;
@@ -22,7 +23,7 @@ use maud::{Markup, html};
 const MAX_FILES: usize = 6;
 const MAX_MAPS: usize = 3;
 const MAX_TIME_USES: usize = 16;
-/// Less than this share of the time, or of the costliest file's time and bytes, is not worth a bar.
+/// Less than this share of the time is not worth a bar.
 const TELLING_SHARE: f64 = 0.01;
 
 pub fn page(explanation: &Explanation, environment: &Environment) -> String {
@@ -45,12 +46,18 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
         subject: &explanation.subject,
         lead: html! {
             p.aside { (circumstances(explanation)) }
+            @if let Some(words) = unclaimed(diagnosis, &names()) { p { (prose(&words)) } }
+            @if !diagnosis.missing.is_empty() {
+                p.warning { strong { "Missing: " } (prose(&diagnosis.missing.join("; "))) "." }
+            }
             (emulation_notice(environment))
             (warnings(lost))
         },
         body: html! {
             (finding::all(findings, diagnosis.seconds, |_| names()))
             div.pair.uneven { (files(diagnosis, &names())) (time(diagnosis)) }
+            (waits::all(diagnosis, &names()))
+            (load::all(&diagnosis.devices))
             (over_time(diagnosis, &names()))
             (latencies(diagnosis))
             (limits(explanation))
@@ -74,12 +81,7 @@ fn sampled(diagnosis: &Diagnosis) -> Option<&'static str> {
 fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
     let used = used_files(diagnosis);
     let bytes = |file: &FileRow| traffic::peak_bytes(&file.estimated.unwrap_or(file.counts));
-    let is_telling = |file: &&FileRow| {
-        let has_time =
-            file.seconds.zip(used[0].seconds).map(|(own, most)| own >= most * TELLING_SHARE);
-        has_time == Some(true) || bytes(file) as f64 >= bytes(used[0]) as f64 * TELLING_SHARE
-    };
-    let listed: Vec<&FileRow> = used.iter().copied().filter(is_telling).take(MAX_FILES).collect();
+    let listed: Vec<&FileRow> = telling_files(diagnosis).into_iter().take(MAX_FILES).collect();
     let full_bytes = listed.iter().copied().map(bytes).max().unwrap_or(0);
     let all_bytes = traffic::peak_bytes(&diagnosis.estimated_totals.unwrap_or(diagnosis.totals));
     html! { section #files {
@@ -88,15 +90,18 @@ fn files(diagnosis: &Diagnosis, names: &Names) -> Markup {
         @for file in &listed { figure {
             h4 {
                 code { (name(names.of(&file.path))) }
-                @if let Some(flushes @ 1..) = file.counts.sync_calls {
-                    " " span.aside { (show_plural(flushes, "flush")) }
+                " " span.aside {
+                    (Usage::of(file, diagnosis).words())
+                    @if let Some(flushes @ 1..) = file.counts.sync_calls {
+                        "; " (show_plural(flushes, "flush"))
+                    }
                 }
             }
             @if file.kind != FileKind::Directory {
                 (traffic::draw(&file.counts, file.estimated.as_ref(), full_bytes))
             }
         } }
-        @if listed.len() == MAX_FILES && used.len() > MAX_FILES {
+        @if used.len() > listed.len() && (listed.len() == MAX_FILES || listed.is_empty()) {
             figure {
                 h4 { "All files together " span.aside { "on a scale of their own" } }
                 (traffic::draw(&diagnosis.totals, diagnosis.estimated_totals.as_ref(), all_bytes))
@@ -132,7 +137,7 @@ fn time(diagnosis: &Diagnosis) -> Markup {
 fn over_time(diagnosis: &Diagnosis, names: &Names) -> Markup {
     html! {
         section #device {
-            h2 { "The device over time" (tag(sampled(diagnosis))) }
+            h2 { "Its own device traffic over time" (tag(sampled(diagnosis))) }
             (device::over_time(&diagnosis.timeline, &diagnosis.totals))
             @if sampled(diagnosis).is_some() {
                 p.caption { "A bar holds all that one sample found, so its height is no true rate." }
@@ -170,7 +175,8 @@ fn latencies(diagnosis: &Diagnosis) -> Markup {
 fn limits(explanation: &Explanation) -> Markup {
     let diagnosis = &explanation.diagnosis;
     let notes = diagnosis.notes.iter().map(|note| format!("{}. {}", note.note.name(), note.text));
-    let notes: Vec<String> = notes.chain(explanation.remarks.iter().cloned()).collect();
+    let root = root_would_add(diagnosis.tracer).map(str::to_owned);
+    let notes: Vec<String> = notes.chain(explanation.remarks.iter().cloned()).chain(root).collect();
     let ruled_out: Vec<_> =
         (diagnosis.ruled_out.iter()).map(|out| (out.cause, out.reason.clone())).collect();
     let not_checked: Vec<_> = (diagnosis.not_checked.iter())

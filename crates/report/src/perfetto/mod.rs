@@ -1,23 +1,27 @@
 //! A stream of events as a trace that Perfetto opens, written as it comes in bounded memory.
 //!
-//! Each task gets a track of file calls and one of its state, and the device gets its requests and
-//! running totals.
+//! Each task gets tracks of its file calls, its waits and its state. The program's traffic gets its
+//! requests and running totals, and each disk its load.
 
 mod lanes;
+mod load;
 mod names;
 mod packets;
 
 use crate::report::TraceWriter;
-use iocause_core::event::{Call, Direction, Span, TaskId, TaskInfo, Traffic};
+use iocause_core::event::{Call, Direction, Span, StackId, TaskId, TaskInfo, Traffic};
 use iocause_core::evidence::Facts;
 use iocause_core::file_table::{FileTable, LruMap};
 use iocause_core::text::{printable, show_name};
+use iocause_core::wait::Wait;
 use iocause_core::{Event, EventSink, Evidence, FileId, Op};
 use lanes::Lanes;
+use load::Loads;
 use packets::{Detail, Packets, Track};
 use std::io::{self, Write};
 
 const REMEMBERED_TASKS: usize = 1 << 13;
+const REMEMBERED_STACKS: usize = 1 << 14;
 const FIRST_TRACK: &str = "iocause";
 
 pub(crate) fn begins(head: &[u8]) -> bool {
@@ -30,6 +34,9 @@ pub struct PerfettoWriter<W> {
     packets: Packets<W>,
     paths: LruMap<FileId, String>,
     tasks: LruMap<TaskId, Task>,
+    /// Kernel frames.
+    stacks: LruMap<StackId, Vec<String>>,
+    loads: Loads,
     evidence: Evidence,
     subject: String,
     watch: Track,
@@ -44,6 +51,7 @@ struct Task {
     title: Option<String>,
     group: Option<Track>,
     calls: Lanes,
+    waits: Lanes,
     states: Lanes,
     /// What the device has read into the cache for the call in progress, and of which file.
     cached_read: Option<(Option<FileId>, u64)>,
@@ -65,6 +73,8 @@ impl<W: Write> PerfettoWriter<W> {
             packets,
             paths: LruMap::new(FileTable::REMEMBERED_PATHS),
             tasks: LruMap::new(REMEMBERED_TASKS),
+            stacks: LruMap::new(REMEMBERED_STACKS),
+            loads: Loads::default(),
             evidence,
             subject: printable(subject),
             device: None,
@@ -113,6 +123,14 @@ impl<W: Write> PerfettoWriter<W> {
         self.place(span.task, Row::States, span.start_ns, Some(span.duration_ns), name, Vec::new());
     }
 
+    fn wait(&mut self, wait: &Wait) {
+        let file = self.path("file", wait.file);
+        let frames = wait.stack.and_then(|id| self.stacks.get(&id)).map_or(&[][..], |it| it);
+        let name = names::wait(wait, frames);
+        let details = file.into_iter().chain(names::wait_details(wait, frames)).collect();
+        self.place(wait.task, Row::Waits, wait.start_ns, Some(wait.duration_ns), &name, details);
+    }
+
     /// What has no duration is an instant.
     fn place(
         &mut self,
@@ -129,6 +147,7 @@ impl<W: Write> PerfettoWriter<W> {
         });
         let (lanes, title) = match row {
             Row::Calls => (&mut task.calls, "file calls"),
+            Row::Waits => (&mut task.waits, "waits"),
             Row::States => (&mut task.states, "state"),
         };
         let times = [start_ns, start_ns.saturating_add(duration_ns.unwrap_or(0))];
@@ -185,6 +204,7 @@ impl<W: Write> PerfettoWriter<W> {
 #[derive(Clone, Copy)]
 enum Row {
     Calls,
+    Waits,
     States,
 }
 
@@ -203,7 +223,9 @@ impl<W: Write> EventSink for PerfettoWriter<W> {
             Event::Span(span) => self.span(span),
             Event::Traffic(traffic) => self.traffic(traffic),
             Event::Lost(count) => self.remark("events lost", Detail::number("count", *count)),
-            Event::Wait(_) | Event::CopyUp { .. } | Event::Surroundings(_) => {}
+            Event::Stack(stack) => self.stacks.insert(stack.id, stack.kernel_frames.clone()),
+            Event::Wait(wait) => self.wait(wait),
+            Event::Surroundings(it) => self.loads.record(it, &mut self.packets),
             Event::NotVisible(what) | Event::Unseen { what, .. } => {
                 self.remark("not visible", Detail::text("what", &printable(what)))
             }
@@ -211,7 +233,7 @@ impl<W: Write> EventSink for PerfettoWriter<W> {
                 let details = vec![Detail::text("tracer", self.evidence.tracer.name())];
                 self.packets.slice(self.watch, [0, *elapsed_ns], &self.subject, details);
             }
-            Event::Stack(_) | Event::Mapped { .. } => {}
+            Event::CopyUp { .. } | Event::Mapped { .. } => {}
         }
     }
 }

@@ -1,9 +1,14 @@
-//! What calls and spans are called in a trace.
+//! What calls, waits and spans are called in a trace.
 
 use super::packets::Detail;
+use crate::explain::waits::label;
+use crate::kernel_frames::telling;
 use iocause_core::Op;
 use iocause_core::event::{Activity, Call, Via};
 use iocause_core::op::SyncKind;
+use iocause_core::text::printable;
+use iocause_core::wait::Wait;
+use iocause_diagnose::wait_reason;
 
 pub fn call(call: &Call) -> &'static str {
     match call.op {
@@ -52,6 +57,22 @@ pub fn figures(call: &Call) -> impl Iterator<Item = Detail> {
         ("throttled_ns", call.timing.map(|timing| timing.throttled_ns).filter(|ns| *ns > 0)),
     ];
     figures.into_iter().filter_map(|(name, value)| Some(Detail::number(name, value?)))
+}
+
+/// `journal in jbd2_log_wait_commit`, or `file lock in lock` for a wait that has no frames.
+pub fn wait(wait: &Wait, frames: &[String]) -> String {
+    let place = telling(frames).first().map_or(wait.call.to_string(), |frame| printable(frame));
+    format!("{} in {place}", label(wait_reason(frames, wait.call)))
+}
+
+pub fn wait_details(wait: &Wait, frames: &[String]) -> impl Iterator<Item = Detail> + use<> {
+    let holder = wait.holder.as_ref().map(|it| format!("{} (pid {})", it.program, it.pid));
+    let stack = (!frames.is_empty()).then(|| telling(frames).join(" ← "));
+    let texts =
+        [("call", Some(wait.call.to_string())), ("holder", holder), ("kernel_stack", stack)];
+    let texts =
+        texts.into_iter().filter_map(|(name, it)| Some(Detail::text(name, &printable(&it?))));
+    texts.chain((wait.count != 1).then(|| Detail::number("waits", wait.count.into())))
 }
 
 pub fn activity(activity: Activity) -> &'static str {

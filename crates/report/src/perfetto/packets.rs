@@ -111,6 +111,10 @@ impl<W: Write> Packets<W> {
         self.describe(name, Some(parent), Some(CounterDescriptor { unit: UNIT_SIZE_BYTES }))
     }
 
+    pub fn counter(&mut self, name: &str, parent: Track) -> Track {
+        self.describe(name, Some(parent), Some(CounterDescriptor::default()))
+    }
+
     pub fn slice(
         &mut self,
         track: Track,

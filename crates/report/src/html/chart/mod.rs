@@ -4,6 +4,7 @@
 //! legible. Colours are classes of the style sheet.
 
 pub mod bars;
+pub mod flame;
 pub mod heat;
 pub mod intervals;
 pub mod plot;

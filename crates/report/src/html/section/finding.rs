@@ -1,15 +1,14 @@
 //! A finding: its evidence, its cure and its proof.
 
 use crate::estimate;
-use crate::explain::finding::{cost, subject};
+use crate::explain::finding::{Group, cost, further_cost, groups, subject};
 use crate::explain::{Names, Tone};
 use crate::html::chart::intervals::{self, Row};
 use crate::html::page::tone_class;
 use crate::html::words::{NOT_MEASURED, list, name, prose};
 use iocause_core::Estimate;
 use iocause_core::units::show_bytes;
-use iocause_diagnose::Cause;
-use iocause_diagnose::finding::{Arm, Basis, Durability, Finding, Proof, ProofOutcome};
+use iocause_diagnose::finding::{Advice, Arm, Basis, Durability, Finding, Proof, ProofOutcome};
 use maud::{Markup, html};
 
 const MAX_ITEMS: usize = 8;
@@ -21,14 +20,12 @@ pub fn all(
     seconds: Option<f64>,
     names: impl Fn(&Finding) -> Names,
 ) -> Markup {
-    html! {
-        @for found in findings.iter().take(Cause::ALL.len()) { (one(found, seconds, &names(found))) }
-    }
+    html! { @for group in groups(findings) { (one(&group, seconds, &names(group.first))) } }
 }
 
-fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
+fn one(group: &Group, seconds: Option<f64>, names: &Names) -> Markup {
+    let finding = group.first;
     let is_predicted = finding.basis == Basis::Predicted;
-    let stacks = [("Kernel", &finding.kernel_stack), ("Program", &finding.call_site)];
     let tone = if is_predicted { Tone::Doubt } else { Tone::Problem };
     html! { article.finding.(tone_class(Some(tone))) {
         h3 {
@@ -36,9 +33,20 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
             span.tag[is_predicted] { (cost(finding, seconds)) } " "
             code { (name(&subject(finding, names))) }
         }
+        (details(finding, finding.advice.iter().collect()))
+        @for (place, folded) in group.folded.iter().enumerate() { div.folded {
+            h4 { "Also " span.cause { (folded.cause.name()) } ", " (further_cost(folded)) }
+            (details(folded, group.new_advice(place)))
+        } }
+    } }
+}
+
+fn details(finding: &Finding, advice: Vec<&Advice>) -> Markup {
+    let stacks = [("Kernel", &finding.kernel_stack), ("Program", &finding.call_site)];
+    html! {
         p { @for sentence in finding.evidence.iter().take(MAX_ITEMS) { (prose(sentence)) " " } }
         dl {
-            @for advice in finding.advice.iter().take(MAX_ITEMS) {
+            @for advice in advice.iter().take(MAX_ITEMS) {
                 dt { "Fix" }
                 dd {
                     (prose(&advice.text))
@@ -51,7 +59,7 @@ fn one(finding: &Finding, seconds: Option<f64>, names: &Names) -> Markup {
             } }
         }
         @if let Some(proof) = &finding.proof { (proven(proof)) }
-    } }
+    }
 }
 
 fn proven(proof: &Proof) -> Markup {

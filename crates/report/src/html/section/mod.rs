@@ -5,5 +5,7 @@ pub mod environment;
 pub mod finding;
 pub mod grid;
 pub mod latency;
+pub mod load;
 pub mod offsets;
 pub mod traffic;
+pub mod waits;

@@ -7,7 +7,7 @@
 // The call that the current task is in, if overlayfs may be copying a file for it.
 INLINE const volatile struct syscall *copying_call(struct task *task) {
     struct task_struct *current = current_task();
-    if (!describes_waits || READ(current, cred) == READ(current, real_cred) || current->flags & PF_IO_WORKER)
+    if (!sees_everything || READ(current, cred) == READ(current, real_cred) || current->flags & PF_IO_WORKER)
         return NULL;
     void *registers = task_registers(current);
     const volatile struct syscall *call = syscall_at(syscall_number(registers));

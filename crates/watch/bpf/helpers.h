@@ -16,7 +16,7 @@
 
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
-enum { MAP_ARRAY = 2, MAP_PERCPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_HASH = 5, MAP_PERCPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
 enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WAKEUP = 1 };
 
 #define HAS_FIELD(field) __builtin_preserve_field_info(field, 2)
@@ -24,6 +24,8 @@ enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WA
 #define READ_BIT(pointer, field)                                                                   \
     (read_word((void *)(pointer) + __builtin_preserve_field_info((pointer)->field, 0))             \
          << __builtin_preserve_field_info((pointer)->field, 4) >> 63)
+#define HAS_VALUE(type, name) __builtin_preserve_enum_value(*(type *)name, 0)
+#define VALUE_OF(type, name) __builtin_preserve_enum_value(*(type *)name, 1)
 #define TYPE_SIZE(type) __builtin_preserve_type_info(*(type *)0, 1)
 
 // For pointers whose type the verifier has lost. A bad address reads as zero.

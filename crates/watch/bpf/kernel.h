@@ -12,7 +12,14 @@ struct hlist_head { struct hlist_node *first; };
 struct rb_node { struct rb_node *rb_right, *rb_left; };
 struct rb_root { struct rb_node *rb_node; };
 struct rb_root_cached { struct rb_root rb_root; };
-struct block_device { u32 bd_dev; };
+struct block_device { u32 bd_dev; struct gendisk *bd_disk; void *bd_holder; };
+struct gendisk { struct block_device *part0; };
+struct request_queue { struct gendisk *disk; };
+struct request { struct request_queue *q; u32 cmd_flags, __data_len; u64 start_time_ns; };
+struct blkcg_gq { struct blkcg *blkcg; };
+struct css_set { struct cgroup_subsys_state *subsys[1]; };
+struct kthread { void *data; };
+struct worker { char desc[24]; };
 struct super_block { u32 s_dev; unsigned long s_flags, s_magic, s_blocksize; struct block_device *s_bdev; };
 struct address_space { struct inode *host; unsigned long nrpages; };
 struct inode {
@@ -67,6 +74,7 @@ struct task_struct {
     struct signal_struct *signal;
     struct bio_list *bio_list;
     void *worker_private;
+    struct css_set *cgroups;
 };
 struct task_struct___smp { int on_cpu; };
 struct page { unsigned long flags; };
@@ -80,9 +88,10 @@ struct bio {
     struct bvec_iter bi_iter;
     struct bio_vec *bi_io_vec;
     void *bi_private;
+    struct blkcg_gq *bi_blkg;
     u16 bi_vcnt;
 };
-struct kiocb { struct file *ki_filp; s64 ki_pos; };
+struct kiocb { struct file *ki_filp; s64 ki_pos; void *ki_complete; };
 struct iomap_dio { struct kiocb *iocb; };
 struct io_cqe { s32 res, fd; };
 struct io_wq_work { int cancel_seq; };
@@ -106,7 +115,7 @@ struct pt_regs___arm64 { u64 regs[31], sp, pc, pstate, orig_x0; s32 syscallno; }
 #pragma clang attribute pop
 
 enum { TASK_KILLABLE = 0x102, TASK_INTERRUPTIBLE = 1, TASK_UNINTERRUPTIBLE = 2, TASK_DEAD = 0x80 };
-enum { PF_IO_WORKER = 0x10, SIGNAL_GROUP_EXIT = 4 };
+enum { PF_IO_WORKER = 0x10, PF_WQ_WORKER = 0x20, PF_KTHREAD = 0x200000, SIGNAL_GROUP_EXIT = 4 };
 enum { S_IFMT = 0170000, S_IFIFO = 0010000, S_IFCHR = 0020000, S_IFDIR = 0040000, S_IFBLK = 0060000,
        S_IFREG = 0100000, S_IFSOCK = 0140000 };
 enum { S_SYNC = 1, SB_SYNCHRONOUS = 16, O_APPEND = 02000, PROT_EXEC = 4, MS_SYNC = 4, AT_FDCWD = -100 };
@@ -114,6 +123,7 @@ enum { O_ACCMODE = 3, MAP_ANONYMOUS = 0x20, MAP_LOCKED = 0x2000, MAP_POPULATE = 
 enum { MADV_WILLNEED = 3, MADV_POPULATE_READ = 22, MADV_POPULATE_WRITE = 23 };
 enum { REQ_F_FIXED_FILE = 1, REQ_F_CQE_SKIP = 1 << 6 };
 enum { REQ_OP_MASK = 0xff, REQ_OP_READ = 0, REQ_OP_WRITE = 1, REQ_OP_ZONE_APPEND = 7, REQ_META = 1 << 12 };
+enum cgroup_subsys_id { io_cgrp_id };
 enum { ETIMEDOUT = 110, NO_SYSCALL = -1 };
 enum { OVERLAY_MAGIC = 0x794c7630, BTRFS_MAGIC = 0x9123683e };
 
@@ -184,6 +194,32 @@ INLINE struct upid *upid_at(struct pid *pid, u32 level) {
 // The field has been both 32 and 64 bits wide.
 INLINE u32 flags_of_request(struct io_kiocb *request) {
     return read_word((void *)request + FIELD_OFFSET(struct io_kiocb, flags));
+}
+
+// The same address as for its requests, since a `blkcg` starts with its `cgroup_subsys_state`.
+INLINE u64 io_cgroup_of(struct task_struct *task) {
+    if (!HAS_VALUE(enum cgroup_subsys_id, io_cgrp_id))
+        return 0;
+    void *states = (void *)READ(task, cgroups) + FIELD_OFFSET(struct css_set, subsys);
+    return read_word(states + 8 * VALUE_OF(enum cgroup_subsys_id, io_cgrp_id));
+}
+
+INLINE u64 io_cgroup_of_bio(struct bio *bio) {
+    return HAS_FIELD(bio->bi_blkg) ? (u64)READ(READ(bio, bi_blkg), blkcg) : 0;
+}
+
+// The name of the queue that one of the kernel's workers is working for.
+INLINE char *work_queue_of(struct task_struct *task) {
+    if (!(READ(task, flags) & PF_WQ_WORKER))
+        return NULL;
+    struct kthread *thread = READ(task, worker_private);
+    return READ(thread, data) + FIELD_OFFSET(struct worker, desc);
+}
+
+INLINE bool starts_with(const char *name, const char *start, int letters) {
+    u64 word = 0;
+    __builtin_memcpy(&word, start, letters);
+    return read_word(name) << (64 - 8 * letters) == word << (64 - 8 * letters);
 }
 
 INLINE struct dentry *first_dentry(struct inode *inode) {

@@ -16,6 +16,8 @@ OUTLINE void identify(struct process *process, struct task_struct *member) {
     struct control *shared = the_control();
     struct task_struct *leader = READ(member, group_leader);
     process->pid = shared ? visible_pid(member, shared) : 0;
-    // The kernel pads a name with NUL.
-    probe_read_kernel(process->command, sizeof process->command, &leader->comm);
+    // A loop device's workers all have the name of any worker.
+    char *queue = work_queue_of(member);
+    bool is_loop = queue && starts_with(queue, "loop", 4);
+    probe_read_kernel(process->command, sizeof process->command, is_loop ? queue : (char *)&leader->comm);
 }

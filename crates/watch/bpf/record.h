@@ -6,7 +6,7 @@
 
 enum kind {
     CALL, NAMED_CALL, ASYNC_CALL, ASYNC_TIME, FAULT, MAPPED, TRAFFIC, RUN, FILE, NAME, CODE, TASK, READ_STACK,
-    SLEEP_STACK, HOLDER, COPY_UP, NOTICE,
+    SLEEP_STACK, HOLDER, COPY_UP, NEIGHBOUR_FILE, NOTICE,
 };
 
 // Every record starts with this. Some kinds have text after it.
@@ -83,6 +83,8 @@ struct control {
     u32 pid_level;
     u64 pid_namespace;
     u64 lost;
+    // The kernel's id of the loader's process.
+    u64 loader_id;
 };
 
 enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 48, FRAME_NAME_BYTES = 64 };
@@ -92,4 +94,27 @@ struct process {
     // 0 where the loader cannot see it.
     u32 pid;
     u8 command[COMMAND_BYTES];
+};
+
+struct neighbour_key {
+    u32 device;
+    // The kernel's, or 0 for no process.
+    u32 process_id;
+};
+
+struct neighbour {
+    u64 reads, read_bytes, writes, write_bytes;
+    // The inode that most of its bytes have lately gone to, and when its path was last sent.
+    u64 leader, named_ns;
+    u32 lead_bytes;
+    struct process process;
+};
+
+// Each power of two has this many bits' worth of buckets.
+enum { LATENCY_BITS = 2 };
+
+struct latency_key {
+    u32 device;
+    u16 is_write;
+    u16 bucket;
 };

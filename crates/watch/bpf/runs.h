@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Accounts for each followed task's time: on a CPU, asleep, or waiting for a CPU.
 #pragma once
+#include "owners.h"
 #include "waits.h"
 
 // The threads that an exiting process kills were idle, whatever they slept on.
@@ -57,6 +58,8 @@ OUTLINE void end_run(struct task_struct *runner, struct task *task, u64 end_ns) 
         task->undecided.blocked_ns += slept_ns;
     }
     send(&run);
+    end_direct_sleep(task);
+    end_flush_sleep(task);
     task->on_cpu_ns = task->off_cpu_ns = task->woken_ns = 0;
 }
 
@@ -71,6 +74,27 @@ OUTLINE void decide(struct task_struct *sleeper, struct task *task, const volati
     task->undecided.blocked_ns = 0;
 }
 
+// The file whose direct I/O a task may be going to sleep on, or 0.
+OUTLINE u32 awaited_direct_file(struct task_struct *sleeper, struct task *task) {
+    const volatile struct syscall *call = syscall_at(task->sleep_number);
+    if (call && call->shape == AIO_WAIT) {
+        u64 key = aio_queue_key(sleeper, first_argument(task_registers(sleeper)));
+        struct queue *queue = map_lookup(&queues, &key);
+        return queue ? queue->file : 0;
+    }
+    if (call && call->shape == URING_ENTER) {
+        struct queue *queue = map_lookup(&queues, &task->queue);
+        return task->sleep_file ?: queue ? queue->file : 0;
+    }
+    return task->is_in_call && task->work.flags & o_direct ? task->work.file : 0;
+}
+
+INLINE bool may_be_flushing(struct task *task) {
+    const volatile struct syscall *call = syscall_at(task->sleep_number);
+    bool is_read = !call || (call->shape == READ_WRITE && !call->bits);
+    return task->is_in_call && task->work.file && !is_read && !task->is_throttled;
+}
+
 // Without the `context` of a switch, the task was asleep already.
 INLINE void begin_sleep(void *context, struct task_struct *sleeper, struct task *task, u32 state, u64 time_ns) {
     task->off_cpu_ns = time_ns;
@@ -79,13 +103,18 @@ INLINE void begin_sleep(void *context, struct task_struct *sleeper, struct task 
     task->is_throttled = task->is_throttling_next && state == TASK_KILLABLE;
     if (state)
         task->is_throttling_next = false;
-    struct long_record *record = describes_waits && is_wait(task->wait) ? buffer(FOR_SLEEPS) : NULL;
+    struct long_record *record = sees_everything && is_wait(task->wait) ? buffer(FOR_SLEEPS) : NULL;
     if (!record)
         return;
     u32 bytes = KERNEL_FRAMES * sizeof(u64);
     task->sleep_stack = stack_of_sleep(record, context ? get_stack(context, record->text, bytes, 0)
                                                        : get_task_stack(sleeper, record->text, bytes, 0));
     describe_wait(sleeper, task, context);
+    u32 direct_file = awaited_direct_file(sleeper, task);
+    if (direct_file)
+        begin_direct_sleep(sleeper, task, direct_file);
+    else if (may_be_flushing(task))
+        begin_flush_sleep(task);
 }
 
 SECTION("tp_btf/sched_switch")

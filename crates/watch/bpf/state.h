@@ -8,8 +8,8 @@
 const volatile struct syscall syscalls[SYSCALLS] = {};
 // The `enum wait` of a sleep on a descriptor, by the type bits of its mode. Set by the loader.
 const volatile u8 descriptor_waits[FILE_TYPES] = {};
-// Whether sleeps get a stack and a file. Set by the loader.
-const volatile u8 describes_waits = 0;
+// Whether to describe waits, and to look at other processes. Set by the loader.
+const volatile u8 sees_everything = 0;
 
 enum { PATH_BYTES = 4096, USER_STACK_BYTES = 4096 };
 
@@ -38,6 +38,7 @@ struct task {
     bool is_throttled;
     bool is_throttling_next;
     bool has_async_files;
+    bool is_flusher;
     struct file *work_file;
     struct address_space *fault_mapping;
     struct address_space *dirtied_mapping;
@@ -67,6 +68,8 @@ struct task {
 
     struct kiocb *direct_request;
     u64 direct_offset;
+    // The cgroup among whose direct sleepers it is counted.
+    u64 direct_cgroup;
     struct io_kiocb *uring_request;
     // The key of the queue that it last used, and its last io_uring request on a file.
     u64 queue;

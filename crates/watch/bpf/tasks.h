@@ -50,6 +50,8 @@ INLINE void begin_following(struct task_struct *member) {
     struct task *task = followed(member) ? NULL : follow(member);
     if (!task)
         return;
+    if (sees_everything && member->pid == member->tgid)
+        claim_open_files(member);
     if (is_on_cpu(member))
         task->on_cpu_ns = now_ns();
     else
@@ -88,6 +90,7 @@ int visit_task(struct bpf_iter__task *context) {
     shared->pid_level = current_task()->thread_pid->level;
     shared->pid_namespace = (u64)READ(upid_at(READ(current_task(), thread_pid), shared->pid_level), ns);
     if (shared->order == SURVEY) {
+        shared->loader_id = current_task()->tgid;
         if (member->pid == member->tgid && member->mm)
             note_locker(member);
     } else if (visible_pid(member, shared) == shared->pid) {

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Ties each request that reaches a device to its file, and to the call or fault that caused it.
 #pragma once
-#include "async.h"
-#include "copy_up.h"
+#include "neighbours.h"
 #include "stacks.h"
 
 INLINE struct block_device *device_of(struct inode *inode) {
@@ -58,6 +57,10 @@ OUTLINE void describe_uncached(struct record *traffic, struct task *task, struct
     traffic->bits |= IS_DIRECT | (is_placed ? HAS_OFFSET : 0);
     traffic->offset = task->direct_offset;
     task->direct_offset += traffic->len;
+    // A throttle may hold back the rest of the transfer.
+    struct owner *owner = sees_everything && request ? owner_of(DIRECT_TRANSFER, request, NULL) : NULL;
+    if (owner)
+        owner->offset = task->direct_offset;
 }
 
 // Whether a page is part of a folio larger than the window that a fault maps.
@@ -88,56 +91,156 @@ OUTLINE void describe_fetch(struct record *traffic, struct task *task, struct bi
             send_mapped(entry, traffic->offset, traffic->len);
     } else if (task->is_in_call && (entry->id == task->work.file || entry->id == task->source_id)) {
         traffic->task = current->pid;
-    } else if (describes_waits && syscall_number(task_registers(current)) != NO_SYSCALL && !is_32_bit(task_registers(current))) {
+    } else if (sees_everything && syscall_number(task_registers(current)) != NO_SYSCALL && !is_32_bit(task_registers(current))) {
         // A call that reads a file which it was not given has touched a mapping of it.
         traffic->task = current->pid;
         traffic->bits |= BY_KERNEL_FAULT;
     }
 }
 
-// Returns whether the bio is the program's.
-INLINE bool describe(struct record *traffic, struct task *task, struct bio *bio) {
-    struct kiocb *request = direct_request_of(bio);
+// What a bio's data belongs to.
+struct target {
+    // For direct I/O.
+    struct kiocb *request;
+    // For the cache of a regular file or of a device.
+    struct inode *inode;
+    struct folio *folio;
+    u64 offset;
+    u32 type;
+};
+
+OUTLINE void find_target(struct target *target, struct bio *bio) {
     struct bio_vec *piece = (void *)READ(bio, bi_io_vec) + bio->bi_iter.bi_idx * TYPE_SIZE(struct bio_vec);
     struct page *page = READ(piece, bv_page);
     struct folio *folio = folio_of(page);
     struct address_space *mapping = READ(folio, mapping);
+    *target = (struct target){direct_request_of(bio), .folio = folio};
     // The low bits mark anonymous memory.
-    struct inode *inode = request || (u64)mapping & 3 ? NULL : READ(mapping, host);
+    if (target->request || (u64)mapping & 3)
+        return;
+    struct inode *inode = READ(mapping, host);
     u32 type = READ(inode, i_mode) & S_IFMT;
     bool is_on_device = device_of(inode) == READ(bio, bi_bdev) || READ(READ(inode, i_sb), s_magic) == BTRFS_MAGIC;
-    if (type != S_IFBLK && (type != S_IFREG || !is_on_device)) {
-        if (task) {
-            describe_uncached(traffic, task, request);
-            traffic->task = task->is_in_call && !task->uring_request ? current_task()->pid : 0;
-        }
-        return task;
+    if (type != S_IFBLK && (type != S_IFREG || !is_on_device))
+        return;
+    u64 pages_in = ((u64)page - (u64)folio) / TYPE_SIZE(struct page);
+    target->inode = inode;
+    target->type = type;
+    target->offset = ((READ(folio, index) + pages_in) << page_shift) + READ(piece, bv_offset) + bytes_done(bio);
+}
+
+INLINE void place(struct record *traffic, u32 file, u64 offset) {
+    traffic->file = file;
+    traffic->offset = offset;
+    traffic->bits |= HAS_OFFSET;
+}
+
+// For a bio that a followed task submits. Returns whether it is the program's.
+INLINE bool describe_own(struct record *traffic, struct task *task, struct bio *bio, struct target *target) {
+    if (!target->inode) {
+        describe_uncached(traffic, task, target->request);
+        traffic->task = task->is_in_call && !task->uring_request ? current_task()->pid : 0;
+        return true;
     }
-    bool is_write = traffic->bits & IS_WRITE;
-    bool is_fetch = task && !is_write && type == S_IFREG;
+    bool is_write = traffic->bits & IS_WRITE, is_fetch = !is_write && target->type == S_IFREG;
     u32 copied = is_fetch ? note_copy_source(task) : 0;
     if (copied) {
         traffic->file = copied;
         traffic->task = current_task()->pid;
         return true;
     }
-    struct known_file *entry = is_fetch ? introduce_owner(task, inode) : known(inode);
+    struct known_file *entry = is_fetch ? introduce_owner(task, target->inode) : known(target->inode);
     if (!entry) {
         // The cache of a device that the program has not opened holds its filesystem's blocks.
         traffic->bits |= IS_METADATA;
-        return task && type == S_IFBLK;
+        return target->type == S_IFBLK;
     }
-    u64 pages_in = ((u64)page - (u64)folio) / TYPE_SIZE(struct page);
-    traffic->file = entry->id;
-    traffic->offset = ((READ(folio, index) + pages_in) << page_shift) + READ(piece, bv_offset) + bytes_done(bio);
-    traffic->bits |= HAS_OFFSET;
-    if (!task)
-        return is_write && entry->is_written;
+    place(traffic, entry->id, target->offset);
     if (!is_write)
         describe_fetch(traffic, task, bio, entry);
     else if (task->is_in_call && !task->uring_request)
         traffic->task = current_task()->pid;
     return true;
+}
+
+// For a bio that a throttle held back. Returns its owner, and fills `traffic` in if that is followed.
+OUTLINE struct owner *describe_held(struct record *traffic, struct target *target) {
+    struct kiocb *request = target->request;
+    struct inode *inode = request ? inode_of(READ(request, ki_filp)) : target->inode;
+    struct owner *owner = request ? owner_of(DIRECT_TRANSFER, request, NULL)
+                                  : owner_of(NEW_FOLIO, target->folio, inode) ?: owner_of(LAST_READER, inode, inode);
+    if (!owner || !owner->is_followed)
+        return owner;
+    struct known_file *entry = owner->file && request ? NULL : known(inode);
+    if (!entry && request && !owner->file)
+        entry = introduce(inode, NULL, FOR_TRAFFIC);
+    place(traffic, entry ? entry->id : owner->file, request ? owner->offset : target->offset);
+    traffic->task = owner->caller;
+    traffic->bits |= (request ? IS_DIRECT : 0) | (traffic->file ? 0 : IS_METADATA);
+    owner->offset += traffic->len;
+    if (entry && !request)
+        entry->is_fetched = true;
+    return owner;
+}
+
+// For a held bio of direct I/O with no owner. Returns whether it is the program's.
+INLINE bool describe_by_cgroup(struct record *traffic, struct bio *bio, struct kiocb *request) {
+    u64 cgroup = io_cgroup_of_bio(bio);
+    struct direct_sleepers *sleepers = map_lookup(&direct_sleepers, &cgroup);
+    struct known_file *entry = request ? known(inode_of(READ(request, ki_filp))) : NULL;
+    if (!sleepers || (!entry && sleepers->count <= 0))
+        return false;
+    traffic->file = entry ? entry->id : sleepers->file;
+    traffic->task = sleepers->caller;
+    traffic->bits |= IS_DIRECT;
+    return true;
+}
+
+// For any other bio. Returns whether it is the program's after all, or else adds it to its neighbour's.
+INLINE bool describe_other(struct record *traffic, struct bio *bio, struct target *target) {
+    struct task_struct *current = current_task();
+    bool is_write_back = traffic->bits & IS_WRITE && target->inode;
+    struct known_file *entry = is_write_back ? known(target->inode) : NULL;
+    char *queue = work_queue_of(current);
+    // A loop device passes on the pages of the files on it, and is then a user of the disk beneath.
+    bool is_loop = starts_with(queue, "loop", 4);
+    bool is_held = starts_with(queue, "kthrotld", 8);
+    if (is_held && !has_seen_throttle)
+        has_seen_throttle = true;
+    if (entry && entry->is_written && !is_loop) {
+        u32 *flusher = is_held ? map_lookup(&flushers, &entry->id) : NULL;
+        place(traffic, entry->id, target->offset);
+        traffic->task = flusher ? *flusher : 0;
+        return true;
+    }
+    if (!sees_everything)
+        return false;
+    bool is_kernel = current->flags & PF_KTHREAD && !is_loop;
+    struct inode *inode = target->request ? inode_of(READ(target->request, ki_filp)) : target->inode;
+    struct owner *owner = NULL, itself = {.process_id = current->tgid};
+    if (is_write_back && !is_loop) {
+        owner = owner_of(LAST_DIRTIER, inode, inode);
+        // The cache of a device with a filesystem on it holds metadata.
+        bool is_metadata = target->type == S_IFBLK && READ(READ(bio, bi_bdev), bd_holder);
+        if (is_metadata || (owner ? owner->is_followed : entry || followed(current)))
+            return false;
+    } else if (is_held) {
+        owner = inode ? describe_held(traffic, target) : NULL;
+        if (owner ? owner->is_followed : !target->inode && describe_by_cgroup(traffic, bio, target->request))
+            return true;
+        // Nothing shows that it is not the program's.
+        if (!owner)
+            return false;
+    } else if (followed(current) || (is_kernel && (target->type == S_IFBLK || !inode || queue))) {
+        // Journals, swap, and what stacked drivers pass on.
+        return false;
+    }
+    if (!owner && !(is_kernel && is_write_back)) {
+        identify(&itself.process, current);
+        owner = &itself;
+    }
+    add_to_neighbour(traffic, bio, (READ(inode, i_mode) & S_IFMT) == S_IFREG ? inode : NULL, owner);
+    return false;
 }
 
 SECTION("tp_btf/block_bio_queue")
@@ -150,16 +253,23 @@ int block_bio_queue(u64 *context) {
     if (!bio->bi_iter.bi_size || (!is_write && operation != REQ_OP_READ) || READ(current, bio_list))
         return 0;
     struct task *task = followed(current);
-    if (!task && (!is_write || bio->bi_opf & REQ_META))
+    if (!task && ((!is_write && !sees_everything) || bio->bi_opf & REQ_META))
         return 0;
     struct record traffic = {TRAFFIC, is_write, .time_ns = now_ns(), .len = bio->bi_iter.bi_size};
-    if (bio->bi_opf & REQ_META)
+    if (bio->bi_opf & REQ_META) {
         traffic.bits |= IS_METADATA;
-    else if (!describe(&traffic, task, bio))
+        return send(&traffic), 0;
+    }
+    struct target target;
+    find_target(&target, bio);
+    if (!task || !describe_own(&traffic, task, bio, &target)) {
+        if (describe_other(&traffic, bio, &target))
+            send(&traffic);
         return 0;
-    if (task && traffic.task && !(traffic.bits & (IS_WRITE | IS_DIRECT | IS_METADATA)))
+    }
+    if (traffic.task && !(traffic.bits & (IS_WRITE | IS_DIRECT | IS_METADATA)))
         traffic.extra = stack_of_read(context, task);
-    if (task && traffic.file) {
+    if (traffic.file) {
         task->requested_file = traffic.file;
         task->requesting_call = call_token(current, task);
     }
@@ -172,8 +282,11 @@ int writeback_dirty_folio(u64 *context) {
     struct address_space *mapping = (void *)read_word(&context[1]);
     struct task_struct *current = current_task();
     struct task *task = followed(current);
-    if (!task)
+    if (!task) {
+        if (sees_everything)
+            note_dirtier(READ(mapping, host));
         return 0;
+    }
     // A store to a private mapping reads the page too, but the program needs that read.
     if (task->is_fault_a_store && task->fault_mapping == mapping && is_in_fault(current, task))
         task->work.bits |= IS_WRITE;

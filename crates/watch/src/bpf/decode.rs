@@ -3,8 +3,10 @@
 use super::call_sites::CallSites;
 use super::calls;
 use super::files::{Files, path_named};
+use super::neighbours::Paths;
 use super::record::traffic_bits::{BY_KERNEL_FAULT, HAS_OFFSET, IS_DIRECT, IS_METADATA};
 use super::record::{COMMAND_BYTES, Doing, IDLE_SHIFT, Kind, Notice, Record, WaitCode, until_nul};
+use super::record::{NeighbourKey, device_number};
 use super::syscalls::SyscallTable;
 use super::waits::Waits;
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
@@ -24,6 +26,7 @@ pub struct Decoder {
     /// Whether sleeps on files become waits, and not spans.
     reports_waits: bool,
     waits: Waits,
+    pub neighbour_paths: Paths,
     start_ns: Option<u64>,
     pids: LruMap<TaskId, u32>,
     /// Each task's latest io_uring request, which takes the time of the call that waited for it.
@@ -38,14 +41,22 @@ impl Decoder {
             call_sites: CallSites::default(),
             reports_waits,
             waits: Waits::new(),
+            neighbour_paths: Paths::default(),
             start_ns: None,
             pids: LruMap::new(REMEMBERED_TASKS),
             completed: FxHashMap::default(),
         }
     }
 
-    pub fn start_clock(&mut self) {
+    /// Returns whether it was not running yet.
+    pub fn start_clock(&mut self) -> bool {
+        let was_stopped = self.start_ns.is_none();
         self.start_ns.get_or_insert_with(now_ns);
+        was_stopped
+    }
+
+    pub fn clock_ns(&self) -> u64 {
+        self.start_ns.map_or(0, |start_ns| now_ns() - start_ns)
     }
 
     /// Returns how long it had run.
@@ -98,6 +109,11 @@ impl Decoder {
             Kind::Traffic => self.send_traffic(record, sink),
             Kind::Run => self.send_run(record, early_ns, sink),
             Kind::SleepStack => self.waits.learn_stack(record, text, sink),
+            Kind::NeighbourFile => {
+                let key = NeighbourKey { device: record.file, process_id: record.flags };
+                let path = self.files.mounted_path(device_number(record.task), text);
+                self.neighbour_paths.insert(key, text::from_os(&path));
+            }
             Kind::Holder => self.waits.learn_holder(task, text),
             Kind::CopyUp => sink.record(&Event::CopyUp { task, bytes: record.len }),
             Kind::Name => match path_named(&mut text.split(|byte| *byte == 0)) {

@@ -1,6 +1,6 @@
 //! Names the files in records. The kernel's ids stand for inodes, and events' ids for paths.
 
-use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record};
+use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record, device_number};
 use crate::inspect::files::{is_library, is_pseudo_file, kind_of_filesystem};
 use iocause_core::event::{FileInfo, FileKind, Inode};
 use iocause_core::file_table::{FileTable, LruMap, join_lexically};
@@ -41,19 +41,13 @@ impl Files {
     }
 
     pub fn describe(&mut self, record: &Record, parts: &[u8], sink: &mut dyn EventSink) {
-        // The kernel's own encoding of a device number.
-        let device = rustix::fs::makedev(record.task >> 20, record.task & 0xf_ffff);
-        let mut path = path_of(parts.split(|byte| *byte == 0));
-        let mounts = self.mounts_of(device);
-        let is_compressed = mounts
-            .iter()
+        let device = device_number(record.task);
+        let path = match record.has(HAS_NO_MOUNT) {
+            true => self.mounted_path(device, parts),
+            false => path_of(parts.split(|byte| *byte == 0)),
+        };
+        let is_compressed = (self.mounts_of(device).iter())
             .any(|mount| mount.options.split(',').any(|option| option.starts_with("compress")));
-        if record.has(HAS_NO_MOUNT) {
-            let mounted = mounts
-                .iter()
-                .find_map(|mount| Some(mount.point.join(path.strip_prefix(&mount.root).ok()?)));
-            path = mounted.unwrap_or(path);
-        }
         let mode = libc::mode_t::from(record.number);
         let kind = match (mode & libc::S_IFMT, kind_of_filesystem(record.flags)) {
             (libc::S_IFDIR, _) => FileKind::Directory,
@@ -95,6 +89,13 @@ impl Files {
                 "late write-back of the files used longest ago".to_owned(),
             ));
         }
+    }
+
+    /// Where a file is mounted, given the `parts` of its path from the root of its filesystem.
+    pub fn mounted_path(&mut self, device: u64, parts: &[u8]) -> PathBuf {
+        let path = path_of(parts.split(|byte| *byte == 0));
+        let mounted = |mount: &Mount| Some(mount.point.join(path.strip_prefix(&mount.root).ok()?));
+        self.mounts_of(device).iter().find_map(mounted).unwrap_or(path)
     }
 
     pub fn mark_as_code(&mut self, kernel_id: u32, sink: &mut dyn EventSink) {

@@ -22,6 +22,7 @@ macro_rules! layout {
             let (field, offset) = (stringify!($field), std::mem::offset_of!($rust, $field));
             let c_type = match std::any::type_name_of_val(&$field) {
                 array if array.starts_with("[u8") => "u8 *".to_owned(),
+                name if name.ends_with("Process") => "struct process".to_owned(),
                 integer => integer.replace('i', "s"),
             };
             conditions.push(format!("__builtin_offsetof({}, {field}) == {offset}", $c));
@@ -59,7 +60,7 @@ fn constants() -> Vec<(String, u64)> {
         named!(IS_WRITE ON_SYNC_MOUNT IS_UNTIMED SYNCS_DATA SYNCS_ALL IS_FLUSH BY_URING),
         named!(IS_METADATA IS_DIRECT HAS_OFFSET HAS_NO_MOUNT ABSENT SYSCALLS FILE_TYPES),
         named!(COMMAND_BYTES KERNEL_FRAMES FRAME_NAME_BYTES KNOWN_FILES KNOWN_STACKS),
-        named!(BY_KERNEL_FAULT IDLE_SHIFT MAY_COPY_UP),
+        named!(BY_KERNEL_FAULT IDLE_SHIFT MAY_COPY_UP LATENCY_BITS),
     ]
     .concat()
 }
@@ -71,7 +72,11 @@ fn structs_and_constants_are_those_of_the_header() {
             kind bits number task file flags time_ns offset len elapsed_ns blocked_ns result extra),
         layout!(Layout is "struct syscall":
             shape bits descriptor_at path_at second_at offset_at len_at extra_at),
-        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost),
+        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost loader_id),
+        layout!(NeighbourKey is "struct neighbour_key": device process_id),
+        layout!(NeighbourSum is "struct neighbour":
+            reads read_bytes writes write_bytes leader named_ns lead_bytes process),
+        layout!(LatencyKey is "struct latency_key": device is_write bucket),
         layout!(Process is "struct process": pid command),
         constants().iter().map(|(name, value)| format!("{name} == {value}")).collect(),
     ];

@@ -5,6 +5,7 @@ use aya::maps::{Map, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use iocause_core::Event;
 use iocause_core::evidence::Facts;
 use rustix::thread::CapabilitySet;
 use std::io;
@@ -28,39 +29,44 @@ pub enum Scope {
 #[derive(Debug, Clone, Copy)]
 pub struct OptionalTracepoint {
     tracepoint: &'static str,
+    /// A cause that needs one of these is not checked without it.
     pub facts: Facts,
-    pub hides: &'static str,
+    /// `None` where something else stands in for it.
+    hides: Option<&'static str>,
+}
+
+impl OptionalTracepoint {
+    pub fn notice(&self) -> Option<Event> {
+        self.hides.map(|what| Event::NotVisible(what.to_owned()))
+    }
+}
+
+const fn optional(
+    tracepoint: &'static str,
+    facts: Facts,
+    hides: &'static str,
+) -> OptionalTracepoint {
+    OptionalTracepoint { tracepoint, facts, hides: Some(hides) }
 }
 
 const MAPPINGS: &str = "page faults on mapped files, which take Linux 6.12";
 const URING: &str = "io_uring, which this kernel does not trace";
 
 const OPTIONAL: [OptionalTracepoint; 6] = [
-    OptionalTracepoint { tracepoint: "mm_filemap_fault", facts: Facts::FAULTS, hides: MAPPINGS },
-    OptionalTracepoint {
-        tracepoint: "mm_filemap_map_pages",
-        facts: Facts::FAULTS,
-        hides: MAPPINGS,
-    },
-    OptionalTracepoint {
-        tracepoint: "page_fault_user",
-        facts: Facts::empty(),
-        hides: "which page faults are writes",
-    },
-    OptionalTracepoint {
-        tracepoint: "balance_dirty_pages",
-        facts: Facts::THROTTLING,
-        hides: "pauses for write-back",
-    },
-    OptionalTracepoint { tracepoint: "io_uring_complete", facts: Facts::empty(), hides: URING },
-    OptionalTracepoint { tracepoint: "io_uring_submit_req", facts: Facts::empty(), hides: URING },
+    optional("mm_filemap_fault", Facts::FAULTS, MAPPINGS),
+    optional("mm_filemap_map_pages", Facts::FAULTS, MAPPINGS),
+    optional("page_fault_user", Facts::empty(), "which page faults are writes"),
+    optional("balance_dirty_pages", Facts::THROTTLING, "pauses for write-back"),
+    optional("io_uring_complete", Facts::empty(), URING),
+    optional("io_uring_submit_req", Facts::empty(), URING),
 ];
 
-const FOR_EVERYTHING: [OptionalTracepoint; 1] = [OptionalTracepoint {
-    tracepoint: "locks_get_lock_context",
-    facts: Facts::empty(),
-    hides: "who holds a file's lock",
-}];
+const FOR_EVERYTHING: [OptionalTracepoint; 4] = [
+    optional("locks_get_lock_context", Facts::empty(), "who holds a file's lock"),
+    optional("block_rq_complete", Facts::empty(), "the latency of each request"),
+    optional("mm_filemap_add_to_page_cache", Facts::empty(), "reads that a limit holds back"),
+    OptionalTracepoint { tracepoint: "iomap_dio_rw_begin", facts: Facts::empty(), hides: None },
+];
 
 pub struct Programs {
     object: Ebpf,
@@ -81,14 +87,14 @@ impl Programs {
         })?;
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
         let descriptor_waits = descriptor_waits();
-        let describes_waits = u8::from(scope == Scope::Everything);
+        let sees_everything = u8::from(scope == Scope::Everything);
         let object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
             .verifier_log_level(verifier_log_level())
             .override_global("syscalls", syscalls.layouts.as_slice(), true)
             .override_global("descriptor_waits", descriptor_waits.as_slice(), true)
-            .override_global("describes_waits", &describes_waits, true)
+            .override_global("sees_everything", &sees_everything, true)
             .override_global("page_shift", &page_shift, true)
             .override_global("o_direct", &libc::O_DIRECT, true)
             .load(OBJECT)

@@ -8,6 +8,7 @@ mod files;
 #[cfg(test)]
 mod header_test;
 mod load;
+mod neighbours;
 mod record;
 mod syscalls;
 mod unreported;
@@ -21,6 +22,7 @@ use decode::Decoder;
 use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::{Event, EventSink, Evidence};
 use load::Programs;
+use neighbours::Neighbours;
 use record::{Control, Order};
 use std::io;
 use std::time::Duration;
@@ -35,9 +37,10 @@ pub struct BpfTracer {
     records: RingBuf<MapData>,
     control: Array<MapData, Control>,
     decoder: Decoder,
+    neighbours: Option<Neighbours>,
     evidence: Evidence,
     /// What this kernel cannot show, until it has been reported.
-    blind_spots: Vec<&'static str>,
+    blind_spots: Vec<Event>,
     reported_lost: u64,
     /// How long the command was followed before it was let go.
     held: Duration,
@@ -49,18 +52,21 @@ impl BpfTracer {
         let syscalls = syscalls::SyscallTable::new();
         let mut programs = Programs::attach(scope, &syscalls)?;
         let mut facts = match scope {
-            Scope::Everything => Evidence::BPF.facts | Facts::WAITS,
+            Scope::Everything => Evidence::BPF.facts | Facts::WAITS | Facts::NEIGHBOURS,
             Scope::Calls => Evidence::BPF.facts,
             Scope::DeviceOnly => {
                 Facts::DEVICE_READ_BYTES | Facts::DEVICE_WRITE_BYTES | Facts::DEVICE_REQUESTS
             }
         };
         programs.missing().for_each(|missing| facts.remove(missing.facts));
-        let mut blind_spots: Vec<&str> = programs.missing().map(|missing| missing.hides).collect();
+        let mut blind_spots: Vec<Event> = programs.missing().filter_map(|it| it.notice()).collect();
         blind_spots.dedup();
         let mut tracer = Self {
             records: programs.take_map("records")?,
             control: programs.take_map("control")?,
+            neighbours: (scope == Scope::Everything)
+                .then(|| Neighbours::new(&mut programs))
+                .transpose()?,
             programs,
             decoder: Decoder::new(syscalls, facts.contains(Facts::WAITS)),
             evidence: Evidence { tracer: Tracer::Bpf, facts },
@@ -93,7 +99,9 @@ impl Source for BpfTracer {
     }
 
     fn follow(&mut self, pid: u32) -> io::Result<()> {
-        self.decoder.start_clock();
+        if self.decoder.start_clock() {
+            self.neighbours.iter_mut().for_each(Neighbours::start);
+        }
         match self.visit_tasks(Order::Follow, pid)? {
             0 => Err(io::Error::other(format!("process {pid} has ended"))),
             _ => Ok(()),
@@ -101,6 +109,7 @@ impl Source for BpfTracer {
     }
 
     fn command_begins(&mut self) {
+        self.neighbours.iter_mut().for_each(Neighbours::start);
         self.held = self.decoder.restart_clock();
     }
 
@@ -109,12 +118,13 @@ impl Source for BpfTracer {
     }
 
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
-        for what in self.blind_spots.drain(..) {
-            sink.record(&Event::NotVisible(what.to_owned()));
-        }
+        self.blind_spots.drain(..).for_each(|notice| sink.record(&notice));
         for _ in 0..MAX_RECORDS_A_DRAIN {
             let Some(bytes) = self.records.next() else { break };
             self.decoder.decode(&bytes, sink);
+        }
+        if let Some(neighbours) = &mut self.neighbours {
+            neighbours.drain(self.decoder.clock_ns(), &mut self.decoder.neighbour_paths, sink);
         }
         let lost = self.control()?.lost;
         if lost > self.reported_lost {
@@ -133,6 +143,9 @@ impl Source for BpfTracer {
         self.drain(sink)?;
         self.visit_tasks(Order::Finish, 0)?;
         self.drain(sink)?;
+        if let Some(neighbours) = &mut self.neighbours {
+            neighbours.finish(self.decoder.clock_ns(), &mut self.decoder.neighbour_paths, sink);
+        }
         self.decoder.finish(sink);
         Ok(())
     }

@@ -60,6 +60,7 @@ pub enum Kind {
     SleepStack,
     Holder,
     CopyUp,
+    NeighbourFile,
     Notice,
 }
 
@@ -229,9 +230,10 @@ pub struct Control {
     pub pid_level: u32,
     pub pid_namespace: u64,
     pub lost: u64,
+    pub loader_id: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes)]
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Process {
     /// 0 for one outside our PID namespace.
@@ -245,10 +247,50 @@ impl Process {
     }
 }
 
-// SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
-unsafe impl aya::Pod for Layout {}
-// SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
-unsafe impl aya::Pod for Control {}
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct NeighbourKey {
+    pub device: u32,
+    /// The kernel's, or 0 for no process.
+    pub process_id: u32,
+}
+
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct NeighbourSum {
+    pub reads: u64,
+    pub read_bytes: u64,
+    pub writes: u64,
+    pub write_bytes: u64,
+    pub leader: u64,
+    pub named_ns: u64,
+    pub lead_bytes: u32,
+    pub process: Process,
+}
+
+/// Each power of two has this many bits' worth of buckets.
+pub const LATENCY_BITS: u32 = 2;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct LatencyKey {
+    pub device: u32,
+    pub is_write: u16,
+    pub bucket: u16,
+}
+
+macro_rules! plain_data {
+    ($($name:ident)*) => {$(
+        // SAFETY: `FromBytes` and `IntoBytes` prove that any bytes are valid, and that there is no padding.
+        unsafe impl aya::Pod for $name {}
+    )*};
+}
+plain_data!(Layout Control NeighbourKey NeighbourSum LatencyKey);
+
+/// Turns the kernel's own encoding of a device number into that of `stat`.
+pub fn device_number(device: u32) -> u64 {
+    rustix::fs::makedev(device >> 20, device & 0xf_ffff)
+}
 
 /// The values that the type bits of a mode can take.
 pub const FILE_TYPES: usize = 16;

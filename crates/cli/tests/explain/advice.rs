@@ -2,7 +2,7 @@
 
 use super::real_programs::{REFILL, cold_database_with_free_pages};
 use iocause_core::units::MIB;
-use iocause_testkit::{Place, evict, need_program, skip};
+use iocause_testkit::{Place, evict, items, need_program, skip};
 
 fn with(program: &str) -> Option<Place> {
     Place::for_root().filter(|_| need_program(program))
@@ -106,19 +106,25 @@ fn rsync() {
     place.explain_sh("rsync -r files/ second && sync -f second").lacks("sync-storm");
 }
 
-#[test]
-fn postgresql() {
-    let Some(place) = with("setpriv") else { return };
+/// A new cluster named `cluster`, and what comes before `/PROGRAM` to run one of PostgreSQL's.
+fn with_postgresql() -> Option<(Place, String)> {
+    let place = with("setpriv")?;
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let Some(bin) = versions
         .map(|version| version.path().join("bin"))
         .find(|bin| bin.join("postgres").exists())
     else {
         skip("it needs PostgreSQL");
-        return;
+        return None;
     };
     let tool = format!("setpriv --reuid=65534 --regid=65534 --clear-groups {}", bin.display());
-    place.shell(&format!("{tool}/initdb --no-sync -D cluster"));
+    place.shell(&format!("{tool}/initdb --no-sync -U postgres -D cluster"));
+    Some((place, tool))
+}
+
+#[test]
+fn postgresql() {
+    let Some((place, tool)) = with_postgresql() else { return };
     place.shell("(echo 'CREATE TABLE IF NOT EXISTS t(a int)'; yes 'INSERT INTO t VALUES (1)' | head -n 1000) > inserts");
     let insert = |options: &str| {
         place.explain_sh(&format!(
@@ -127,6 +133,82 @@ fn postgresql() {
     };
     insert("").advises("sync-storm", "pg_wal", "synchronous_commit = off");
     insert("-c synchronous_commit=off").lacks("sync-storm");
+}
+
+#[test]
+fn postgresql_names_the_table_of_a_file() {
+    let Some((place, tool)) = with_postgresql() else { return };
+    let single = format!("{tool}/postgres --single -c fsync=off -D cluster");
+    place.shell(&format!("echo 'CREATE DATABASE \"my shop\"' | {single} postgres"));
+    // A table that has been written anew no longer has its own number as its file's.
+    let table = "CREATE TABLE orders AS SELECT n, repeat('x', 900) AS note FROM generate_series(0, 39999) n\nVACUUM FULL orders\n";
+    let lookups =
+        (0..1000).map(|n| format!("SELECT n FROM orders WHERE ctid = '({},1)'\n", n * n % 4999));
+    std::fs::write(place.path("table"), table).unwrap();
+    std::fs::write(place.path("lookups"), lookups.collect::<String>()).unwrap();
+    place.shell(&format!("{single} 'my shop' < table"));
+    let large = place.shell("find cluster/base -type f -size +8M");
+    evict(&place.path(large.trim()));
+
+    let explained = place.explain_sh(&format!("{single} 'my shop' < lookups > /dev/null"));
+    explained.advises("random-reads", large.trim(), "shared_buffers");
+    let advice = items(&explained.finding("random-reads", large.trim())["advice"]);
+    let command = advice.iter().find_map(|advice| advice["command"].as_str()).unwrap();
+    let control = format!("{tool}/pg_ctl -s -D cluster");
+    let answer = place.shell(&format!(
+        "export PGHOST=\"$PWD/cluster\" PGUSER=postgres; trap '{control} stop -m immediate' EXIT
+         {control} -l cluster/log -o \"-h '' -k $PGHOST\" start && {command}"
+    ));
+    let words = answer.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("my shop | orders (1 row)"), "{answer}");
+}
+
+#[test]
+fn redis() {
+    let Some(place) = with("redis-server") else { return };
+    let serve = |setting: &str| {
+        place.explain_sh(&format!(
+            "redis-server --port 0 --unixsocket socket --save '' --appendonly yes --appendfsync always &
+             timeout 20 sh -c 'until test -S socket; do sleep 0.01; done'
+             (echo '{setting}'; yes 'INCR n' | head -n 2000; echo SHUTDOWN) | redis-cli -s socket > /dev/null
+             wait $!"
+        ))
+    };
+    let setting = "CONFIG SET appendfsync everysec";
+    serve("PING").advises("sync-storm", ".aof", setting);
+    serve(setting).lacks("sync-storm");
+}
+
+#[test]
+fn rocksdb() {
+    let Some(place) = with("db_bench") else { return };
+    let fill = |options: &str| {
+        place.explain(&format!(
+            "db_bench --db=db --benchmarks=fillseq --num=2000 --compression_type=none {options}"
+        ))
+    };
+    fill("--sync=1").advises("sync-storm", ".log", "WriteBatch");
+    fill("--sync=1 --batch_size=1000").lacks("sync-storm");
+    fill("--sync=0").lacks("sync-storm");
+}
+
+#[test]
+fn dpkg() {
+    let Some(place) = with("dpkg-deb") else { return };
+    place.shell(
+        "mkdir -p -m 755 package/DEBIAN package/files; seq 1000 | split -l 1 -a 3 - package/files/
+         printf 'Package: files\\nVersion: 1\\nArchitecture: all\\nMaintainer: none\\nDescription: files\\n' > package/DEBIAN/control
+         dpkg-deb --build package files.deb",
+    );
+    // Images for containers often set the option in /etc/dpkg, so each run says what it wants.
+    let install = |root: &str, option: &str| {
+        place.shell(&format!("mkdir -p {root}/var/lib/dpkg; touch {root}/var/lib/dpkg/status"));
+        place.explain_sh(&format!(
+            "PATH=$PATH:/usr/sbin:/sbin dpkg --root=\"$PWD/{root}\" --log=/dev/null {option} -i files.deb"
+        ))
+    };
+    install("first", "--refuse-unsafe-io").advises("sync-storm", "first", "--force-unsafe-io");
+    install("second", "--force-unsafe-io").lacks("sync-storm");
 }
 
 #[test]

@@ -2,10 +2,20 @@
 
 use super::real_programs::{REFILL, cold_database_with_free_pages};
 use iocause_core::units::MIB;
-use iocause_testkit::{Place, evict, items, need_program, skip};
+use iocause_testkit::{Explained, Place, evict, items, need_program, skip};
 
 fn with(program: &str) -> Option<Place> {
     Place::for_root().filter(|_| need_program(program))
+}
+
+/// These programs flush some twenty times to start and stop, which on a busy disk is a storm too.
+#[track_caller]
+fn assert_storm_is_over(explained: &Explained) {
+    assert_eq!(explained.json["exit_status"], 0, "{explained}");
+    assert!(!explained.is_unchecked("sync-storm"), "{explained}");
+    for storm in explained.list("findings").iter().filter(|it| it["cause"] == "sync-storm") {
+        assert!(storm["figures"]["flushes"].as_u64().unwrap() < 50, "{explained}");
+    }
 }
 
 #[test]
@@ -132,7 +142,7 @@ fn postgresql() {
         ))
     };
     insert("").advises("sync-storm", "pg_wal", "synchronous_commit = off");
-    insert("-c synchronous_commit=off").lacks("sync-storm");
+    assert_storm_is_over(&insert("-c synchronous_commit=off"));
 }
 
 #[test]
@@ -176,7 +186,7 @@ fn redis() {
     };
     let setting = "CONFIG SET appendfsync everysec";
     serve("PING").advises("sync-storm", ".aof", setting);
-    serve(setting).lacks("sync-storm");
+    assert_storm_is_over(&serve(setting));
 }
 
 #[test]
@@ -188,8 +198,8 @@ fn rocksdb() {
         ))
     };
     fill("--sync=1").advises("sync-storm", ".log", "WriteBatch");
-    fill("--sync=1 --batch_size=1000").lacks("sync-storm");
-    fill("--sync=0").lacks("sync-storm");
+    assert_storm_is_over(&fill("--sync=1 --batch_size=1000"));
+    assert_storm_is_over(&fill("--sync=0"));
 }
 
 #[test]
@@ -208,7 +218,7 @@ fn dpkg() {
         ))
     };
     install("first", "--refuse-unsafe-io").advises("sync-storm", "first", "--force-unsafe-io");
-    install("second", "--force-unsafe-io").lacks("sync-storm");
+    assert_storm_is_over(&install("second", "--force-unsafe-io"));
 }
 
 #[test]

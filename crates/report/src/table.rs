@@ -92,7 +92,15 @@ pub(crate) fn paragraph(lead: &str, text: &str) -> String {
 pub(crate) fn wrap(columns: usize, lead: &str, text: &str) -> String {
     let indent = lead.width();
     let (mut lines, mut width) = (lead.to_owned(), indent);
-    for (index, word) in printable(text).split(' ').enumerate() {
+    let text = printable(text);
+    let words: Vec<&str> = text.split(' ').collect();
+    // A number stays with its unit, and a bracket with what it opens: `48.0 ms`, `(pid 7)`.
+    let is_tied = |word: &&str, _: &&str| {
+        let is_number = word.starts_with(|it: char| it.is_ascii_digit())
+            && word.ends_with(|it: char| it.is_ascii_digit());
+        is_number || (word.starts_with('(') && !word.contains(')'))
+    };
+    for (index, word) in words.chunk_by(is_tied).map(|tied| tied.join(" ")).enumerate() {
         let len = word.width();
         if index > 0 && width + 1 + len > columns {
             lines += &format!("\n{:indent$}", "");
@@ -101,7 +109,7 @@ pub(crate) fn wrap(columns: usize, lead: &str, text: &str) -> String {
             lines.push(' ');
             width += 1;
         }
-        lines += word;
+        lines += &word;
         width += len;
     }
     lines + "\n"
@@ -147,6 +155,24 @@ mod tests {
     fn a_paragraph_of_wide_letters_fits() {
         let text = paragraph("名 ", &["数据"; 21].join(" "));
         assert_eq!(text.lines().map(str::width).collect::<Vec<_>>(), [97, 12]);
+    }
+
+    #[test]
+    fn a_figure_is_not_broken() {
+        assert_eq!(wrap(12, "", "it took 48.0 ms in (pid 7)"), "it took\n48.0 ms in\n(pid 7)\n");
+    }
+
+    #[test]
+    fn a_table_gives_up_a_spare_column_before_its_names() {
+        let fitted = |columns| {
+            let mut table = Table::new(1, ["file", "calls", "time"]);
+            table.add(["abcdefghijklmnopqrstuvwxyz", "1", "2"]);
+            let text = table.fit(columns, "file", &["calls"]).text();
+            anstream::adapter::strip_str(text.lines().nth(1).unwrap()).to_string()
+        };
+        assert_eq!(fitted(39), "  …defghijklmnopqrstuvwxyz      1     2");
+        assert_eq!(fitted(38), "  abcdefghijklmnopqrstuvwxyz     2");
+        assert_eq!(fitted(22), "  …nopqrstuvwxyz     2");
     }
 
     #[test]

@@ -54,6 +54,7 @@ fn fail_on_trips_only_for_the_causes_named() {
     };
     assert_eq!(status("tiny-io, Sync-Storm", &STORM), Some(3));
     assert_eq!(status("any", &STORM), Some(3));
+    assert_eq!(status("all", &STORM), Some(3));
     assert_eq!(status("tiny-io", &STORM), Some(0));
     assert_eq!(status("any", &["true"]), Some(0));
     assert_eq!(status("any", &["sh", "-c", &format!("{}; exit 7", STORM.join(" "))]), Some(7));

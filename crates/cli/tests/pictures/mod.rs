@@ -1,5 +1,6 @@
 //! `--html`, `--csv` and `iocause report`, through the real binary and a real browser.
 
+mod account;
 mod browser;
 mod csv;
 mod pages;
@@ -27,6 +28,26 @@ fn hostile() -> &'static OsStr {
 
 fn fixture(name: &str) -> PathBuf {
     crate::fixtures::fixture(&format!("early/{name}.json"))
+}
+
+/// A result that was written by hand, with waits, a stall, a neighbour and findings that overlap.
+fn made_up() -> serde_json::Value {
+    serde_json::from_str(include_str!("made-up.json")).unwrap()
+}
+
+/// As [`made_up`], with a hostile name for every file, process, device and frame.
+fn made_up_hostile() -> serde_json::Value {
+    let name = serde_json::Value::from(iocause_core::text::from_bytes(HOSTILE)).to_string();
+    let mut json = include_str!("made-up.json").to_owned();
+    for plain in ["16404", "postgres", "restic", "cron", "nvme0n1", "backup", "odd_driver_wait"] {
+        json = json.replace(plain, &name[1..name.len() - 1]);
+    }
+    serde_json::from_str(&json).unwrap()
+}
+
+fn page_from(result: &serde_json::Value) -> String {
+    let saved = iocause_report::SavedResult::parse(result.to_string().as_bytes()).unwrap();
+    saved.body.html(&saved.environment)
 }
 
 fn page_of(result: &Path) -> String {

@@ -59,6 +59,17 @@ fn a_trace_has_every_call_and_every_byte_of_its_recording() {
         events.iter().rfind(|event| event["track"] == "device / file data written so far");
     assert_eq!(written.unwrap()["total"], result["totals"]["device_write_bytes"]);
     assert!(events.iter().any(|event| event["name"] == "CPU"));
+
+    let on_track = |end: &'static str| {
+        events.iter().filter(move |event| event["track"].as_str().unwrap().ends_with(end))
+    };
+    let waited_ns: u64 = on_track(" / waits").map(|it| it["duration_ns"].as_u64().unwrap()).sum();
+    assert_eq!(waited_ns as f64 / 1e9, result["blocked_seconds"]);
+    assert!(
+        on_track(" / waits").any(|it| it["name"].as_str().unwrap().starts_with("data read in "))
+    );
+    assert!(on_track(" / bytes read/s").any(|event| event["total"].as_u64() > Some(0)));
+    assert!(on_track(" / busy %").all(|event| event["total"].as_u64() <= Some(100)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `iocause report` on good, wrong, damaged and newer files.
 
 use super::*;
-use iocause_report::SavedResult;
+use iocause_report::{SavedResult, Screen};
 use iocause_testkit::{entries, iocause, printed, read_json, refusal, scratch};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -107,6 +107,7 @@ fn fields(value: &Value, pointer: String, name: String, found: &mut BTreeMap<Str
 fn every_form(json: &[u8]) -> Option<String> {
     let SavedResult { body, environment, .. } = SavedResult::parse(json).ok()?;
     body.text(&environment);
+    body.text_on(Screen { is_verbose: true, columns: 80 }, &environment);
     body.csv();
     Some(body.html(&environment))
 }
@@ -115,8 +116,18 @@ fn every_form(json: &[u8]) -> Option<String> {
 fn no_value_in_a_result_makes_a_panic_or_a_broken_figure() {
     let (mut seen, mut opened, mut failures) = (BTreeMap::new(), 0, Vec::new());
     // The smallest come first, and try the fields that several kinds share.
-    for name in ["receive", "fix", "plan", "compare", "survey", "run-model", "explain", "run"] {
-        let (result, earlier) = (read_json(&fixture(name)), seen.clone());
+    let saved = ["receive", "fix", "plan", "compare", "survey", "run-model", "explain", "run"]
+        .map(|name| (name, read_json(&fixture(name))));
+    let mut unexplained = made_up();
+    (unexplained["findings"], unexplained["verdict"]) = (json!([]), json!("healthy"));
+    for (name, result) in
+        saved.into_iter().chain([("made up", made_up()), ("healthy", unexplained)])
+    {
+        // Its fields are those of the one before it, but other sentences are made of them.
+        if name == "healthy" {
+            seen.clear();
+        }
+        let earlier = seen.clone();
         fields(&result, String::new(), name.to_owned(), &mut seen);
         for (_, pointer) in seen.iter().filter(|(field, _)| !earlier.contains_key(*field)) {
             let odd_values = match result.pointer(pointer).unwrap() {

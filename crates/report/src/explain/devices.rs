@@ -1,15 +1,16 @@
 //! What each device did for everyone.
 
 use super::{View, names, telling_seconds};
+use iocause_core::text::printable;
 use iocause_core::units::{show_seconds, show_share};
 use iocause_diagnose::diagnosis::{DeviceCounts, DeviceRow, Diagnosis, NeighbourRow};
 
 const LISTED_DEVICES: usize = 3;
 /// Others with less of a device's bytes than this are not worth naming.
-const NAMED_SHARE: f64 = 0.05;
+const NAMED_SHARE: f64 = 0.1;
 
 /// Those that the program waited for, or that a finding is about.
-pub(crate) fn telling(diagnosis: &Diagnosis) -> impl Iterator<Item = &DeviceRow> {
+fn telling(diagnosis: &Diagnosis) -> impl Iterator<Item = &DeviceRow> {
     diagnosis.devices.iter().filter(|device| {
         device.waited_seconds >= telling_seconds(diagnosis)
             || diagnosis.findings.iter().any(|found| found.device.as_ref() == Some(&device.name))
@@ -23,9 +24,9 @@ pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
     };
     let line = |device: &DeviceRow| {
         let others = others(device, view.either(1, usize::MAX));
-        let parts: Vec<String> =
-            [Some(load(device)), latencies(device), others].into_iter().flatten().collect();
-        view.paragraph("  Disk ", &format!("{}: {}", device.name, parts.join("; ")))
+        let parts = [Some(load(device)), latencies(device), others].into_iter().flatten();
+        let lead = format!("Disk {}: ", printable(&device.name));
+        view.paragraph(&lead, &parts.collect::<Vec<_>>().join("; "))
     };
     let mut text: String = devices.into_iter().map(line).collect();
     if let Some(pressure) = diagnosis.pressure.filter(|_| view.screen.is_verbose) {
@@ -33,7 +34,7 @@ pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
         let words = format!(
             "some task was stalled on I/O for {io} of the time, and on memory for {memory}"
         );
-        text += &view.paragraph("  Machine: ", &words);
+        text += &view.paragraph("Machine: ", &words);
     }
     text
 }
@@ -49,8 +50,10 @@ pub(crate) fn latencies(device: &DeviceRow) -> Option<String> {
         ("write", device.write_latency),
         ("flush", device.flush_latency),
     ];
+    // The counters give time in whole milliseconds, so a few quick requests have none.
     let means = kinds.into_iter().filter_map(|(kind, latency)| {
-        Some(format!("{kind} {}", show_seconds(latency?.mean_ns / 1e9)))
+        let mean_ns = latency.map(|it| it.mean_ns).filter(|ns| *ns > 0.0)?;
+        Some(format!("{kind} {}", show_seconds(mean_ns / 1e9)))
     });
     Some(means.collect::<Vec<_>>().join(", ")).filter(|words| !words.is_empty())
 }
@@ -62,10 +65,11 @@ pub(crate) fn others(device: &DeviceRow, named: usize) -> Option<String> {
     let rows = device.neighbours.as_ref()?;
     let all = rows.iter().map(share).sum::<f64>().min(1.0);
     let about = if rows.iter().any(|row| row.is_estimate) { "about " } else { "" };
-    let who: Vec<String> = (rows.iter().filter(|row| share(row) >= all * NAMED_SHARE))
-        .take(named)
-        .map(neighbour)
-        .collect();
+    let who: Vec<String> =
+        (rows.iter().take_while(|row| share(row) >= share(&rows[0]) * NAMED_SHARE))
+            .take(named)
+            .map(neighbour)
+            .collect();
     (all >= NAMED_SHARE).then(|| {
         format!("others moved {about}{} of its bytes, led by {}", show_share(all), who.join(", "))
     })

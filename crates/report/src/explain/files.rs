@@ -8,10 +8,14 @@ use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds};
 use iocause_diagnose::Scope;
 use iocause_diagnose::diagnosis::{Diagnosis, FileRow};
 
-const LISTED_FILES: usize = 3;
+const LISTED_FILES: usize = 4;
 const VERBOSE_FILES: usize = 20;
+/// Of the cost of all files.
+const OWN_ROW_SHARE: f64 = 0.1;
 /// If the listed files have less of the cost than this, a row sums up all files.
 const COVERED_SHARE: f64 = 0.8;
+/// A runtime's many files cost a little together too, so a sum needs this many times what a file does.
+const SUM_ROW_FACTOR: f64 = 5.0;
 
 /// What was done to one file, or to many.
 #[derive(Clone, Copy)]
@@ -122,21 +126,23 @@ pub(crate) fn used_files(diagnosis: &Diagnosis) -> Vec<&FileRow> {
 pub(crate) fn telling_files(diagnosis: &Diagnosis) -> Vec<&FileRow> {
     let all_bytes = moved_bytes(diagnosis.estimated_totals.unwrap_or(diagnosis.totals));
     let least_seconds = telling_seconds(diagnosis);
-    let is_blamed = |file: &FileRow| {
-        diagnosis.findings.iter().any(|found| {
-            found.cause.definition().scope == Scope::Files
-                && found.files.first() == Some(&file.path)
-        })
-    };
     let is_telling = |file: &&FileRow| {
         let usage = Usage::of(file, diagnosis);
         let is_costly = match file.seconds {
             Some(seconds) => seconds >= least_seconds,
             None => file.kind != FileKind::Code && usage.cost() > all_bytes * TELLING_SHARE,
         };
-        is_costly || is_blamed(file) || file.longest_call_seconds >= Some(waits::STALL_SECONDS)
+        is_costly
+            || is_blamed(file, diagnosis)
+            || file.longest_call_seconds >= Some(waits::STALL_SECONDS)
     };
     costliest_first(diagnosis.files.iter().filter(is_telling).collect(), diagnosis)
+}
+
+fn is_blamed(file: &FileRow, diagnosis: &Diagnosis) -> bool {
+    diagnosis.findings.iter().any(|found| {
+        found.cause.definition().scope == Scope::Files && found.files == [file.path.as_str()]
+    })
 }
 
 fn costliest_first<'a>(mut files: Vec<&'a FileRow>, diagnosis: &Diagnosis) -> Vec<&'a FileRow> {
@@ -145,29 +151,36 @@ fn costliest_first<'a>(mut files: Vec<&'a FileRow>, diagnosis: &Diagnosis) -> Ve
     files
 }
 
-/// The one file that has most of the cost, or else all of them together.
+/// The one or two files that have most of the cost, or else all of them together.
 pub(super) fn costliest(diagnosis: &Diagnosis, names: &Names) -> Option<(String, Usage)> {
     let files = costliest_first(diagnosis.files.iter().collect(), diagnosis);
-    let (first, all) = (Usage::of(files.first()?, diagnosis), Usage::of_all(&files, diagnosis));
-    Some(match first.cost() >= all.cost() * COVERED_SHARE {
-        true => (names.of(&files[0].path).to_owned(), first),
-        false => (show_plural(files.len() as u64, "file"), all),
-    })
+    let all = Usage::of_all(&files, diagnosis);
+    let few = (1..=files.len().min(2)).map(|count| &files[..count]).find_map(|few| {
+        let usage = Usage::of_all(few, diagnosis);
+        let few: Vec<&str> = few.iter().map(|file| names.of(&file.path)).collect();
+        (usage.cost() >= all.cost() * COVERED_SHARE).then(|| (few.join(" and "), usage))
+    });
+    few.or((!files.is_empty()).then(|| (show_plural(files.len() as u64, "file"), all)))
 }
 
 pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
     let all: Vec<&FileRow> = diagnosis.files.iter().collect();
+    let sum = Usage::of_all(&all, diagnosis);
     let mut listed = match view.screen.is_verbose {
         true => costliest_first(all.clone(), diagnosis),
         false => telling_files(diagnosis),
     };
+    // The unluckiest few among thousands say nothing that their sum does not.
+    let least_cost = sum.cost() * view.either(OWN_ROW_SHARE, 0.0);
+    listed.retain(|file| {
+        Usage::of(file, diagnosis).cost() >= least_cost || is_blamed(file, diagnosis)
+    });
     listed.truncate(view.either(LISTED_FILES, VERBOSE_FILES));
     let row = |file: &&FileRow| (view.names.of(&file.path).to_owned(), Usage::of(file, diagnosis));
     let mut rows: Vec<(String, Usage)> = listed.iter().map(row).collect();
-    let sum = Usage::of_all(&all, diagnosis);
     let rest = sum.cost() - Usage::of_all(&listed, diagnosis).cost();
     let is_much = rest > sum.cost() * (1.0 - COVERED_SHARE)
-        && (sum.seconds.is_none() || rest >= telling_seconds(diagnosis) * 5.0);
+        && (sum.seconds.is_none() || rest >= telling_seconds(diagnosis) * SUM_ROW_FACTOR);
     if all.len() > listed.len() && (is_much || view.screen.is_verbose) {
         rows.push((format!("all {}", show_plural(all.len() as u64, "file")), sum));
     }
@@ -212,7 +225,8 @@ fn times(title: &str, rows: &[(String, Usage)], view: &View) -> String {
             time(usage.seconds),
             usage.calls.map(show_count).unwrap_or_default(),
             time(usage.mean_seconds()),
-            time(usage.longest_seconds),
+            // The longest call of a copy is known only for the file that it writes.
+            time(usage.longest_seconds.filter(|longest| Some(*longest) >= usage.mean_seconds())),
             usage.rate().unwrap_or_default(),
             bytes(usage.counts.read_bytes, has_reads),
             bytes(usage.counts.device_read_bytes, has_reads),

@@ -57,7 +57,9 @@ pub(super) fn text(explanation: &Explanation, view: &View) -> String {
     if !shares.is_empty() {
         text += &view.paragraph("  Time: ", &shares.join(", "));
     }
-    text.extend(unclaimed(diagnosis, &view.names).map(|words| view.paragraph("  ", &words)));
+    text.extend(
+        unclaimed(diagnosis, &view.names).map(|words| view.paragraph("  Most I/O: ", &words)),
+    );
     if !diagnosis.missing.is_empty() {
         text += &view.paragraph("  Missing: ", &format!("{}.", diagnosis.missing.join("; ")));
     }
@@ -142,8 +144,8 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
         return None;
     }
     let (name, usage) = files::costliest(diagnosis, names)?;
-    let is_awake = |reason| matches!(reason, WaitReason::FileLock);
-    let mut reasons = waits::by_reason(diagnosis).into_iter().filter(|(it, _)| !is_awake(*it));
+    let mut reasons =
+        waits::by_reason(diagnosis).into_iter().filter(|(it, _)| *it != WaitReason::FileLock);
     let asleep = match (reasons.next(), diagnosis.account.blocked_seconds, usage.seconds) {
         (Some((reason, seconds)), _, Some(all)) if seconds >= all / 4.0 => {
             format!(" It waited longest for {}.", waits::awaited(reason))
@@ -153,7 +155,7 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
         }
         _ => String::new(),
     };
-    Some(format!("It went to {}: {}.{asleep}", cut_start(&name, NAME_COLUMNS), usage.words()))
+    Some(format!("{}: {}.{asleep}", cut_start(&name, NAME_COLUMNS), usage.words()))
 }
 
 /// How long it took, how it was watched, and how it ended.

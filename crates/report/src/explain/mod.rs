@@ -47,8 +47,8 @@ pub fn text_on(screen: Screen, explanation: &Explanation, here: &Path) -> String
     sections.extend([
         waits::text(diagnosis, &view),
         waits::stalls_text(diagnosis, &view),
-        files::text(diagnosis, &view) + &devices::text(diagnosis, &view),
-        foot::text(explanation, &view),
+        files::text(diagnosis, &view),
+        devices::text(diagnosis, &view) + &foot::text(explanation, &view),
     ]);
     sections.retain(|section| !section.is_empty());
     sections.join("\n")

@@ -22,8 +22,13 @@ const VERBOSE_WAITS: usize = 20;
 const LISTED_STALLS: usize = 3;
 const VERBOSE_STALLS: usize = 10;
 const LISTED_HOLDERS: usize = 2;
-/// A file with less of the blocked time than this is summed up with others.
-const OWN_ROW_SHARE: f64 = 0.05;
+/// A file with this much of a reason's time gets a line of its own...
+const OWN_LINE_SHARE: f64 = 0.15;
+/// ...if such files together have this much of it, and are no more than this many.
+const COVERED_SHARE: f64 = 0.6;
+const MAX_OWN_LINES: usize = 2;
+/// From this many on, files are named by their directory.
+const MANY_FILES: usize = 8;
 
 /// For a table.
 pub(crate) fn label(reason: WaitReason) -> String {
@@ -136,54 +141,72 @@ impl<'a> Line<'a> {
     }
 }
 
-/// The whole account, longest first. Up to `max_files` rows that have `least_seconds` or a stall stand
-/// alone, and the rest are summed by reason.
-pub(crate) fn lines<'a>(
-    diagnosis: &'a Diagnosis,
-    names: &Names,
-    max_files: usize,
-    least_seconds: f64,
-) -> Vec<Line<'a>> {
-    let name = |row: &WaitRow| row.path.as_deref().map_or("", |path| names.of(path)).to_owned();
-    let (mut lines, mut rest) = (Vec::new(), BTreeMap::<WaitReason, Vec<&WaitRow>>::new());
-    for row in &diagnosis.account.waits {
-        let is_telling = row.seconds >= least_seconds || row.longest_seconds >= Some(STALL_SECONDS);
-        // The sum of the files that were too many to list has a name that is no path.
-        let is_sum = row.path.as_ref().is_some_and(|path| path.starts_with('('));
-        match is_telling && !is_sum && lines.len() < max_files {
-            true => lines.push(Line::of(&[row], name(row), diagnosis)),
-            false => rest.entry(row.reason).or_default().push(row),
+/// The whole account, longest first. For each reason, the few files that have most of its time get
+/// a line each, and the rest share one.
+pub(crate) fn lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
+    let mut lines = Vec::new();
+    for (reason, seconds) in by_reason(diagnosis) {
+        let rows = diagnosis.account.waits.iter().filter(|row| row.reason == reason);
+        let is_large = |row: &&WaitRow| row.seconds >= seconds * OWN_LINE_SHARE && !is_sum(row);
+        let (mut large, mut rest): (Vec<_>, Vec<_>) = rows.clone().partition(is_large);
+        let large_seconds: f64 = large.iter().map(|row| row.seconds).sum();
+        if large_seconds < seconds * COVERED_SHARE || large.len() > MAX_OWN_LINES {
+            (large, rest) = (Vec::new(), rows.collect());
         }
-    }
-    for (reason, rows) in rest {
-        let paths: Vec<&str> = rows.iter().filter_map(|row| row.path.as_deref()).collect();
-        let on = match rows[..] {
-            [only] => name(only),
-            _ if paths.is_empty() || lines.iter().any(|line| line.row.reason == reason) => {
-                "other files".to_owned()
-            }
-            _ if paths.len() == 1 => format!("{} and others", names.of(paths[0])),
-            _ => names.of_many(&paths),
-        };
-        lines.push(Line::of(&rows, on, diagnosis));
+        lines.extend(large.iter().map(|row| Line::of(&[row], place(&[row], names), diagnosis)));
+        if !rest.is_empty() {
+            let is_named = large.is_empty() || rest.len() == 1;
+            let on = if is_named { place(&rest, names) } else { "other files".to_owned() };
+            lines.push(Line::of(&rest, on, diagnosis));
+        }
     }
     lines.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     lines
 }
 
-pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
-    let least_seconds = view.either(telling_seconds(diagnosis), 0.0);
-    let blocked_seconds = diagnosis.account.blocked_seconds.unwrap_or(0.0);
-    let own_row_seconds = view.either(least_seconds.max(blocked_seconds * OWN_ROW_SHARE), 0.0);
-    let max_files = view.either(LISTED_WAITS - 1, VERBOSE_WAITS);
-    let mut lines = lines(diagnosis, &view.names, max_files, own_row_seconds);
-    lines.retain(|line| line.seconds >= least_seconds || line.is_stalled());
+/// The files that were too many to list are summed up under a name in brackets.
+fn is_sum(row: &WaitRow) -> bool {
+    row.path.as_ref().is_some_and(|path| path.starts_with('('))
+}
+
+fn place(rows: &[&WaitRow], names: &Names) -> String {
+    let paths: Vec<&str> = rows.iter().filter_map(|row| row.path.as_deref()).collect();
+    match paths[..] {
+        [] => String::new(),
+        [only] if rows.len() == 1 => names.of(only).to_owned(),
+        [first, ..] if paths.len() < MANY_FILES => format!("{} and others", names.of(first)),
+        _ => names.of_many(&paths),
+    }
+}
+
+fn brief_lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
+    let least_seconds = telling_seconds(diagnosis);
+    let lines = lines(diagnosis, names).into_iter().enumerate();
     // What has no name is never hidden behind what has.
-    let mut ranks = 0..;
-    lines.retain(|line| {
-        ranks.next() < Some(view.either(LISTED_WAITS, usize::MAX))
-            || line.row.reason == WaitReason::Unknown
-    });
+    let is_listed = |(rank, line): &(usize, Line)| {
+        (line.seconds >= least_seconds || line.is_stalled())
+            && (*rank < LISTED_WAITS || line.row.reason == WaitReason::Unknown)
+    };
+    lines.filter(is_listed).map(|(_, line)| line).collect()
+}
+
+/// The longest rows as they are, and the rest summed by reason.
+fn verbose_lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
+    let rows = &diagnosis.account.waits;
+    let (listed, rest) = rows.split_at(rows.len().min(VERBOSE_WAITS));
+    let mut rest: Vec<&WaitRow> = rest.iter().collect();
+    rest.sort_by_key(|row| row.reason);
+    let sums = rest.chunk_by(|a, b| a.reason == b.reason);
+    (listed.iter().map(|row| Line::of(&[row], place(&[row], names), diagnosis)))
+        .chain(sums.map(|rows| Line::of(rows, "other files".to_owned(), diagnosis)))
+        .collect()
+}
+
+pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
+    let lines = match view.screen.is_verbose {
+        true => verbose_lines(diagnosis, &view.names),
+        false => brief_lines(diagnosis, &view.names),
+    };
     if lines.is_empty() {
         return String::new();
     }

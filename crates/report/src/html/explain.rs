@@ -46,7 +46,7 @@ pub fn page(explanation: &Explanation, environment: &Environment) -> String {
         subject: &explanation.subject,
         lead: html! {
             p.aside { (circumstances(explanation)) }
-            @if let Some(words) = unclaimed(diagnosis, &names()) { p { (prose(&words)) } }
+            @if let Some(words) = unclaimed(diagnosis, &names()) { p { "Most I/O: " (prose(&words)) } }
             @if !diagnosis.missing.is_empty() {
                 p.warning { strong { "Missing: " } (prose(&diagnosis.missing.join("; "))) "." }
             }

@@ -17,7 +17,6 @@ use maud::{Markup, html};
 const COLOURS: [&str; 5] = ["read", "hidden", "write", "both", "fifth"];
 const OTHER_COLOUR: &str = "plain";
 const MAX_POINTS: usize = 512;
-const MAX_FILES: usize = 10;
 const MAX_STALLS: usize = 10;
 const MAX_FRAMES: usize = 6;
 const HEIGHT_PX: u32 = 120;
@@ -32,7 +31,7 @@ pub fn all(diagnosis: &Diagnosis, names: &Names) -> Markup {
     };
     let ranked: Vec<WaitReason> = by_reason(diagnosis).into_iter().map(|(it, _)| it).collect();
     let least_seconds = blocked_seconds * TELLING_SHARE;
-    let mut lines = waits::lines(diagnosis, names, MAX_FILES, least_seconds * 4.0);
+    let mut lines = waits::lines(diagnosis, names);
     lines.retain(|line| line.seconds >= least_seconds || line.is_stalled());
     let is_long = |stall: &&Stall| stall.seconds >= waits::LONG_SECONDS;
     let stalls: Vec<&Stall> = account.stalls.iter().filter(is_long).take(MAX_STALLS).collect();

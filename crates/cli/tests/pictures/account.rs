@@ -34,7 +34,7 @@ fn assert_says(text: &str, sayings: &[&str]) {
 fn the_first_screen_has_what_cost_time_and_verbose_has_the_rest() {
     let (brief, verbose) = (first_screen(&made_up()), report(&made_up(), "--verbose", "UTC0"));
     assert!(
-        brief.starts_with("io-problem: another process keeps the disk busy process"),
+        brief.starts_with("io-problem: another process keeps the disk busy postgres"),
         "{brief}"
     );
     assert_says(

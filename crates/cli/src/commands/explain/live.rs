@@ -9,6 +9,7 @@ use iocause_core::Counts;
 use iocause_core::evidence::Tracer;
 use iocause_core::units::{show_bytes, show_plural};
 use iocause_diagnose::profile::Profile;
+use iocause_sys::procfs::ProcDir;
 use iocause_watch::{Target, TracerChoice, Watch, WatchError};
 use std::time::Duration;
 
@@ -32,6 +33,14 @@ pub fn observe(
     };
     let exit_status = watch.run(&mut recorded, tick).map_err(failed)?;
     Ok(Observation { profile: recorded.sink, exit_status, remarks })
+}
+
+/// `postgres (pid 4711)`.
+pub fn name_process(pid: u32) -> String {
+    match ProcDir::root().and_then(|root| root.process(pid)).map(|process| process.program()) {
+        Ok(program) if !program.is_empty() => format!("{program} (pid {pid})"),
+        _ => format!("process {pid}"),
+    }
 }
 
 /// A command has the terminal to itself, so only a running process gets a status line.

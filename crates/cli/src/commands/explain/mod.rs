@@ -133,7 +133,7 @@ fn explain_live(
     let (words, arguments, target) = match (&demo, args.pid) {
         (Some(demo), _) => (Demo::SUBJECT.to_owned(), "--demo".to_owned(), demo.target()),
         (None, Some(pid)) => (
-            format!("process {pid}"),
+            live::name_process(pid),
             format!("--pid {pid}"),
             Target::Process { pid, duration: args.duration },
         ),

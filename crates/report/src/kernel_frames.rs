@@ -1,12 +1,17 @@
 //! The frames of a sleeping task's kernel stack that say something about it.
 
-/// Every sleep ends in the scheduler, and nearly every one begins in the entry to the kernel.
-const COMMON: [&str; 12] = [
+/// The tracer, the scheduler, the general ways to sleep, and the entry to the kernel.
+const COMMON: &[&str] = &[
     "bpf_prog_",
     "bpf_trace_",
     "traceiter_",
     "schedule",
     "io_schedule",
+    "bit_wait",
+    "wait_on_bit",
+    "out_of_line_wait_on_bit",
+    "wait_for_common",
+    "wait_for_completion",
     "entry_SYSCALL",
     "do_syscall_",
     "x64_sys_call",

@@ -150,7 +150,7 @@ fn the_page_draws_the_account_and_splits_the_traffic() {
     assert_eq!(section(&page, "waits").matches("<path").count(), 5);
     assert_says(section(&page, "stalls"), &["810 ms", "postgres (pid 4712)"]);
     assert_says(section(&page, "stacks"), &["<title>blkdev_issue_flush: 3.70 s, 80%</title>"]);
-    assert_says(section(&page, "load"), &["<path class=\"hidden\"", "/backup.service"]);
+    assert_says(section(&page, "load"), &["<path class=\"others\"", "/backup.service"]);
 
     result["devices"][0]["neighbours"] = json!(null);
     assert!(!section(&page_from(&result), "load").contains("other processes"));

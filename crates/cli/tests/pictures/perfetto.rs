@@ -65,9 +65,10 @@ fn a_trace_has_every_call_and_every_byte_of_its_recording() {
     };
     let waited_ns: u64 = on_track(" / waits").map(|it| it["duration_ns"].as_u64().unwrap()).sum();
     assert_eq!(waited_ns as f64 / 1e9, result["blocked_seconds"]);
-    assert!(
-        on_track(" / waits").any(|it| it["name"].as_str().unwrap().starts_with("data read in "))
-    );
+    let wait =
+        on_track(" / waits").find(|it| it["file"] == *path && it["call"] == "write").unwrap();
+    let (_, frame) = wait["name"].as_str().unwrap().split_once(" in ").unwrap();
+    assert!(wait["kernel_stack"].as_str().unwrap().starts_with(frame), "{wait}");
     assert!(on_track(" / bytes read/s").any(|event| event["total"].as_u64() > Some(0)));
     assert!(on_track(" / busy %").all(|event| event["total"].as_u64() <= Some(100)));
 }

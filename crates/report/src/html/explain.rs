@@ -137,7 +137,7 @@ fn time(diagnosis: &Diagnosis) -> Markup {
 fn over_time(diagnosis: &Diagnosis, names: &Names) -> Markup {
     html! {
         section #device {
-            h2 { "Its own device traffic over time" (tag(sampled(diagnosis))) }
+            h2 { "The device over time " span.aside { "for this program's files" } (tag(sampled(diagnosis))) }
             (device::over_time(&diagnosis.timeline, &diagnosis.totals))
             @if sampled(diagnosis).is_some() {
                 p.caption { "A bar holds all that one sample found, so its height is no true rate." }

@@ -69,9 +69,9 @@ fn over_time(points: &[LoadPoint], sees_others: bool) -> Markup {
     };
     html! {
         @if sees_others {
-            (legend(&[("read", "this program, and the filesystem's own"), ("hidden", "other processes")]))
+            (legend(&[("ours", "this program, and the filesystem's own"), ("others", "other processes")]))
             (traffic.draw(html! {
-                (traffic.columns("hidden", columns(all))) (traffic.columns("read", columns(ours)))
+                (traffic.columns("others", columns(all))) (traffic.columns("ours", columns(ours)))
             }))
         } @else {
             (legend(&[("accent", "all traffic; whose it was is not measured")]))

@@ -14,7 +14,7 @@ use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitPoint, WaitStack};
 use maud::{Markup, html};
 
 /// For the reasons with the most time, in their order. The rest are grey.
-const COLOURS: [&str; 5] = ["read", "hidden", "write", "both", "fifth"];
+const COLOURS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 const OTHER_COLOUR: &str = "plain";
 const MAX_POINTS: usize = 512;
 const MAX_STALLS: usize = 10;

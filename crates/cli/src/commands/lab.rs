@@ -14,7 +14,8 @@ use std::ffi::OsString;
 #[command(after_help = "\
 Keys of SPEC, all optional:
   fs=ext4|xfs|btrfs  block=4k  size=1g  mount=sync+noatime  readahead=64k  dirty_limit=8m
-  disk=native|hdd|ssd, and for an emulated disk: seek=8ms rotation=8.3ms transfer=35m latency=0
+  disk=native|hdd|ssd, and for hdd or ssd: seek=8ms rotation=8.3ms transfer=35m
+  iops=300 bandwidth=20m latency=2ms, for a cloud volume: alone, or with hdd or ssd
 
 Example:
   sudo iocause lab fs=xfs,block=32k -- iocause explain --demo")]

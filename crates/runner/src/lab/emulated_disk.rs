@@ -4,11 +4,12 @@
 //! other threads still waited for it, and they would wait for ever.
 
 use super::poll::wait_until;
+use super::volume::{Schedule, Volume};
 use fuser::{
-    Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo, LockOwner, OpenFlags, ReplyAttr,
-    ReplyData, ReplyEmpty, ReplyOpen, ReplyWrite, Request, Session, SessionACL, WriteFlags,
+    FileAttr, FileHandle, FileType, FopenFlags, INodeNo, InitFlags, KernelConfig, LockOwner,
+    OpenFlags, ReplyAttr, ReplyData, ReplyEmpty, ReplyOpen, ReplyWrite, Request, Session,
+    SessionACL, WriteFlags,
 };
-use iocause_core::disk::{Disk, DiskCosts};
 use iocause_sys::helper_process;
 use rustix::fs::FallocateFlags;
 use rustix::mount::{
@@ -25,11 +26,15 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// From `linux/prctl.h`; the libc crate has it for Android only.
 const PR_SET_IO_FLUSHER: libc::c_int = 57;
+
+/// More than a loop device's queue holds.
+const MAX_REQUESTS_IN_FLIGHT: u16 = 1024;
 
 /// The server ends by itself when its file is closed for the last time.
 pub struct DiskServer {
@@ -39,14 +44,14 @@ pub struct DiskServer {
 
 impl DiskServer {
     /// Returns the server and its file. Requests cost nothing until [`Self::start_charging`].
-    pub fn start(image: File, costs: DiskCosts) -> io::Result<(Self, File)> {
+    pub fn start(image: File, volume: Volume) -> io::Result<(Self, File)> {
         let size_bytes = image.metadata()?.len();
         let channel = File::options().read(true).write(true).open("/dev/fuse")?;
         let mount = mount_detached_file(&channel)?;
         let kept = [channel.as_fd(), image.as_fd()];
         let (pid, control) = helper_process::spawn_with(c"lab-disk", &kept, |control| {
             // If this fails, so does the `open` below.
-            let _ = serve(&channel, &image, size_bytes, costs, control);
+            let _ = serve(&channel, &image, size_bytes, volume, control);
         })?;
         drop(channel);
         let path = format!("/proc/self/fd/{}", mount.as_raw_fd());
@@ -92,7 +97,7 @@ fn serve(
     channel: &File,
     image: &File,
     size_bytes: u64,
-    costs: DiskCosts,
+    volume: Volume,
     mut control: UnixStream,
 ) -> io::Result<()> {
     rustix::process::setsid()?;
@@ -112,38 +117,83 @@ fn serve(
         }
         switch.store(false, Ordering::Relaxed);
     })?;
-    let disk = Mutex::new(Disk::new(costs));
-    let file = DiskFile { image: image.try_clone()?, size_bytes, disk, is_charging };
+    let file = DiskFile {
+        image: image.try_clone()?,
+        size_bytes,
+        start: Instant::now(),
+        schedule: Mutex::new(Schedule::new(volume)),
+        delayed: (volume.latency_ns > 0).then(|| start_replier(&is_charging)).transpose()?,
+        is_charging,
+    };
     Session::from_fd(file, channel.try_clone()?.into(), SessionACL::All, fuser::Config::default())?
         .run()
+}
+
+type DelayedReply = (Instant, Box<dyn FnOnce() + Send>);
+
+/// Starts a thread that sends each reply at its time. They must come in the order of their times.
+fn start_replier(is_charging: &Arc<AtomicBool>) -> io::Result<Sender<DelayedReply>> {
+    let (sender, replies) = mpsc::channel::<DelayedReply>();
+    let is_charging = Arc::clone(is_charging);
+    std::thread::Builder::new().spawn(move || {
+        for (done, reply) in replies {
+            charge_until(done, &is_charging);
+            reply();
+        }
+    })?;
+    Ok(sender)
+}
+
+fn charge_until(done: Instant, is_charging: &AtomicBool) {
+    if is_charging.load(Ordering::Relaxed) {
+        std::thread::sleep(done.saturating_duration_since(Instant::now()));
+    }
 }
 
 struct DiskFile {
     image: File,
     size_bytes: u64,
-    disk: Mutex<Disk>,
+    start: Instant,
+    schedule: Mutex<Schedule>,
+    /// `None` where no cost overlaps, so that requests can be served one at a time.
+    delayed: Option<Sender<DelayedReply>>,
     is_charging: Arc<AtomicBool>,
 }
 
 impl DiskFile {
-    /// Does `transfer`, and then sleeps for the rest of the time that the disk would take.
-    fn timed(
-        &self,
-        offset: u64,
-        len: usize,
-        transfer: impl FnOnce() -> io::Result<()>,
-    ) -> Result<(), Errno> {
-        let mut disk = self.disk.lock().unwrap_or_else(PoisonError::into_inner);
-        let done = Instant::now() + Duration::from_nanos(disk.serve(offset, len as u64));
-        transfer()?;
-        if self.is_charging.load(Ordering::Relaxed) {
-            std::thread::sleep(done.saturating_duration_since(Instant::now()));
+    /// When the disk would finish a request that comes now.
+    fn submit(&self, offset: u64, len: usize) -> Instant {
+        if !self.is_charging.load(Ordering::Relaxed) {
+            return self.start;
         }
-        Ok(())
+        let mut schedule = self.schedule.lock().unwrap_or_else(PoisonError::into_inner);
+        let now_ns = self.start.elapsed().as_nanos() as u64;
+        self.start + Duration::from_nanos(schedule.submit(now_ns, offset, len as u64))
+    }
+
+    fn reply_at(&self, done: Instant, reply: impl FnOnce() + Send + 'static) {
+        match &self.delayed {
+            // A reply that is dropped gives an I/O error.
+            Some(delayed) => drop(delayed.send((done, Box::new(reply)))),
+            None => {
+                charge_until(done, &self.is_charging);
+                reply();
+            }
+        }
     }
 }
 
 impl fuser::Filesystem for DiskFile {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        // Otherwise the loop device waits for each reply before it sends the next request.
+        if self.delayed.is_some() {
+            let refused = || io::Error::from(io::ErrorKind::Unsupported);
+            config.add_capabilities(InitFlags::FUSE_ASYNC_DIO).map_err(|_| refused())?;
+            config.set_max_background(MAX_REQUESTS_IN_FLIGHT).map_err(|_| refused())?;
+        }
+        Ok(())
+    }
+
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         let attributes = FileAttr {
             ino,
@@ -182,9 +232,10 @@ impl fuser::Filesystem for DiskFile {
         reply: ReplyData,
     ) {
         let mut data = vec![0; self.size_bytes.saturating_sub(offset).min(size.into()) as usize];
-        match self.timed(offset, data.len(), || self.image.read_exact_at(&mut data, offset)) {
-            Ok(()) => reply.data(&data),
-            Err(errno) => reply.error(errno),
+        let done = self.submit(offset, data.len());
+        match self.image.read_exact_at(&mut data, offset) {
+            Ok(()) => self.reply_at(done, move || reply.data(&data)),
+            Err(error) => reply.error(error.into()),
         }
     }
 
@@ -200,9 +251,10 @@ impl fuser::Filesystem for DiskFile {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        match self.timed(offset, data.len(), || self.image.write_all_at(data, offset)) {
-            Ok(()) => reply.written(data.len() as u32),
-            Err(errno) => reply.error(errno),
+        let (done, len) = (self.submit(offset, data.len()), data.len() as u32);
+        match self.image.write_all_at(data, offset) {
+            Ok(()) => self.reply_at(done, move || reply.written(len)),
+            Err(error) => reply.error(error.into()),
         }
     }
 

@@ -80,8 +80,8 @@ impl LoopDevice {
         let set = |path: PathBuf, value: u64, action| {
             fs::write(path, value.to_string()).map_err(failed_to(action))
         };
-        if let Some(costs) = spec.emulated_disk {
-            let spins = costs.rotation_ns > 0;
+        if let Some(volume) = spec.emulated_disk {
+            let spins = volume.drive.is_some_and(|drive| drive.rotation_ns > 0);
             set(self.sysfs().join("queue/rotational"), spins.into(), "say whether its disk spins")?;
         }
         for bdi in [self.sysfs().join("bdi")].into_iter().chain(self.btrfs_bdi()) {

@@ -11,8 +11,10 @@ mod filesystem;
 mod loop_device;
 mod poll;
 pub mod spec;
+mod volume;
 
 pub use error::LabError;
+pub use volume::Volume;
 
 use cleanup::CleanupProcess;
 use emulated_disk::DiskServer;
@@ -55,8 +57,8 @@ impl Lab {
         let mut server = None;
         let mount_point = Scratch::create(parent, size_bytes)?;
         let mut backing = image(mount_point.path(), size_bytes)?;
-        if let Some(costs) = spec.emulated_disk {
-            let started = DiskServer::start(backing, costs);
+        if let Some(volume) = spec.emulated_disk {
+            let started = DiskServer::start(backing, volume);
             let (running, disk) = started.map_err(failed_to("serve a disk through /dev/fuse"))?;
             (server, backing) = (Some(running), disk);
         }
@@ -77,7 +79,7 @@ impl Lab {
     }
 
     pub fn storage(&self) -> Storage {
-        let emulated_disk = self.spec.emulated_disk.map(|costs| costs.to_string());
+        let emulated_disk = self.spec.emulated_disk.map(|volume| volume.to_string());
         Storage { emulated_disk, ..environment::storage(self.path()) }
     }
 

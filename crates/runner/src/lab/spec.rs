@@ -1,8 +1,10 @@
 //! What a lab is made of, as users write it: `fs=xfs,block=32k,disk=hdd`.
 
+use super::volume::Volume;
 use iocause_core::disk::DiskCosts;
 use iocause_core::text::printable;
 use iocause_core::units::{GIB, KIB, MIB, parse_duration, parse_size_in};
+use std::num::NonZeroU64;
 use std::str::FromStr;
 
 /// Mount options that reach beyond the lab: they name another device, or can stop the machine.
@@ -16,7 +18,7 @@ pub struct LabSpec {
     /// Each is a flag or `name=value`.
     pub mount_options: Vec<String>,
     /// `None` is the real storage under the image.
-    pub emulated_disk: Option<DiskCosts>,
+    pub emulated_disk: Option<Volume>,
     pub readahead_bytes: Option<u64>,
     pub dirty_limit_bytes: Option<u64>,
     /// `None` is [`LabSpec::DEFAULT_SIZE_BYTES`], or as much more as a workload needs.
@@ -53,7 +55,7 @@ pub struct LabSpecError {
 }
 
 impl LabSpec {
-    pub const KEYS: [&str; 11] = [
+    pub const KEYS: [&str; 13] = [
         "fs",
         "block",
         "mount",
@@ -65,6 +67,8 @@ impl LabSpec {
         "rotation",
         "transfer",
         "latency",
+        "iops",
+        "bandwidth",
     ];
     pub const DEFAULT_SIZE_BYTES: u64 = GIB;
 
@@ -75,8 +79,7 @@ impl LabSpec {
             "mount" => self.mount_options = mount_options(value)?,
             "disk" if value.eq_ignore_ascii_case("native") => self.emulated_disk = None,
             "disk" => {
-                let costs = value.parse().map_err(|_| "give native, hdd or ssd")?;
-                self.emulated_disk = Some(costs);
+                self.volume().drive = Some(value.parse().map_err(|_| "give native, hdd or ssd")?);
             }
             "readahead" => self.readahead_bytes = Some(whole_kib(parse_size_in(value, 0..=GIB)?)?),
             "dirty_limit" => {
@@ -88,15 +91,28 @@ impl LabSpec {
             }
             "seek" => self.costs()?.seek_ns = delay_ns(value)?,
             "rotation" => self.costs()?.rotation_ns = delay_ns(value)?,
-            "latency" => self.costs()?.latency_ns = delay_ns(value)?,
+            "latency" => {
+                self.volume().latency_ns = delay_ns(value)?;
+                // It takes the place of the drive's own.
+                self.volume().drive.iter_mut().for_each(|drive| drive.latency_ns = 0);
+            }
+            "iops" => self.volume().requests_per_second = cap(value, request_rate)?,
+            "bandwidth" => {
+                self.volume().bytes_per_second = cap(value, |it| parse_size_in(it, MIB..=1 << 40))?
+            }
             "transfer" => self.costs()?.bytes_per_second = parse_size_in(value, MIB..=1 << 40)?,
             _ => return Err(format!("the keys are {}", Self::KEYS.join(", "))),
         }
         Ok(())
     }
 
+    fn volume(&mut self) -> &mut Volume {
+        self.emulated_disk.get_or_insert_default()
+    }
+
     fn costs(&mut self) -> Result<&mut DiskCosts, &'static str> {
-        self.emulated_disk.as_mut().ok_or("only an emulated disk has it; add disk=hdd or disk=ssd")
+        let drive = self.emulated_disk.as_mut().and_then(|volume| volume.drive.as_mut());
+        drive.ok_or("only an emulated drive has it; add disk=hdd or disk=ssd")
     }
 }
 
@@ -153,6 +169,16 @@ fn whole_kib(bytes: u64) -> Result<u64, &'static str> {
     }
 }
 
+fn cap(value: &str, parse: fn(&str) -> Result<u64, String>) -> Result<Option<NonZeroU64>, String> {
+    if value.eq_ignore_ascii_case("none") { Ok(None) } else { parse(value).map(NonZeroU64::new) }
+}
+
+/// At fewer than 10 a second, a full queue would take minutes to drain.
+fn request_rate(value: &str) -> Result<u64, String> {
+    let rate = value.parse().ok().filter(|rate| (10..=10_000_000).contains(rate));
+    rate.ok_or_else(|| "give a whole number from 10 to 10000000, or none".to_owned())
+}
+
 fn delay_ns(value: &str) -> Result<u64, String> {
     let delay = parse_duration(value).map_err(|error| error.to_string())?;
     match delay.as_secs() {
@@ -191,9 +217,23 @@ mod tests {
             " Seek = 2MS, DISK=HDD ,mount=Sync + noatime,fs=XFS,".parse(),
             Ok(clean.clone())
         );
-        assert_eq!(clean.emulated_disk, Some(DiskCosts { seek_ns: 2_000_000, ..DiskCosts::HDD }));
+        assert_eq!(
+            clean.emulated_disk.unwrap().drive,
+            Some(DiskCosts { seek_ns: 2_000_000, ..DiskCosts::HDD })
+        );
         assert_eq!(clean.mount_options, ["sync", "noatime"]);
         assert_eq!("".parse(), Ok(LabSpec::default()));
+    }
+
+    #[test]
+    fn caps_and_latency_need_no_drive() {
+        let shown =
+            |text: &str| text.parse::<LabSpec>().unwrap().emulated_disk.unwrap().to_string();
+        assert_eq!(shown("Bandwidth=20M, iops=300"), "at most 300 IOPS, at most 20 MiB/s");
+        assert_eq!(shown("iops=None"), "no added cost");
+        assert_eq!(shown("latency=2ms,disk=ssd"), format!("500 MiB/s, {}", shown("latency=2ms")));
+        assert!(problem("iops=0").contains("from 10 to"));
+        assert!(problem("iops=300,transfer=9m").contains("add disk=hdd"));
     }
 
     #[test]
@@ -215,7 +255,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_value_is_accepted_or_refused_in_printable_words(key in 0..11usize, value in ".{0,12}") {
+        fn any_value_is_accepted_or_refused_in_printable_words(key in 0..LabSpec::KEYS.len(), value in ".{0,12}") {
             if let Err(error) = format!("disk=hdd,{}={value}", LabSpec::KEYS[key]).parse::<LabSpec>() {
                 prop_assert!(!error.to_string().contains(char::is_control));
             }

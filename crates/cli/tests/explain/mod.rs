@@ -6,4 +6,5 @@ mod causes;
 mod filesystems;
 mod real_programs;
 mod report;
+mod scenarios;
 mod time;

@@ -13,8 +13,7 @@ use tempfile::TempDir;
 struct Precious(TempDir);
 
 impl Precious {
-    /// Text, since an output that leads to a binary file is refused for that reason alone.
-    const DATA: [u8; 4096] = [b'x'; 4096];
+    const DATA: [u8; 4096] = [7; 4096];
 
     fn new() -> Self {
         let precious = Self(scratch());
@@ -128,9 +127,7 @@ fn a_result_replaces_what_was_planted_at_its_name() {
         assert!(!result.is_symlink(), "{arguments}");
 
         chown(&result, Some(NOBODY), None).unwrap();
-        // Executable text in fio's formats cannot be told from a script, and is refused.
-        let mode = if arguments.starts_with("compat") { 0o6666 } else { 0o6777 };
-        fs::set_permissions(&result, fs::Permissions::from_mode(mode)).unwrap();
+        fs::set_permissions(&result, fs::Permissions::from_mode(0o6777)).unwrap();
         succeed(&mut iocause(shared.path(), arguments));
         assert_eq!(result.metadata().unwrap().mode() & 0o7111, 0, "{arguments}");
         fs::remove_file(&result).unwrap();

@@ -257,7 +257,7 @@ fn every_cause_has_an_arm_that_runs() {
     let dir = dir.path();
     fs::write(dir.join("log"), every_pattern()).unwrap();
     run(dir, "iocause explain --trace log --record rec");
-    for cause in Cause::ALL {
+    for cause in Cause::ALL.into_iter().filter(|cause| cause.definition().proof.is_some()) {
         let (name, arm_name, fewer_writes) = match cause {
             Cause::ReadBeforeWrite => ("tiny", "aligned", 49),
             Cause::RepeatedWriteback | Cause::SyncStorm => ("flushed", "batched", 0),
@@ -269,6 +269,7 @@ fn every_cause_has_an_arm_that_runs() {
             Cause::MissedReadahead => ("backward", "iocause fix", 0),
             Cause::DirectIoMisaligned => ("direct", "aligned direct", 0),
             Cause::DirtyThrottling => ("behind", "dirty limit", 0),
+            _ => panic!("{cause} has a proof, and no case here"),
         };
         let proof = serde_json::to_value(prove_as(dir, cause, name, Limits::default())).unwrap();
         let [before, after] = [&proof["arms"][0], arm(&proof, arm_name)].map(call_counts);

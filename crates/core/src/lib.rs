@@ -18,6 +18,7 @@ pub mod file_table;
 pub mod latency;
 pub mod op;
 pub mod range_set;
+pub mod secrets;
 pub mod stats;
 pub mod surroundings;
 pub mod text;

@@ -11,10 +11,12 @@ fn both(scenario: &str, name: &str, rank: usize) -> Option<[Explained; 2]> {
     place.reachable_iocause();
     let [bad, good] = ["bad", "good"].map(|manner| {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explain/scenarios/run");
-        let (json, search) = (place.path(&format!("{manner}.json")), std::env::var("PATH").unwrap());
+        let (json, search) =
+            (place.path(&format!("{manner}.json")), std::env::var("PATH").unwrap());
         let mut run = place.command("bash");
         run.arg(script).args([scenario, manner, "--tracer", "bpf", "--json"]).arg(&json);
-        let output = run.env("PATH", format!("{}:{search}", place.dir().display())).output().unwrap();
+        let output =
+            run.env("PATH", format!("{}:{search}", place.dir().display())).output().unwrap();
         assert!(output.status.success(), "{}", said(&output));
         Explained { json: read_json(&json), text: said(&output) }
     });
@@ -46,7 +48,9 @@ fn a_cap_on_reads_is_named_and_its_requests_are_counted() {
 
 #[test]
 fn a_cap_on_writes_is_named_and_its_data_is_not_said_to_be_in_memory() {
-    let Some(bad) = need_cgroup("blkio").then(|| first("io-limit.writes")).flatten() else { return };
+    let Some(bad) = need_cgroup("blkio").then(|| first("io-limit.writes")).flatten() else {
+        return;
+    };
     assert_eq!(bad.count("data", "device_write_bytes"), 12 << 20);
     assert_eq!(bad.notes(), [""; 0]);
 }
@@ -81,7 +85,9 @@ fn appends_stall_on_the_journal() {
 
 #[test]
 fn calls_wait_for_a_fuse_daemon() {
-    let Some(bad) = need_program("bindfs").then(|| first("remote-round-trips")).flatten() else { return };
+    let Some(bad) = need_program("bindfs").then(|| first("remote-round-trips")).flatten() else {
+        return;
+    };
     let row = &figures(&bad)["by_file"][0];
     assert!(row["call"] == "stat" && row["calls"].as_u64().unwrap() > 100, "{bad}");
 }

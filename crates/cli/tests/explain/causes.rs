@@ -170,11 +170,27 @@ fn publicly_reported_cases_and_their_controls() {
         ("one_byte_reads", "tiny-io", "names.txt"),
         ("reopen_per_line", "reopen-churn", "trace.log"),
         ("odirect_misaligned", "direct-io-misaligned", "chunk"),
+        ("iops_cap_reads", "io-limit", "nodes.db"),
+        ("neighbour_wal", "noisy-neighbour", "raft.wal"),
+        ("index_over_memory", "cache-thrash", "index.seg"),
+        ("index_scan_heap", "random-reads", "heap.dat"),
+        ("truncate_rewrite", "hidden-flush", "/out."),
+        ("overlay_umount", "hidden-flush", "/root"),
+        ("state_rewrite", "whole-file-rewrite", "store.sdb"),
+        ("overlay_copy_up", "overlay-copy-up", "data.mdf"),
+        ("cold_imports", "cold-start", ".pyc"),
+        ("fstat_per_entry", "metadata-churn", ".journal"),
+        ("maildir_cold", "small-files", ".mail"),
+        ("unpack_fsync", "sync-storm", ""),
     ] {
         let script = cases.join(format!("{name}.py"));
         let [bad, good] = ["run", "fixed"].map(|mode| {
             succeed(place.command("/usr/bin/python3").arg(&script).args(["setup", name]));
-            place.explain_words(&["/usr/bin/python3", script.to_str().unwrap(), mode, name])
+            let explained = place.explain_words(&["/usr/bin/python3", script.to_str().unwrap(), mode, name]);
+            if std::fs::read_to_string(&script).unwrap().contains("def teardown") {
+                succeed(place.command("/usr/bin/python3").arg(&script).args(["teardown", name]));
+            }
+            explained
         });
         bad.finding(cause, file);
         good.lacks(cause);

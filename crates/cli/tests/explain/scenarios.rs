@@ -1,28 +1,39 @@
 //! The causes that need a setting of their own: a limit, a neighbour, a mount or a slow disk. Each
 //! is a script in `scenarios/`, which runs in a lab.
 
-use iocause_testkit::{Explained, Place, need_program, read_json, said, skip};
+use iocause_testkit::{Explained, Place, need_program, postgres_directory, read_json, said, skip, succeed};
 use std::path::Path;
+
+fn place() -> Option<Place> {
+    let place = Place::for_root()?.with_program("load", include_str!("programs/load.c"));
+    place.reachable_iocause();
+    Some(place)
+}
+
+/// Returns what was printed. The result is in `MANNER.json`.
+fn run(place: &Place, scenario: &str, manner: &str) -> String {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explain/scenarios/run");
+    let mut search = vec![place.dir().to_owned()];
+    search.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()).chain(postgres_directory()));
+    let mut run = place.command("bash");
+    run.arg(script).args([scenario, manner, "--tracer", "bpf", "--json"]);
+    run.arg(place.path(&format!("{manner}.json"))).env("PATH", std::env::join_paths(search).unwrap());
+    said(&succeed(&mut run))
+}
 
 /// The bad run and the good one. The cause is among the first `rank` of the bad run's findings, on a
 /// file whose path holds `name`, and is ruled out in the good run.
 fn both(scenario: &str, name: &str, rank: usize) -> Option<[Explained; 2]> {
-    let place = Place::for_root()?.with_program("load", include_str!("programs/load.c"));
-    place.reachable_iocause();
+    let place = place()?;
     let [bad, good] = ["bad", "good"].map(|manner| {
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explain/scenarios/run");
-        let (json, search) =
-            (place.path(&format!("{manner}.json")), std::env::var("PATH").unwrap());
-        let mut run = place.command("bash");
-        run.arg(script).args([scenario, manner, "--tracer", "bpf", "--json"]).arg(&json);
-        let output =
-            run.env("PATH", format!("{}:{search}", place.dir().display())).output().unwrap();
-        assert!(output.status.success(), "{}", said(&output));
-        Explained { json: read_json(&json), text: said(&output) }
+        let text = run(&place, scenario, manner);
+        Explained { json: read_json(&place.path(&format!("{manner}.json"))), text }
     });
     let cause = scenario.split('.').next().unwrap();
     assert!(bad.causes().iter().take(rank).any(|found| *found == cause), "{bad}");
-    bad.finding(cause, name);
+    if !name.is_empty() {
+        bad.finding(cause, name);
+    }
     good.lacks(cause);
     Some([bad, good])
 }
@@ -143,4 +154,51 @@ fn the_same_name_is_looked_up_over_and_over() {
     let Some(bad) = first("metadata-churn") else { return };
     assert_eq!(figures(&bad)["lookups"], 100_000);
     assert_eq!(figures(&first("metadata-churn.absent").unwrap())["failed_lookups"], 100_000);
+}
+
+/// Each of `expected` is a condition, the cause that comes first under it, and a part of its file's path.
+fn check_database(name: &str, program: &str, expected: &[(&str, &str, &str)]) {
+    let can_run = need_cgroup("blkio") && need_cgroup("memory") && need_program(program);
+    let Some(place) = place().filter(|_| can_run) else { return };
+    let text = run(&place, "databases", name);
+    for (condition, cause, file) in expected {
+        let json = read_json(&place.path(&format!("{name}.json.{condition}")));
+        let explained = Explained { json, text: format!("{condition}\n{text}") };
+        assert_eq!(explained.causes().first(), Some(cause), "{explained}");
+        explained.finding(cause, file);
+    }
+}
+
+#[test]
+fn postgres_when_cold_capped_short_of_memory_and_beside_a_hog() {
+    check_database(
+        "postgres",
+        "psql",
+        &[
+            ("cold", "random-reads", "/base/"),
+            ("capped", "io-limit", "/base/"),
+            ("memory", "cache-thrash", "/base/"),
+            ("hog", "noisy-neighbour", "/pg_wal/"),
+        ],
+    );
+}
+
+#[test]
+fn redis_when_alone_capped_and_beside_a_hog() {
+    let causes = [("plain", "sync-storm"), ("capped", "io-limit"), ("hog", "noisy-neighbour")];
+    check_database("redis", "redis-server", &causes.map(|(when, cause)| (when, cause, ".aof")));
+}
+
+#[test]
+fn rocksdb_when_cold_capped_short_of_memory_and_beside_a_hog() {
+    check_database(
+        "rocksdb",
+        "db_bench",
+        &[
+            ("cold", "random-reads", ".sst"),
+            ("capped", "io-limit", ".sst"),
+            ("memory", "cache-thrash", ".sst"),
+            ("hog", "noisy-neighbour", ".log"),
+        ],
+    );
 }

@@ -14,6 +14,8 @@ const CROWDED_SHARE: f64 = 0.4;
 const CROWDED_BUSY_SHARE: f64 = 0.3;
 /// Fewer calls than this in quiet windows are no measure of what is normal.
 const MIN_QUIET_CALLS: u64 = 8;
+/// The quickest tenth of fewer calls than this is a call or two, of who knows what kind.
+const MIN_CALLS_FOR_A_TENTH: u64 = 40;
 /// Waits that grow by less than this differ no more than two runs do.
 const MIN_SLOWDOWN: f64 = 2.5;
 /// With no quiet time to compare with, the device must have been nearly always busy.
@@ -307,7 +309,7 @@ fn harm(
         let each_ns =
             if direction == Direction::Read { 2 * MODEST_REQUEST_NS } else { MODEST_FLUSH_NS };
         let modest_ns = each_ns as f64 + transfer_ns;
-        match quick_ns < modest_ns {
+        match quick_ns < modest_ns && waits.count >= MIN_CALLS_FOR_A_TENTH {
             true => (quick_ns, Baseline::QuickestCalls, others_share(crowded)),
             false => (modest_ns, Baseline::ModestSsd, others_share(crowded)),
         }

@@ -1,6 +1,7 @@
 //! Recognises well-known programs, so that advice can be given in their own words.
 
 use crate::profile::{FileProfile, Profile};
+use iocause_core::event::FileKind;
 use iocause_core::text;
 use std::path::Path;
 
@@ -212,10 +213,17 @@ fn is_rocksdb_file(profile: &Profile, file: &FileProfile) -> bool {
     let (path, name) = (&file.info.path, name_of(&file.info.path));
     let is_beside_one = || {
         let mut others = profile.files().map(|other| &other.info.path);
-        others.any(|other| other.parent() == path.parent() && is_telling(&name_of(other)))
+        others.any(|other| {
+            [path.parent(), Some(path)].contains(&other.parent()) && is_telling(&name_of(other))
+        })
     };
     let is_early_log = name.len() == "000004.log".len() && name.starts_with('0');
-    is_telling(&name) || (is_numbered(&name, "", ".log") && (is_early_log || is_beside_one()))
+    let is_bookkeeping = matches!(&*name, "CURRENT" | "IDENTITY" | "LOCK")
+        || name.ends_with(".dbtmp")
+        || file.info.kind == FileKind::Directory;
+    is_telling(&name)
+        || (is_numbered(&name, "", ".log") && (is_early_log || is_beside_one()))
+        || (is_bookkeeping && is_beside_one())
 }
 
 fn is_berkeley_log(name: &str) -> bool {

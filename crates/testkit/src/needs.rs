@@ -37,3 +37,13 @@ pub fn outside_material(name: &str) -> Option<PathBuf> {
 pub fn tracers() -> Vec<&'static str> {
     if need_root() { vec!["bpf", "ptrace", "proc"] } else { vec!["ptrace", "proc"] }
 }
+
+/// Debian keeps PostgreSQL's programs off the `PATH`.
+pub fn postgres_directory() -> Option<PathBuf> {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let mut directories =
+        versions.map(|version| version.path().join("bin")).chain(std::env::split_paths(&search));
+    directories
+        .find(|directory| ["initdb", "pgbench"].iter().all(|name| directory.join(name).is_file()))
+}

@@ -119,11 +119,7 @@ fn rsync() {
 /// A new cluster named `cluster`, and what comes before `/PROGRAM` to run one of PostgreSQL's.
 fn with_postgresql() -> Option<(Place, String)> {
     let place = with("setpriv")?;
-    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let Some(bin) = versions
-        .map(|version| version.path().join("bin"))
-        .find(|bin| bin.join("postgres").exists())
-    else {
+    let Some(bin) = iocause_testkit::postgres_directory() else {
         skip("it needs PostgreSQL");
         return None;
     };

@@ -186,7 +186,8 @@ fn publicly_reported_cases_and_their_controls() {
         let script = cases.join(format!("{name}.py"));
         let [bad, good] = ["run", "fixed"].map(|mode| {
             succeed(place.command("/usr/bin/python3").arg(&script).args(["setup", name]));
-            let explained = place.explain_words(&["/usr/bin/python3", script.to_str().unwrap(), mode, name]);
+            let explained =
+                place.explain_words(&["/usr/bin/python3", script.to_str().unwrap(), mode, name]);
             if std::fs::read_to_string(&script).unwrap().contains("def teardown") {
                 succeed(place.command("/usr/bin/python3").arg(&script).args(["teardown", name]));
             }

@@ -1,7 +1,9 @@
 //! The causes that need a setting of their own: a limit, a neighbour, a mount or a slow disk. Each
 //! is a script in `scenarios/`, which runs in a lab.
 
-use iocause_testkit::{Explained, Place, need_program, postgres_directory, read_json, said, skip, succeed};
+use iocause_testkit::{
+    Explained, Place, need_program, postgres_directory, read_json, said, skip, succeed,
+};
 use std::path::Path;
 
 fn place() -> Option<Place> {
@@ -14,10 +16,13 @@ fn place() -> Option<Place> {
 fn run(place: &Place, scenario: &str, manner: &str) -> String {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/explain/scenarios/run");
     let mut search = vec![place.dir().to_owned()];
-    search.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()).chain(postgres_directory()));
+    search.extend(
+        std::env::split_paths(&std::env::var_os("PATH").unwrap()).chain(postgres_directory()),
+    );
     let mut run = place.command("bash");
     run.arg(script).args([scenario, manner, "--tracer", "bpf", "--json"]);
-    run.arg(place.path(&format!("{manner}.json"))).env("PATH", std::env::join_paths(search).unwrap());
+    run.arg(place.path(&format!("{manner}.json")))
+        .env("PATH", std::env::join_paths(search).unwrap());
     said(&succeed(&mut run))
 }
 

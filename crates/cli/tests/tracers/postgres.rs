@@ -1,23 +1,12 @@
 //! A real PostgreSQL server under pgbench, on a socket in the scratch directory.
 
-use iocause_testkit::{Job, Place, eventually, skip, succeed, tracers};
+use iocause_testkit::{Job, Place, eventually, postgres_directory, skip, succeed, tracers};
 use rustix::process::Signal;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
-
-/// Debian keeps the server's programs off the `PATH`.
-fn program_directory() -> Option<PathBuf> {
-    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let mut directories =
-        versions.map(|version| version.path().join("bin")).chain(std::env::split_paths(&search));
-    directories
-        .find(|directory| ["initdb", "pgbench"].iter().all(|name| directory.join(name).is_file()))
-}
 
 #[test]
 fn log_flushes_are_found_and_the_server_is_unharmed() {
-    let Some(programs) = program_directory() else {
+    let Some(programs) = postgres_directory() else {
         skip("it needs PostgreSQL");
         return;
     };

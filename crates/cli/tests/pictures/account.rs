@@ -69,12 +69,12 @@ fn findings_that_overlap_read_as_one() {
     for text in [first_screen(&result), page_from(&result)] {
         assert_eq!(text.matches("Move the log").count(), 1, "{text}");
         assert_says(&text, &["Also ", "made 60 flushes", "synchronous_commit"]);
-        assert!(!text.contains("more cause"), "{text}");
+        assert!(!text.contains("; also, "), "{text}");
     }
     result["findings"][0]["overlaps"] = json!("sync-storm");
     assert_says(
         &first_screen(&result),
-        &["and 1 more cause", "restic (pid 5120) wrote", "made 60"],
+        &["; also, it flushes", "restic (pid 5120) wrote", "made 60"],
     );
 }
 

@@ -70,8 +70,11 @@ pub(super) fn text(explanation: &Explanation, view: &View) -> String {
 pub(crate) fn headline(diagnosis: &Diagnosis, names: &Names) -> (Tone, String) {
     if let [costliest, others @ ..] = &finding::groups(&diagnosis.findings)[..] {
         let mut words = costliest.first.cause.definition().summary.to_owned();
-        if !others.is_empty() {
-            words += &format!(", and {}", show_plural(others.len() as u64, "more cause"));
+        if let [second, rest @ ..] = others {
+            words += &format!("; also, {}", second.first.cause.definition().summary);
+            if !rest.is_empty() {
+                words += &format!(" (and {})", show_plural(rest.len() as u64, "more cause"));
+            }
         }
         return match costliest.first.basis {
             Basis::Measured => (Tone::Problem, words),
@@ -151,7 +154,7 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
             format!(" It waited longest for {}.", waits::awaited(reason))
         }
         (_, Some(blocked), Some(all)) if blocked < all / 4.0 => {
-            " The calls mostly ran on the CPU, and did not wait.".to_owned()
+            " Little of that time was spent asleep.".to_owned()
         }
         _ => String::new(),
     };

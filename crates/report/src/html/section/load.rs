@@ -42,19 +42,18 @@ fn over_time(points: &[LoadPoint], sees_others: bool) -> Markup {
     let points = &points[..points.len().min(MAX_POINTS)];
     let end = |point: &LoadPoint| point.start_seconds + point.seconds;
     let all = |it: &LoadPoint| (it.read_bytes as f64 + it.write_bytes as f64) / it.seconds;
-    let ours = |it: &LoadPoint| {
-        let reads = it.read_bytes.saturating_sub(it.others_read_bytes.unwrap_or(0));
-        let writes = it.write_bytes.saturating_sub(it.others_write_bytes.unwrap_or(0));
-        (reads as f64 + writes as f64) / it.seconds
-    };
     let peak = points.iter().map(all).fold(0.0, f64::max);
     let Some(last) = points.last().filter(|_| peak > 0.0) else {
         return html! { p.empty { "It moved no data." } };
     };
     let x = &Scale::linear(0.0, end(last), Unit::Seconds);
-    let columns = |height: fn(&LoadPoint) -> f64| {
-        points.iter().map(move |point| (point.start_seconds, end(point), height(point)))
+    let columns = |heights: Vec<f64>| {
+        points
+            .iter()
+            .zip(heights)
+            .map(move |(point, height)| (point.start_seconds, end(point), height))
     };
+    let each = |height: fn(&LoadPoint) -> f64| columns(points.iter().map(height).collect());
     let traffic = Plot {
         x,
         y: &Scale::up_to(peak, Unit::BytesPerSecond),
@@ -71,26 +70,42 @@ fn over_time(points: &[LoadPoint], sees_others: bool) -> Markup {
         @if sees_others {
             (legend(&[("ours", "this program, and the filesystem's own"), ("others", "other processes")]))
             (traffic.draw(html! {
-                (traffic.columns("others", columns(all))) (traffic.columns("ours", columns(ours)))
+                (traffic.columns("others", each(all))) (traffic.columns("ours", columns(own_rates(points))))
             }))
         } @else {
             (legend(&[("accent", "all traffic; whose it was is not measured")]))
-            (traffic.draw(traffic.columns("accent", columns(all))))
+            (traffic.draw(traffic.columns("accent", each(all))))
         }
         (legend(&[("plain", "busy")]))
-        (busy.draw(busy.columns("plain", columns(|point| point.busy_share * 100.0))))
+        (busy.draw(busy.columns("plain", each(|point| point.busy_share * 100.0))))
     }
+}
+
+/// The bytes a second that were not other processes'.
+///
+/// Their requests are counted when they are made, and the device's when they complete, which can be
+/// a step later. What is left over in single steps then adds up to far more than is left over in all,
+/// so it is scaled down to that.
+fn own_rates(points: &[LoadPoint]) -> Vec<f64> {
+    let left_bytes = |it: &LoadPoint| {
+        let others = [it.others_read_bytes, it.others_write_bytes].map(|it| it.unwrap_or(0) as f64);
+        it.read_bytes as f64 + it.write_bytes as f64 - others[0] - others[1]
+    };
+    let own_bytes = points.iter().map(left_bytes).sum::<f64>().max(0.0);
+    let apparent_bytes: f64 = points.iter().map(|it| left_bytes(it).max(0.0)).sum();
+    let scale = own_bytes / apparent_bytes.max(1.0);
+    points.iter().map(|it| left_bytes(it).max(0.0) * scale / it.seconds).collect()
 }
 
 fn table(neighbours: &[NeighbourRow]) -> Markup {
     html! {
-        div.scrolls { table {
+        div.scrolls { table.figures {
             tr { th { "Other process" } th { "Read" } th { "Wrote" } }
             @for row in neighbours.iter().take(MAX_NEIGHBOURS) { tr {
                 td.words.path {
                     (name(&neighbour(row)))
                     @for (lead, place) in [("cgroup ", &row.neighbour.cgroup), ("mostly ", &row.path)] {
-                        @if let Some(place) = place { div.aside { (lead) code { (name(place)) } } }
+                        @if let Some(place) = place.as_deref().filter(|place| *place != "/") { div.aside { (lead) code { (name(place)) } } }
                     }
                 }
                 td { (show_bytes(row.counts.device_read_bytes)) }
@@ -98,5 +113,25 @@ fn table(neighbours: &[NeighbourRow]) -> Markup {
             } }
         } }
         (left_out(neighbours.len(), MAX_NEIGHBOURS))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn others_requests_that_complete_a_step_later_are_not_ours() {
+        let point = |(write_bytes, others_bytes)| LoadPoint {
+            start_seconds: 0.0,
+            seconds: 0.5,
+            busy_share: 1.0,
+            read_bytes: 0,
+            write_bytes,
+            others_read_bytes: Some(0),
+            others_write_bytes: Some(others_bytes),
+        };
+        assert_eq!(own_rates(&[(0, 60), (64, 0)].map(point)), [0.0, 8.0]);
+        assert_eq!(own_rates(&[(70, 60), (4, 0)].map(point)), [20.0, 8.0]);
     }
 }

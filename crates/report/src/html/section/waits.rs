@@ -94,7 +94,7 @@ fn over_time(points: &[WaitPoint], ranked: &[WaitReason], run_seconds: Option<f6
 }
 
 fn table(lines: &[Line], ranked: &[WaitReason]) -> Markup {
-    html! { div.scrolls { table {
+    html! { div.scrolls { table.figures {
         tr {
             th { "Waited for" } th.words { "On" }
             @for title in ["Time", "Waits", "Longest"] { th { (title) } }
@@ -117,7 +117,7 @@ fn table(lines: &[Line], ranked: &[WaitReason]) -> Markup {
 }
 
 fn stall_table(stalls: &[&Stall], names: &Names) -> Markup {
-    html! { div.scrolls { table {
+    html! { div.scrolls { table.figures {
         tr { th { "Began" } th { "Time" } th.words { "Who waited, and for what" } }
         @for stall in stalls { tr {
             th { (waits::started(stall, DATE_AND_CLOCK)) }

@@ -156,10 +156,10 @@ OUTLINE void send_named(struct task *task, const volatile struct syscall *call, 
     record->head = task->work;
     record->head.kind = NAMED_CALL;
     record->WALK_END = 0;
-    append_name(record, argument(arguments, call->path_at), has_directory ? arguments->at[0] : AT_FDCWD);
+    append_name(record, current_task(), argument(arguments, call->path_at), has_directory ? arguments->at[0] : AT_FDCWD);
     if (call->shape == RENAME) {
         descriptor_epoch++;
-        append_name(record, argument(arguments, call->second_at), has_directory ? arguments->at[2] : AT_FDCWD);
+        append_name(record, current_task(), argument(arguments, call->second_at), has_directory ? arguments->at[2] : AT_FDCWD);
     }
     u32 text_bytes = record->WALK_END;
     record->head.extra = task->work.extra;
@@ -203,6 +203,11 @@ OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, v
     } else if (shape == URING_ENTER) {
         work->kind = ASYNC_TIME;
         task->uring_request = NULL;
+        struct control *shared = the_control();
+        if (shared && shared->owes_uring_notice) {
+            shared->owes_uring_notice = false;
+            send_notice(UNTRACED_URING);
+        }
     }
     if (work->file || shape == SYNC || (shape == URING_ENTER && (task->has_async_files || work->blocked_ns)))
         send(work);

@@ -87,16 +87,17 @@ OUTLINE void append_path(struct long_record *record, struct dentry *dentry, stru
 }
 
 // Appends the name that a call gave, then the parts of the directory that it is relative to, then NUL.
-OUTLINE void append_name(struct long_record *record, u64 address, s32 directory) {
-    struct task_struct *current = current_task();
+// For another task than the current one, `address` is that of the kernel's copy.
+OUTLINE void append_name(struct long_record *record, struct task_struct *member, u64 address, s32 directory) {
     u64 start = record->WALK_END;
     OPAQUE(start);
     if (start > 2 * PATH_BYTES + 1)
         return;
-    long bytes = probe_read_user_str(&record->text[start], PATH_BYTES, (void *)address);
+    long bytes = member->pid == current_task()->pid ? probe_read_user_str(&record->text[start], PATH_BYTES, (void *)address)
+                                                    : probe_read_kernel_str(&record->text[start], PATH_BYTES, (void *)address);
     record->WALK_END = start + (bytes > 0 ? bytes : 1);
     if (record->text[start] != '/') {
-        struct path *base = directory == AT_FDCWD ? &READ(current, fs)->pwd : &file_of(current, directory)->f_path;
+        struct path *base = directory == AT_FDCWD ? &READ(member, fs)->pwd : &file_of(member, directory)->f_path;
         append_path(record, READ(base, dentry), READ(base, mnt));
     }
     u64 end = record->WALK_END;
@@ -115,8 +116,19 @@ OUTLINE void send_name(const volatile struct syscall *call, u32 id, enum buffer 
     struct arguments *arguments = (void *)record->text;
     load_arguments(task_registers(current), arguments);
     record->head = (struct record){NAME, .task = current->pid, .file = id};
-    append_name(record, argument(arguments, call->path_at),
+    append_name(record, current, argument(arguments, call->path_at),
                 call->descriptor_at == ABSENT ? AT_FDCWD : argument(arguments, call->descriptor_at));
+    send_with_text(record, record->WALK_END);
+}
+
+// Sends the path that another task is looking up, if it is doing so.
+INLINE void send_lookup(struct task_struct *member) {
+    struct nameidata *lookup = READ(member, nameidata);
+    struct long_record *record = buffer(FOR_SLEEPS);
+    if (!lookup || !record)
+        return;
+    record->head = (struct record){NAME, .task = member->pid};
+    append_name(record, member, (u64)READ(READ(lookup, name), name), READ(lookup, dfd));
     send_with_text(record, record->WALK_END);
 }
 

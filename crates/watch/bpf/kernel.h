@@ -42,7 +42,8 @@ struct dentry___union { union { struct hlist_node d_alias; } d_u; };
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct nameidata { struct path path; };
+struct filename { const char *name; };
+struct nameidata { struct path path; struct filename *name; int dfd; };
 struct file {
     struct path f_path;
     struct inode *f_inode;

@@ -44,7 +44,7 @@ enum doing { ITS_CALL, READING, WRITING, FLUSHING, FAULTING };
 enum { IDLE_SHIFT = 10 };
 
 // What could not be seen: the `bits` of a NOTICE.
-enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACKED_TASK };
+enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACED_URING, UNTRACKED_TASK };
 
 enum shape {
     IGNORED,
@@ -84,7 +84,9 @@ struct control {
     u64 pid_namespace;
     u64 lost;
     // The kernel's id of the loader's process.
-    u64 loader_id;
+    u32 loader_id;
+    // io_uring is not traced, and no followed task has used it yet.
+    u32 owes_uring_notice;
 };
 
 enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 48, FRAME_NAME_BYTES = 64 };

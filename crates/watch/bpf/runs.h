@@ -117,6 +117,7 @@ INLINE void begin_sleep(void *context, struct task_struct *sleeper, struct task 
         begin_flush_sleep(task);
 }
 
+// Knowing that `context` is not null, clang leaves out the code for tasks that were asleep already.
 SECTION("tp_btf/sched_switch")
 __attribute__((nonnull)) int sched_switch(u64 *context) {
     struct task_struct *previous = (void *)context[1], *next = (void *)context[2];

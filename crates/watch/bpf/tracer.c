@@ -2,7 +2,7 @@
 // The BPF half of the tracer. After a change, run `crates/watch/bpf/build` and commit tracer.o.
 //
 // It uses BTF tracepoints only, which need neither kprobes nor tracefs. Each program is named after
-// its tracepoint, and leaves at once unless the task is followed or the file is a followed task's.
+// its tracepoint, and does little or nothing for a task that is not followed.
 #include "calls.h"
 #include "tasks.h"
 #include "traffic.h"

@@ -258,7 +258,8 @@ int block_bio_queue(u64 *context) {
     struct record traffic = {TRAFFIC, is_write, .time_ns = now_ns(), .len = bio->bi_iter.bi_size};
     if (bio->bi_opf & REQ_META) {
         traffic.bits |= IS_METADATA;
-        return send(&traffic), 0;
+        send(&traffic);
+        return 0;
     }
     struct target target;
     find_target(&target, bio);

@@ -58,9 +58,12 @@ OUTLINE u8 wait_in_call(struct task_struct *sleeper, struct task *task, const vo
         return stream;
     if (task->is_in_call)
         return IN_CALL;
-    // Any call may fault on its buffer.
-    if (is_on_disk && shape < UNREPORTED && READ_BIT(sleeper, in_iowait))
-        return task->doing = FAULTING, OTHER_DISK;
+    bool is_on_device = is_on_disk && READ_BIT(sleeper, in_iowait);
+    // A call that is not on a file waits for a device when it faults on its buffer.
+    if (is_on_device && shape > IGNORED && shape < UNREPORTED) {
+        task->doing = FAULTING;
+        return OTHER_DISK;
+    }
     switch (shape) {
     case WAITS: return call->bits;
     case LOCKS: return is_on_disk ? OTHER_DISK : FILE_LOCK;
@@ -73,8 +76,10 @@ OUTLINE u8 wait_in_call(struct task_struct *sleeper, struct task *task, const vo
     bool has_descriptor = shape == READ_WRITE || (call->descriptor_at != ABSENT && call->path_at == ABSENT);
     if (!has_descriptor || is_stored(inode_of(file_of(sleeper, descriptor))))
         return on_file;
-    if (is_on_disk && READ_BIT(sleeper, in_iowait))
-        return task->doing = shape == READ_WRITE ? FAULTING : ITS_CALL, OTHER_DISK;
+    if (is_on_device) {
+        task->doing = shape == READ_WRITE ? FAULTING : ITS_CALL;
+        return OTHER_DISK;
+    }
     stream = shape == READ_WRITE ? wait_on_descriptor(sleeper, descriptor) : OTHER;
     return stream == OTHER && is_on_disk ? OTHER_DISK : stream;
 }
@@ -136,7 +141,7 @@ OUTLINE bool has_path(struct task_struct *current, const volatile struct syscall
            !probe_read_user(&first, 1, (void *)argument(&arguments, call->path_at));
 }
 
-// Finds the file of a wait that begins. Only the current task's memory can be read, for a path.
+// Finds the file of a wait that begins.
 INLINE void describe_wait(struct task_struct *sleeper, struct task *task, bool is_current) {
     const volatile struct syscall *call = syscall_at(task->sleep_number);
     bool is_fault = task->wait == IN_CALL && !task->is_in_call;
@@ -154,6 +159,8 @@ INLINE void describe_wait(struct task_struct *sleeper, struct task *task, bool i
     } else if (call && is_current && has_path(sleeper, call)) {
         if (!task->is_in_call || !task->work.blocked_ns)
             send_name(call, 0, FOR_SLEEPS);
+    } else if (!is_current) {
+        send_lookup(sleeper);
     } else if (task->requesting_call == call_token(sleeper, task)) {
         // Closing, exiting and populating name no file, but wait for what they have asked of the device.
         task->sleep_file = task->requested_file;

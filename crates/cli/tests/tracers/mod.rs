@@ -2,6 +2,7 @@
 
 mod attach;
 mod behaviour;
+mod bpf_events;
 mod causes;
 mod known_calls;
 mod postgres;

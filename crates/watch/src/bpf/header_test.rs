@@ -72,7 +72,7 @@ fn structs_and_constants_are_those_of_the_header() {
             kind bits number task file flags time_ns offset len elapsed_ns blocked_ns result extra),
         layout!(Layout is "struct syscall":
             shape bits descriptor_at path_at second_at offset_at len_at extra_at),
-        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost loader_id),
+        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost loader_id owes_uring_notice),
         layout!(NeighbourKey is "struct neighbour_key": device process_id),
         layout!(NeighbourSum is "struct neighbour":
             reads read_bytes writes write_bytes leader named_ns lead_bytes process),

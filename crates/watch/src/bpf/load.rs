@@ -31,7 +31,7 @@ pub struct OptionalTracepoint {
     tracepoint: &'static str,
     /// A cause that needs one of these is not checked without it.
     pub facts: Facts,
-    /// `None` where something else stands in for it.
+    /// `None` where something else stands in for it, or the gap is reported once it matters.
     hides: Option<&'static str>,
 }
 
@@ -49,23 +49,26 @@ const fn optional(
     OptionalTracepoint { tracepoint, facts, hides: Some(hides) }
 }
 
+const fn unannounced(tracepoint: &'static str) -> OptionalTracepoint {
+    OptionalTracepoint { tracepoint, facts: Facts::empty(), hides: None }
+}
+
 const MAPPINGS: &str = "page faults on mapped files, which take Linux 6.12";
-const URING: &str = "io_uring, which this kernel does not trace";
 
 const OPTIONAL: [OptionalTracepoint; 6] = [
     optional("mm_filemap_fault", Facts::FAULTS, MAPPINGS),
     optional("mm_filemap_map_pages", Facts::FAULTS, MAPPINGS),
     optional("page_fault_user", Facts::empty(), "which page faults are writes"),
     optional("balance_dirty_pages", Facts::THROTTLING, "pauses for write-back"),
-    optional("io_uring_complete", Facts::empty(), URING),
-    optional("io_uring_submit_req", Facts::empty(), URING),
+    unannounced("io_uring_complete"),
+    unannounced("io_uring_submit_req"),
 ];
 
 const FOR_EVERYTHING: [OptionalTracepoint; 4] = [
     optional("locks_get_lock_context", Facts::empty(), "who holds a file's lock"),
     optional("block_rq_complete", Facts::empty(), "the latency of each request"),
     optional("mm_filemap_add_to_page_cache", Facts::empty(), "reads that a limit holds back"),
-    OptionalTracepoint { tracepoint: "iomap_dio_rw_begin", facts: Facts::empty(), hides: None },
+    unannounced("iomap_dio_rw_begin"),
 ];
 
 pub struct Programs {
@@ -111,7 +114,7 @@ impl Programs {
             OPTIONAL.into_iter().filter(|_| scope != Scope::DeviceOnly).chain(for_everything)
         {
             if let Err(error) = programs.attach_to(optional.tracepoint, &btf) {
-                if wants_verifier_log() {
+                if wants_verifier_log() && error.kind() != io::ErrorKind::NotFound {
                     return Err(error);
                 }
                 programs.missing.push(optional);
@@ -122,6 +125,10 @@ impl Programs {
 
     pub fn missing(&self) -> impl Iterator<Item = &OptionalTracepoint> {
         self.missing.iter()
+    }
+
+    pub fn traces_uring(&self) -> bool {
+        !self.missing().any(|missing| missing.tracepoint.starts_with("io_uring"))
     }
 
     pub fn take_map<T: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> io::Result<T> {
@@ -155,10 +162,20 @@ impl Programs {
 
     fn attach_to(&mut self, tracepoint: &str, btf: &Btf) -> io::Result<()> {
         let program: &mut BtfTracePoint = self.program(tracepoint)?;
-        let link = (program.load(tracepoint, btf))
-            .and_then(|()| program.attach())
+        let loaded = match program.load(tracepoint, btf) {
+            // Its name in Linux 6.1.
+            Err(ProgramError::Btf(_)) if tracepoint == "io_uring_submit_req" => {
+                program.load("io_uring_submit_sqe", btf)
+            }
+            loaded => loaded,
+        };
+        let link = (loaded.and_then(|()| program.attach()))
             .and_then(|id| program.take_link(id))
-            .map_err(|error| refused(&format!("the probe on {tracepoint}"), &error))?;
+            .map_err(|error| {
+                let refusal = refused(&format!("the probe on {tracepoint}"), &error);
+                let is_absent = matches!(error, ProgramError::Btf(_));
+                if is_absent { io::Error::new(io::ErrorKind::NotFound, refusal) } else { refusal }
+            })?;
         self.links.push(link);
         Ok(())
     }

@@ -155,6 +155,8 @@ pub enum Notice {
     CompatCalls,
     #[strum(to_string = "io_uring requests other than reads, writes and flushes")]
     OtherUringOps,
+    #[strum(to_string = "io_uring, which this kernel does not trace")]
+    UntracedUring,
     #[strum(to_string = "a task that the kernel had no memory to follow")]
     UntrackedTask,
 }
@@ -165,7 +167,7 @@ impl Notice {
         let calls = Facts::EVERY_CALL | Facts::CALL_TIMES;
         match self {
             Self::CompatCalls | Self::OtherUringOps => calls,
-            Self::UntrackedTask => Evidence::BPF.facts | Facts::WAITS,
+            Self::UntracedUring | Self::UntrackedTask => Evidence::BPF.facts | Facts::WAITS,
         }
     }
 }
@@ -230,7 +232,8 @@ pub struct Control {
     pub pid_level: u32,
     pub pid_namespace: u64,
     pub lost: u64,
-    pub loader_id: u64,
+    pub loader_id: u32,
+    pub owes_uring_notice: u32,
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]

@@ -149,19 +149,21 @@ OUTLINE struct known_file *introduce(struct inode *inode, struct file *file, enu
     struct super_block *filesystem = READ(inode, i_sb);
     struct address_space *mapping = READ(inode, i_mapping);
     struct known_file fresh = {entry ? entry->id : new_file_id(), .name_hash = name_hash};
-    record->head = (struct record){
-        .kind = FILE,
-        .bits = file ? 0 : HAS_NO_MOUNT,
-        .number = READ(inode, i_mode),
-        .task = READ(filesystem, s_dev),
-        .file = fresh.id,
-        .flags = READ(filesystem, s_magic),
-        .time_ns = READ(inode, i_ino),
-        .offset = READ(inode, i_blocks),
-        .len = READ(inode, i_size),
-        .elapsed_ns = READ(mapping, nrpages),
-        .result = READ(filesystem, s_blocksize),
-    };
+    // Field by field: a literal would be built on the stack, of which older kernels have none to spare.
+    struct record *head = &record->head;
+    head->kind = FILE;
+    head->bits = file ? 0 : HAS_NO_MOUNT;
+    head->number = READ(inode, i_mode);
+    head->task = READ(filesystem, s_dev);
+    head->file = fresh.id;
+    head->flags = READ(filesystem, s_magic);
+    head->time_ns = READ(inode, i_ino);
+    head->offset = READ(inode, i_blocks);
+    head->len = READ(inode, i_size);
+    head->elapsed_ns = READ(mapping, nrpages);
+    head->blocked_ns = 0;
+    head->result = READ(filesystem, s_blocksize);
+    record->WALK_END = 0;
     append_path(record, dentry, file ? READ(file, f_path.mnt) : NULL);
     if (!send_with_text(record, record->WALK_END))
         return entry;

@@ -39,7 +39,7 @@ INLINE bool vote(struct neighbour *sum, struct inode *inode, u64 bytes) {
 }
 
 // Adds `traffic` to the sum of `owner`, or without one to that of no process.
-INLINE void add_to_neighbour(struct record *traffic, struct bio *bio, struct inode *inode, struct owner *owner) {
+OUTLINE void add_to_neighbour(struct record *traffic, struct bio *bio, struct inode *inode, struct owner *owner) {
     enum { NAMING_INTERVAL_NS = 20 * 1000 * 1000 };
     struct control *shared = the_control();
     struct neighbour_key key = {bio->bi_bdev->bd_disk->part0->bd_dev, owner ? owner->process_id : 0};
@@ -67,6 +67,12 @@ INLINE void add_to_neighbour(struct record *traffic, struct bio *bio, struct ino
                                    .flags = key.process_id};
     append_path(record, dentry, NULL);
     send_with_text(record, record->WALK_END);
+}
+
+OUTLINE void add_to_submitter(struct record *traffic, struct bio *bio, struct inode *inode) {
+    struct owner submitter = {.process_id = current_task()->tgid};
+    identify(&submitter.process, current_task());
+    add_to_neighbour(traffic, bio, inode, &submitter);
 }
 
 struct {

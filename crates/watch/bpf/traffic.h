@@ -197,7 +197,7 @@ INLINE bool describe_by_cgroup(struct record *traffic, struct bio *bio, struct k
 }
 
 // For any other bio. Returns whether it is the program's after all, or else adds it to its neighbour's.
-INLINE bool describe_other(struct record *traffic, struct bio *bio, struct target *target) {
+OUTLINE bool describe_other(struct record *traffic, struct bio *bio, struct target *target) {
     struct task_struct *current = current_task();
     bool is_write_back = traffic->bits & IS_WRITE && target->inode;
     struct known_file *entry = is_write_back ? known(target->inode) : NULL;
@@ -217,7 +217,7 @@ INLINE bool describe_other(struct record *traffic, struct bio *bio, struct targe
         return false;
     bool is_kernel = current->flags & PF_KTHREAD && !is_loop;
     struct inode *inode = target->request ? inode_of(READ(target->request, ki_filp)) : target->inode;
-    struct owner *owner = NULL, itself = {.process_id = current->tgid};
+    struct owner *owner = NULL;
     if (is_write_back && !is_loop) {
         owner = owner_of(LAST_DIRTIER, inode, inode);
         // The cache of a device with a filesystem on it holds metadata.
@@ -235,11 +235,12 @@ INLINE bool describe_other(struct record *traffic, struct bio *bio, struct targe
         // Journals, swap, and what stacked drivers pass on.
         return false;
     }
-    if (!owner && !(is_kernel && is_write_back)) {
-        identify(&itself.process, current);
-        owner = &itself;
-    }
-    add_to_neighbour(traffic, bio, (READ(inode, i_mode) & S_IFMT) == S_IFREG ? inode : NULL, owner);
+    if ((READ(inode, i_mode) & S_IFMT) != S_IFREG)
+        inode = NULL;
+    if (owner || (is_kernel && is_write_back))
+        add_to_neighbour(traffic, bio, inode, owner);
+    else
+        add_to_submitter(traffic, bio, inode);
     return false;
 }
 

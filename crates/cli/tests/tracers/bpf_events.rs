@@ -171,7 +171,7 @@ fn a_lock_names_its_file_and_its_holder() {
         let script = format!(
             "{locker} {kind} & waiter=$!
             until grep -q 'lock\\|setlk' /proc/$waiter/wchan && grep -q ') S ' /proc/$waiter/stat
-            do sleep 0.01; done; kill $other; wait $waiter"
+            do kill -0 $waiter; sleep 0.01; done; kill $other; wait $waiter"
         );
         let seen = watch(&place, "fs=ext4", &prepare, &script);
         let holder = Process { program: "locker".to_owned(), pid: seen.other_pid.unwrap() };
@@ -249,14 +249,13 @@ fn a_worker_of_io_uring_waits_on_the_file_that_it_flushes() {
 #[test]
 fn a_call_that_is_stuck_for_the_whole_watch_is_one_wait() {
     let Some(place) = Place::for_root().filter(|_| need_program("fsfreeze")) else { return };
-    for (stuck, call) in [
-        ("dd if=/dev/zero count=1 >&3", CallKind::Write),
-        ("tee -a data < /dev/null", CallKind::Open),
-    ] {
+    for (stuck, call) in
+        [("dd if=/dev/zero count=1 >&3", CallKind::Write), ("tee data < /dev/null", CallKind::Open)]
+    {
         let prepare = format!(
             "exec 3> data; trap 'fsfreeze -u .; wait' EXIT; fsfreeze -f .
             {stuck} & watched=$!
-            until grep -q percpu_rwsem /proc/$watched/wchan; do sleep 0.01; done"
+            until grep -q percpu_rwsem /proc/$watched/wchan; do kill -0 $watched; sleep 0.01; done"
         );
         let seen = watch(&place, "fs=ext4", &prepare, "sleep 0.1");
         let waits = seen.waits_on("data", call);

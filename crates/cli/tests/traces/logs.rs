@@ -27,7 +27,13 @@ fn every_form_of_log_gives_the_programs_counts() {
         "-qq -X verbose",
         "-C -e trace=%file,%desc,%process",
     ];
-    for (index, form) in forms.into_iter().enumerate() {
+    // Older versions of strace lack these.
+    let help = succeed(&mut command(dir, "strace -h")).stdout;
+    let help = String::from_utf8_lossy(&help);
+    let newer = [("--arg-names", "-N -y"), ("--color", "--color=always -ttt -T -y")];
+    let newer =
+        newer.into_iter().filter_map(|(option, form)| help.contains(option).then_some(form));
+    for (index, form) in forms.into_iter().chain(newer).enumerate() {
         let on_stderr = succeed(&mut command(dir, &format!("strace -f {form} ./busy"))).stderr;
         fs::write(dir.join("mixed"), on_stderr).unwrap();
         run(dir, &format!("strace -f -o clean {form} ./busy"));
@@ -36,6 +42,7 @@ fn every_form_of_log_gives_the_programs_counts() {
             let result = result(dir, "explain", &format!("--trace {log}"));
             assert_eq!(call_counts(file(&result, BUSY_FILE)), BUSY_COUNTS, "{log} of {form}");
             assert_eq!((result["tracer"].as_str(), causes(&result)), (Some("strace"), vec![]));
+            assert!(!result["not_visible"].to_string().contains("cannot read"), "{log} of {form}");
         }
     }
 }
@@ -80,6 +87,19 @@ fn a_filtered_log_rules_nothing_out() {
         assert_eq!(result["ruled_out"].to_string().contains("sync-storm"), is_whole, "{result:#}");
         assert_eq!(result["not_visible"].to_string().contains("leave out"), !is_whole, "{form}");
     }
+}
+
+#[test]
+fn a_log_that_cannot_be_read_says_so_and_rules_nothing_out() {
+    if !need_program("strace") {
+        return;
+    }
+    let dir = scratch();
+    let dir = dir.path();
+    run(dir, "strace -o log -e raw=all dd if=/dev/zero of=data count=5 oflag=dsync");
+    let result = result(dir, "explain", "--trace log");
+    assert!(result["not_visible"].to_string().contains("cannot read"), "{result:#}");
+    assert!(!result["ruled_out"].to_string().contains("sync-storm"), "{result:#}");
 }
 
 #[test]

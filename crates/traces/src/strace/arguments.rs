@@ -1,13 +1,14 @@
 //! The arguments of a call, which are read only as far as they are asked for.
 
-use super::syntax::take_number;
+use super::syntax::{is_name_byte, take_number};
 use iocause_core::op::OpenFlags;
 use memchr::memmem;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-/// The text between a call's brackets. As an iterator, it gives each argument from the left.
+/// The text between a call's brackets. As an iterator, it gives each argument from the left,
+/// without the name that `-N` puts before it.
 #[derive(Debug, Clone, Copy)]
 pub struct Arguments<'a>(pub &'a [u8]);
 
@@ -15,7 +16,7 @@ impl<'a> Iterator for Arguments<'a> {
     type Item = &'a [u8];
 
     fn next(&mut self) -> Option<&'a [u8]> {
-        let text = self.0.trim_ascii_start();
+        let text = without_name(self.0.trim_ascii_start());
         let (mut index, mut depth) = (0, 0usize);
         while index < text.len() && (text[index] != b',' || depth > 0) {
             match text[index] {
@@ -41,7 +42,7 @@ impl<'a> Arguments<'a> {
     /// Takes off the last argument, which must be a plain one such as a number.
     pub fn pop(&mut self) -> Option<&'a [u8]> {
         let comma = self.0.iter().rposition(|byte| *byte == b',')?;
-        let last = self.0[comma + 1..].trim_ascii();
+        let last = without_name(self.0[comma + 1..].trim_ascii());
         self.0 = &self.0[..comma];
         Some(last)
     }
@@ -50,6 +51,11 @@ impl<'a> Arguments<'a> {
     pub fn of_list(argument: &'a [u8]) -> Option<Self> {
         Some(Self(argument.strip_prefix(b"[")?.strip_suffix(b"]")?))
     }
+}
+
+fn without_name(argument: &[u8]) -> &[u8] {
+    let len = argument.iter().take_while(|byte| is_name_byte(**byte)).count();
+    argument[len..].strip_prefix(b"=").unwrap_or(argument)
 }
 
 fn quoted_len(text: &[u8]) -> usize {

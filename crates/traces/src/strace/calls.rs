@@ -20,6 +20,8 @@ pub struct LogState<'s> {
     pub delay_ns: Option<u64>,
     /// Reads and writes on descriptors that never showed what they are.
     pub unplaced_calls: u64,
+    /// Calls on files whose arguments or results are in no known form.
+    pub unreadable_calls: u64,
     pub held_runs: usize,
     pub has_mapped_data: bool,
     pub has_used_ring: bool,
@@ -37,8 +39,16 @@ pub struct CallParser<'a, 's> {
 }
 
 impl CallParser<'_, '_> {
+    pub fn read(&mut self, syscall: Syscall) {
+        let whole = self.arguments;
+        // strace shows a bare address for what it cannot fetch, as when the call fails with EFAULT.
+        if self.interpret(syscall).is_none() && self.returned.value().is_some() {
+            self.state.unreadable_calls += u64::from(!is_readable(syscall, whole));
+        }
+    }
+
     /// `None` means that the call was of no interest, or was not understood.
-    pub fn read(&mut self, syscall: Syscall) -> Option<()> {
+    fn interpret(&mut self, syscall: Syscall) -> Option<()> {
         match syscall {
             Syscall::Transfer(direction, via, _) => self.transfer(direction, via),
             Syscall::Copy(via) => self.copy(via),
@@ -237,6 +247,42 @@ impl LogState<'_> {
         let is_character = parts.next().is_some_and(|device| device.starts_with(b"char"));
         let stream = wait_on_link(&path).or(is_character.then_some(Activity::Other));
         stream.map_or_else(|| Target::File(self.files.named(path)), Target::Stream)
+    }
+}
+
+/// Whether the arguments that say which file a call is on, and where in it, have a known form.
+fn is_readable(syscall: Syscall, mut arguments: Arguments) -> bool {
+    let naming = match syscall {
+        Syscall::Transfer(_, Via::Positional, _)
+            if { arguments }.pop().and_then(arguments::number).is_none() =>
+        {
+            return false;
+        }
+        Syscall::Transfer(..)
+        | Syscall::Copy(_)
+        | Syscall::Seek
+        | Syscall::Sync(_)
+        | Syscall::SyncRange
+        | Syscall::Advise
+        | Syscall::ReadAhead
+        | Syscall::Allocate
+        | Syscall::ListDirectory => Naming::Descriptor,
+        Syscall::Open(naming)
+        | Syscall::Truncate(naming)
+        | Syscall::Stat(naming)
+        | Syscall::Unlink(naming)
+        | Syscall::Rename(naming)
+        | Syscall::MakeDirectory(naming) => naming,
+        Syscall::OpenHow => Naming::At,
+        Syscall::Creat | Syscall::RemoveDirectory => Naming::Path,
+        Syscall::SubmitAio => return arguments.nth(2).and_then(Arguments::of_list).is_some(),
+        _ => return true,
+    };
+    let is_path = |text: &[u8]| text.starts_with(b"\"") || text == b"NULL";
+    match naming {
+        Naming::Descriptor => arguments.next().and_then(arguments::descriptor).is_some(),
+        Naming::Path => arguments.next().is_some_and(is_path),
+        Naming::At => arguments.nth(1).is_some_and(is_path),
     }
 }
 

@@ -32,7 +32,9 @@ impl<R: Read> TaskLog<R> {
         let Some(line) = self.lines.next_line()? else { return Ok(None) };
         line.text.clone_into(&mut self.text);
         self.has_newline = line.has_newline;
-        if let Some(Stamp::OfDay(ns) | Stamp::Date(ns)) = syntax::split_prefix(&self.text).0.stamp {
+        if let Some(Stamp::OfDay(ns) | Stamp::Date(ns)) =
+            syntax::split_prefix(&syntax::without_colors(&self.text)).0.stamp
+        {
             self.time_ns = ns;
         }
         Ok(Some(self))

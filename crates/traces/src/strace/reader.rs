@@ -67,6 +67,7 @@ pub struct Reader<'s> {
     early: Vec<(u32, Pending)>,
     early_bytes: usize,
     has_seen_pids: bool,
+    has_read_a_call: bool,
     filter_detector: FilterDetector,
     children: u64,
     /// The child that the last line made.
@@ -84,6 +85,7 @@ impl<'s> Reader<'s> {
                 files: Files::new(),
                 delay_ns: style.delay_ns.filter(|_| style.is_timed()),
                 unplaced_calls: 0,
+                unreadable_calls: 0,
                 held_runs: 0,
                 has_mapped_data: false,
                 has_used_ring: false,
@@ -100,6 +102,7 @@ impl<'s> Reader<'s> {
             early: Vec::new(),
             early_bytes: 0,
             has_seen_pids: false,
+            has_read_a_call: false,
             filter_detector: FilterDetector::default(),
             children: 0,
             new_child: None,
@@ -109,6 +112,7 @@ impl<'s> Reader<'s> {
 
     /// `owner` is the task whose own file, from `-ff`, the line is in.
     pub fn line(&mut self, line: &Line, owner: Option<u32>) {
+        let line = Line { text: &syntax::without_colors(line.text), ..*line };
         let (mut prefix, mut piece) = stitch::classify(line.text);
         // Among tagged lines, one without a tag goes on from the last, whatever it looks like.
         let is_continuation = self.broken.is_some() && self.was_tagged && !is_tagged(line.text);
@@ -130,7 +134,8 @@ impl<'s> Reader<'s> {
         self.end_ns = self.end_ns.max(now_ns);
         let key = self.identify(Prefix { pid: owner.or(prefix.pid), ..prefix }, &piece);
         self.filter_detector.note(&piece);
-        self.broken = None;
+        self.has_read_a_call |= matches!(piece, Piece::Ignored);
+        self.abandon_broken();
         self.was_tagged =
             matches!(piece, Piece::Broken(..) | Piece::Resumed(_)) && is_tagged(line.text);
         match piece {
@@ -191,6 +196,18 @@ impl<'s> Reader<'s> {
         true
     }
 
+    /// A broken call that has what looks like a result was whole, in a form that is not known.
+    fn abandon_broken(&mut self) {
+        let had_result = self.broken.take().is_some_and(|(_, pending)| {
+            pending
+                .text
+                .split(|byte| *byte == b')')
+                .skip(1)
+                .any(|rest| rest.trim_ascii_start().starts_with(b"="))
+        });
+        self.state.unreadable_calls += u64::from(had_result);
+    }
+
     fn suspend(&mut self, key: u32, pending: Pending) {
         if self.unfinished.len() >= MAX_TASKS {
             self.unfinished.clear();
@@ -232,6 +249,7 @@ impl<'s> Reader<'s> {
     }
 
     fn whole(&mut self, key: u32, syscall: Syscall, start_ns: u64, text: &[u8], returned: Return) {
+        self.has_read_a_call = true;
         let Some(task) = self.tasks.get_mut(&key) else {
             if key != 0 && self.is_cloning() && self.early_bytes < MAX_EARLY_BYTES {
                 let duration = returned.duration_ns.map(|ns| format!(" <{:.9}>", ns as f64 / 1e9));
@@ -270,10 +288,8 @@ impl<'s> Reader<'s> {
                 self.admit(key, task);
             }
             Syscall::Exit => self.exited(key),
-            _ => drop(
-                CallParser { state: &mut self.state, task, start_ns, arguments, returned }
-                    .read(syscall),
-            ),
+            _ => CallParser { state: &mut self.state, task, start_ns, arguments, returned }
+                .read(syscall),
         }
     }
 
@@ -316,7 +332,13 @@ impl<'s> Reader<'s> {
     pub fn finish(mut self) {
         self.unfinished.clear();
         self.release_early();
-        let LogState { sink, unplaced_calls, .. } = self.state;
+        self.abandon_broken();
+        let LogState { sink, unplaced_calls, unreadable_calls, .. } = self.state;
+        let unreadable = format!(
+            "{} that the log shows in a form which iocause cannot read (strace -f -ttt -T -y, with \
+             no other option, gives one that it can)",
+            show_plural(unreadable_calls, "call")
+        );
         let unplaced = format!(
             "{} to read or write descriptors that were open before the log began and may be pipes \
              or sockets (strace -y names them)",
@@ -325,6 +347,11 @@ impl<'s> Reader<'s> {
         let unfollowed =
             "the threads and processes that the program started (strace -f follows them)";
         for (applies, words) in [
+            (
+                !self.has_read_a_call,
+                "the program's calls (no line of the log could be read as one)",
+            ),
+            (unreadable_calls > 0, unreadable.as_str()),
             (unplaced_calls > HARMLESS_UNPLACED_CALLS, unplaced.as_str()),
             (self.children > 0 && !self.has_seen_pids, unfollowed),
             (

@@ -2,7 +2,7 @@
 
 use super::arguments::{self, Arguments};
 use super::stitch::{self, Piece};
-use super::syntax::Stamp;
+use super::syntax::{Stamp, without_colors};
 use crate::lines::Lines;
 use crate::syscalls::{Naming, Syscall};
 use iocause_core::evidence::{Evidence, Facts, Tracer};
@@ -28,7 +28,8 @@ impl Style {
         let (mut is_log, mut has_cloned, mut has_moved) = (false, false, false);
         let mut lines = Lines::new(head);
         while let Ok(Some(line)) = lines.next_line() {
-            let (prefix, piece) = stitch::classify(line.text);
+            let text = without_colors(line.text);
+            let (prefix, piece) = stitch::classify(&text);
             match piece {
                 Piece::Other => continue,
                 Piece::Whole(..) | Piece::Unfinished(..) | Piece::Exited | Piece::Killed => {

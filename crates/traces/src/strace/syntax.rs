@@ -4,6 +4,7 @@
 
 use super::errno;
 use crate::syscalls::{self, Syscall};
+use std::borrow::Cow;
 
 pub const SECOND_NS: u64 = 1_000_000_000;
 /// The kernel's limit. A larger number at the start of a line is a time.
@@ -26,6 +27,18 @@ pub enum Stamp {
 pub struct Prefix {
     pub pid: Option<u32>,
     pub stamp: Option<Stamp>,
+}
+
+/// `line` without the escape sequences of `--color`. strace itself quotes an escape in data.
+pub fn without_colors(line: &[u8]) -> Cow<'_, [u8]> {
+    const ESCAPE: u8 = 0x1b;
+    let Some(first) = memchr::memchr(ESCAPE, line) else { return Cow::Borrowed(line) };
+    let mut plain = line[..first].to_vec();
+    for part in line[first + 1..].split(|byte| *byte == ESCAPE) {
+        let len = part.iter().take_while(|byte| matches!(byte, b'[' | b';' | b'0'..=b'9')).count();
+        plain.extend(part[len..].strip_prefix(b"m").unwrap_or(part));
+    }
+    Cow::Owned(plain)
 }
 
 /// Takes off whatever `-f`, `-t`, `-r`, `-i`, `-n` and `-Y` put before a call.
@@ -110,7 +123,7 @@ pub fn split_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
     (len > 0 && text[len] == b'(').then(|| (&text[..len], &text[len + 1..]))
 }
 
-fn is_name_byte(byte: u8) -> bool {
+pub fn is_name_byte(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')
 }
 

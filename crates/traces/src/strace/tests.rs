@@ -115,6 +115,61 @@ fn names_from_y_follow_a_filtered_log() {
 }
 
 #[test]
+fn names_of_arguments_make_no_difference() {
+    // The two forms of `sendfile` are those of strace 6.16 and 7.2.
+    let log = r#"1 openat(dirfd=AT_FDCWD</w>, pathname="d", flags=O_RDWR|O_CREAT, mode=0777) = 3</w/d>
+        1 write(fd=3</w/d>, buf="a, b=c", count=6) = 6
+        1 pwrite64(fd=3</w/d>, buf="xx", count=2, offset=9) = 2
+        1 pwritev2(fd=3</w/d>, iov=[{iov_base="a", iov_len=1}], iovcnt=1, offset=3, flags=RWF_DSYNC) = 1
+        1 lseek(fd=3</w/d>, offset=1, whence=SEEK_SET) = 1
+        1 read(fd=3</w/d>,  <unfinished ...>
+        1 <... read resumed>buf=", b", count=3) = 3
+        1 creat(pathname="e", mode=0600) = 5</w/e>
+        1 sendfile(out_fd=5</w/e>, in_fd=3</w/d>, offset=[2] => offset=[7], count=5) = 5
+        1 sendfile(out_fd=5</w/e>, in_fd=3</w/d>, offset=[2 => 7], count=5) = 5
+        1 fsync(fd=3</w/d>) = 0"#;
+    let expected = [
+        "1 w /w/d 0+6",
+        "1 w /w/d 9+2",
+        "1 w /w/d 3+1",
+        "1 r /w/d 1+3",
+        "1 r /w/d 2+5",
+        "1 w /w/e 0+5",
+        "1 r /w/d 2+5",
+        "1 w /w/e 5+5",
+        "1 sync /w/d",
+    ];
+    check(log, &expected);
+    assert!(!events(log).iter().any(|event| matches!(event, Event::NotVisible(_))));
+}
+
+#[test]
+fn calls_in_an_unknown_form_are_counted() {
+    for line in [
+        r#"write(fd: 3, buf: "a", count: 1) = 1"#,
+        r#"pwrite64(3</f>, "a", 1, offset: 5) = 1"#,
+        r#"write(3</f>, "a", 1) = ok:1"#,
+        "openat(0xffffff9c, 0x7ffc1000, 0x241, 0x1b6) = 0x3",
+    ] {
+        let events = events(&format!("{line}\n").repeat(3));
+        let is_told = |event: &Event| matches!(event, Event::NotVisible(words) if words.starts_with("3 calls that the log"));
+        assert!(events.iter().any(is_told), "{line}: {events:?}");
+    }
+}
+
+#[test]
+fn a_log_with_no_readable_call_says_so() {
+    let events = events("write[3, 1] -> 1\n+++ killed by SIGKILL +++\n");
+    assert!(matches!(&events[0], Event::NotVisible(words) if words.contains("no line")));
+}
+
+#[test]
+fn colors_make_no_difference() {
+    let log = "^[33mfsync^[0m(^[35m1^[0m^[0m)^[0m   ^[0m=^[0m^[0m ^[32m0^[0m^[0m\n";
+    check(&log.replace('^', "\x1b"), &["0 sync (descriptor 1)"]);
+}
+
+#[test]
 fn appends_go_to_the_end_that_stat_showed() {
     let log = r#"open("/f", O_WRONLY|O_APPEND) = 3
         write(3, "a", 1) = 1

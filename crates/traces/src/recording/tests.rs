@@ -1,6 +1,9 @@
 use super::*;
 use iocause_core::event::*;
+use iocause_core::evidence::Facts;
 use iocause_core::op::{AccessHint, FileId, Op, OpenFlags, SyncKind};
+use iocause_core::surroundings::*;
+use iocause_core::wait::{CallKind, Wait};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -14,7 +17,7 @@ fn header() -> Header {
     }
 }
 
-/// Every kind of event and op. The fixture holds these, so the list must not change.
+/// Every kind of event and op of version 1. Its fixture holds these, so the list must not change.
 fn samples() -> Vec<Event> {
     let (file, task, offset, len) = (FileId(300), TaskId(4711), 1 << 40, 1448);
     let ops = [
@@ -95,6 +98,89 @@ fn samples() -> Vec<Event> {
     events
 }
 
+/// Every kind of event that version 2 added. Its fixture holds these, so the list must not change.
+fn version_2_samples() -> Vec<Event> {
+    use CallKind::*;
+    let (task, device, direction) = (TaskId(4711), DeviceId(0x1_0300), Direction::Write);
+    let kinds = [
+        Read, Write, Flush, Open, Close, Stat, List, Rename, Delete, Lock, Exec, Unmount, Fault,
+        Other,
+    ];
+    let waits = (0..).zip(kinds).map(|(index, call): (u32, _)| {
+        Event::Wait(Wait {
+            task,
+            start_ns: u64::from(index % 5) * 1000,
+            duration_ns: 1 << (3 * index),
+            count: 1 + index % 3,
+            call,
+            is_in_call: index & 1 != 0,
+            file: (index & 2 != 0).then_some(FileId(300)),
+            stack: (index & 4 != 0).then_some(StackId(1)),
+            holder: (index & 8 != 0).then(|| Process { program: "dé".to_owned(), pid: 4700 }),
+        })
+    });
+    let requests = |count| Requests { count, bytes: count * 4096, ns: count * 90_000 };
+    let surroundings = [
+        Surroundings::Clock { unix_ns: u64::MAX },
+        Surroundings::Device(DeviceInfo {
+            id: device,
+            name: "nvme0n1".into(),
+            filesystems: vec![1, 2],
+        }),
+        Surroundings::DeviceLoad(DeviceLoad {
+            device,
+            during_ns: 10..20,
+            reads: requests(1),
+            writes: requests(2),
+            flushes: requests(3),
+            discards: requests(4),
+            busy_ns: 5,
+            in_flight: 6,
+        }),
+        Surroundings::DeviceLatency { device, direction, buckets: vec![(1500, 7), (3000, 8)] },
+        Surroundings::Neighbour(NeighbourTraffic {
+            device,
+            during_ns: 20..30,
+            neighbour: Neighbour { pid: Some(9), process: Some("tar".into()), cgroup: None },
+            path: Some("/a\n\"b".into()),
+            reads: requests(5),
+            writes: requests(6),
+            is_estimate: true,
+        }),
+        Surroundings::IoLimit(IoLimitUse {
+            limit: IoLimit {
+                cgroup: "/db.slice".into(),
+                file: "/sys/fs/cgroup/db.slice/io.max".into(),
+                device,
+                direction,
+                unit: LimitUnit::Bytes,
+                per_second: 1 << 20,
+            },
+            during_ns: 30..40,
+            used: 11,
+        }),
+        Surroundings::Memory(MemoryUse {
+            cgroup: Some("/db.slice".into()),
+            file: Some("/sys/fs/cgroup/db.slice/memory.max".into()),
+            limit_bytes: 1 << 30,
+            was_short: true,
+            refault_bytes: 12,
+        }),
+        Surroundings::Pressure(Pressure { during_ns: 40..50, io_ns: 3, memory_ns: 4 }),
+    ];
+    let spans = [Activity::FileLock, Activity::Unseen]
+        .map(|activity| Event::Span(Span { task, start_ns: 5, duration_ns: 6, activity }));
+    waits
+        .chain(surroundings.map(|event| Event::Surroundings(Box::new(event))))
+        .chain(spans)
+        .chain([
+            Event::CopyUp { task, bytes: 1 << 40 },
+            Event::Unseen { facts: Facts::WAITS | Facts::LIMITS, what: "waits".to_owned() },
+            Event::End { elapsed_ns: 77_000 },
+        ])
+        .collect()
+}
+
 fn write(events: &[Event]) -> Vec<u8> {
     let mut writer = RecordingWriter::new(Vec::new(), &header()).unwrap();
     for frame in events.chunks(20) {
@@ -122,6 +208,18 @@ fn every_event_comes_back() {
 fn version_1_stays_readable() {
     let fixture = include_bytes!("../../fixtures/every-event-v1.rec");
     assert_eq!(read(fixture).unwrap(), (samples(), Ending::Whole));
+}
+
+#[test]
+fn every_event_of_version_2_comes_back() {
+    assert_eq!(read(&write(&version_2_samples())).unwrap(), (version_2_samples(), Ending::Whole));
+}
+
+#[test]
+fn version_2_stays_readable() {
+    let fixture = include_bytes!("../../fixtures/every-event-v2.rec");
+    assert_eq!(fixture[MAGIC.len()], 2);
+    assert_eq!(read(fixture).unwrap(), (version_2_samples(), Ending::Whole));
 }
 
 #[test]
@@ -160,8 +258,8 @@ fn any_flipped_bit_is_noticed() {
 #[test]
 fn a_newer_version_is_named() {
     let mut bytes = write(&[]);
-    bytes[MAGIC.len()] = 2;
-    assert!(read(&bytes).unwrap_err().to_string().contains("version 2, from a newer iocause"));
+    bytes[MAGIC.len()] = 9;
+    assert!(read(&bytes).unwrap_err().to_string().contains("version 9, from a newer iocause"));
 }
 
 #[test]

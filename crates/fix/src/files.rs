@@ -157,7 +157,10 @@ impl AdvisedFiles {
                 }
                 Op::Writeback { offset, len, .. } if file.unflushed_fetched_bytes >= len / 2 => {
                     file.unflushed_fetched_bytes = file.unflushed_fetched_bytes.saturating_sub(len);
-                    report.flushed_bytes += reopened.flush(offset, len);
+                    match reopened.flush(offset, len) {
+                        Ok(bytes) => report.flushed_bytes += bytes,
+                        Err(obstacle) => report.obstacle = report.obstacle.or(Some(obstacle)),
+                    }
                 }
                 _ => {}
             }

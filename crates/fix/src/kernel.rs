@@ -29,6 +29,10 @@ pub(super) enum Obstacle {
     Leased,
     #[error("read-ahead needs permission to read it")]
     Unreadable,
+    #[error(
+        "it is on overlayfs, where flush-behind cannot start write-back; read-ahead still works"
+    )]
+    Overlay,
     #[error("read-ahead was paused, because much of what it read went unused")]
     Unused,
     #[error("the program waited for it, but in no order that read-ahead could predict")]
@@ -95,13 +99,18 @@ impl Reopened {
     }
 
     /// Starts write-back, and returns the bytes covered.
-    pub fn flush(&self, offset: u64, len: u64) -> u64 {
+    pub fn flush(&self, offset: u64, len: u64) -> Result<u64, Obstacle> {
+        // The call would succeed there and do nothing. `POSIX_FADV_DONTNEED` does start write-back,
+        // but also drops clean data that the program may come back to.
+        if page_cache::is_on_overlay(&self.0) {
+            return Err(Obstacle::Overlay);
+        }
         // A WAIT flag here would mark a write error as seen, hiding it from the program's next open.
         let flags = libc::SYNC_FILE_RANGE_WRITE;
         // SAFETY: the call takes no pointer.
         let result =
             unsafe { libc::sync_file_range(self.0.as_raw_fd(), offset as i64, len as i64, flags) };
-        if result == 0 { len } else { 0 }
+        Ok(if result == 0 { len } else { 0 })
     }
 }
 

@@ -32,17 +32,33 @@ pub fn cached_bytes(file: &File) -> io::Result<Option<u64>> {
     Ok(ranges.map(|ranges| ranges.iter().map(|range| range.end - range.start).sum()))
 }
 
-/// As [`cached_bytes`], in whole pages, for a tracer that must not keep a program waiting.
+/// Whether a file's pages belong to another file, in a layer under it. `cachestat` and
+/// `sync_file_range` then find none and still succeed; `mincore` and `fadvise` reach them.
+pub fn is_on_overlay(file: &File) -> bool {
+    const OVERLAY_MAGIC: u32 = 0x794c_7630;
+    rustix::fs::fstatfs(file).is_ok_and(|filesystem| filesystem.f_type as u32 == OVERLAY_MAGIC)
+}
+
+/// As [`cached_bytes`], perhaps in whole pages, for a tracer that must not keep a program waiting.
 pub fn cached_bytes_if_quick(file: &File) -> Option<u64> {
+    match cached_pages(file) {
+        Ok(0) if is_on_overlay(file) => {}
+        Ok(pages) => return Some(pages * rustix::param::page_size() as u64),
+        // The kernel is older than 6.5, or a container's seccomp filter does not know the call.
+        Err(_) => {}
+    }
+    (size_bytes(file).ok()? <= WINDOW_BYTES).then(|| cached_bytes(file).ok()?)?
+}
+
+fn cached_pages(file: &File) -> io::Result<u64> {
     // Calls as new as this one have the same number on every architecture.
     const SYS_CACHESTAT: libc::c_long = 451;
     let (whole_file, mut pages) = ([0u64; 2], [0u64; 5]);
     // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
-    if unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &whole_file, &mut pages, 0) } == 0 {
-        return Some(pages[0] * rustix::param::page_size() as u64);
+    match unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &whole_file, &mut pages, 0) } {
+        0 => Ok(pages[0]),
+        _ => Err(io::Error::last_os_error()),
     }
-    let is_missing = io::Error::last_os_error().raw_os_error() == Some(libc::ENOSYS);
-    (is_missing && size_bytes(file).ok()? <= WINDOW_BYTES).then(|| cached_bytes(file).ok()?)?
 }
 
 /// The byte ranges that [`cached_bytes`] adds up, in order.

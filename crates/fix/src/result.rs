@@ -17,8 +17,18 @@ pub struct FixResult {
     pub actions: Vec<Action>,
     pub skipped: Vec<Skipped>,
     pub lost_writes: Vec<LostWrite>,
+    /// Files that changed while bytes were held, so that those may have replaced another writer's.
+    #[serde(default)]
+    pub conflicts: Vec<String>,
     /// What concerns no one file.
     pub remarks: Vec<String>,
+}
+
+impl FixResult {
+    /// Whether some file may not hold what it would without `--coalesce`.
+    pub fn is_data_in_doubt(&self) -> bool {
+        !self.lost_writes.is_empty() || !self.conflicts.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -49,6 +49,9 @@ pub struct Record {
     pub(crate) futile_attempts: AtomicU32,
     /// How many writes are still to pass before the next attempt.
     pub(crate) resting_writes: AtomicU32,
+    /// Writes that are on their way to the kernel. No run begins meanwhile, since it would take the
+    /// change that they make for another writer's.
+    pub(crate) passing_writes: AtomicU32,
     pub(crate) errno: AtomicI32,
     pub(crate) owes_error_to_write: AtomicBool,
     pub(crate) owes_error_to_sync: AtomicBool,

@@ -27,6 +27,8 @@ reasons! {
     Stdio => "it is used through stdio, whose calls the shim cannot see",
     AsyncIo => "the program uses asynchronous I/O, which the shim cannot see",
     Go => "the program is written in Go, whose calls the shim cannot see",
+    DirectBinding => "the program loads libc by name, or binds a library straight to it, \
+        so it can make calls that the shim cannot see",
     Changed => "a writer that the shim cannot see changed it while bytes were held; \
         if both wrote the same bytes, the older ones may have won",
     WriteFailed => "a write to it failed",

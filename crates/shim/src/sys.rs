@@ -112,6 +112,24 @@ pub fn write_at(fd: c_int, bytes: *const u8, len: usize, offset: u64) -> Result<
     plain(libc::SYS_pwrite64, [fd as usize, bytes as usize, len, offset as usize])
 }
 
+pub fn write(fd: c_int, bytes: *const u8, len: usize) -> Result<usize> {
+    plain(libc::SYS_write, [fd as usize, bytes as usize, len, 0])
+}
+
+/// Whether the program's buffer can be copied without a fault.
+pub fn is_readable(address: usize, len: usize) -> bool {
+    const SMALLEST_PAGE_BYTES: usize = 4096;
+    const NO_ACTION: usize = usize::MAX;
+    // This is the cheapest call that reads memory. It fetches the mask before it refuses the action.
+    let can_read = |page| {
+        plain(libc::SYS_rt_sigprocmask, [NO_ACTION, page, 0, size_of::<u64>()]) == Err(libc::EINVAL)
+    };
+    let first = address - address % SMALLEST_PAGE_BYTES;
+    address
+        .checked_add(len)
+        .is_some_and(|end| (first..end).step_by(SMALLEST_PAGE_BYTES).all(can_read))
+}
+
 /// Returns where the cursor then is.
 pub fn move_cursor(fd: c_int, by_bytes: isize) -> Result<u64> {
     plain(libc::SYS_lseek, [fd as usize, by_bytes as usize, libc::SEEK_CUR as usize, 0])

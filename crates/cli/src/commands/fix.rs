@@ -23,8 +23,10 @@ holds no data, so killing iocause harms nothing. No mode drops or delays a flush
 The contract of --coalesce:
   1. One process writes the file at a time.
   2. Bytes not yet synced or closed can be lost if that process is killed.
+  3. The program makes its calls on the file through glibc; a flush made otherwise misses held bytes.
 Within it, the result is the same byte for byte. A write error that comes late is returned by the \
-program's next write, fsync or close, and fails the command.
+program's next write, fsync or close, and fails the command. So does a change by another writer while \
+bytes are held.
 
 Examples:
   iocause fix -- sqlite3 orders.db .restore\\ backup.db
@@ -88,7 +90,7 @@ pub fn run(args: Args) -> CommandResult {
     print_stderr(&iocause_report::fix::text(&result, &here));
     output.save(&result).or_exit(WRAPPER_FAILURE)?;
     match result.exit_status.unwrap_or(SUCCESS) {
-        SUCCESS if !result.lost_writes.is_empty() => Ok(WRAPPER_FAILURE),
+        SUCCESS if result.is_data_in_doubt() => Ok(WRAPPER_FAILURE),
         status => Ok(status),
     }
 }

@@ -80,12 +80,13 @@ same_with_and_without! {
         "by_read by_writev by_mmap second_open by_fopen by_dprintf by_stdout by_aio by_libc_syscall
          by_sendfile by_copy_file_range by_splice by_message",
     truncated_bytes_do_not_come_back:
-        "by_ftruncate by_truncate by_open_truncate by_raw_truncate by_punch",
-    attributes_and_names_follow_the_bytes: "by_stat by_futimens by_rename",
+        "by_ftruncate by_truncate by_open_truncate by_punch",
+    attributes_and_names_follow_the_bytes: "by_stat by_old_stat by_futimens by_rename",
     no_flush_is_delayed: "by_fsync by_fsync_elsewhere by_syncfs synchronous_writes",
+    other_names_for_a_call_see_the_bytes: "by_alias by_numbered_calls by_libc_handle",
     locks_and_leases_are_kept: "locks_are_kept by_flock lease_is_kept",
-    errors_are_the_kernels: "errno_is_kept",
-    threads_can_share_a_file: "threads_apart threads_on_one_cursor",
+    errors_are_the_kernels: "errno_is_kept bad_buffers",
+    threads_can_share_a_file: "threads_apart threads_on_one_cursor threads_of_both_sizes",
     a_writing_thread_can_be_cancelled: "cancellation",
     signal_handlers_can_use_the_file: "signal_handlers jumps_out_of_handlers",
     the_bytes_of_a_quiet_process_are_written_for_it: "idle",
@@ -119,7 +120,9 @@ fn signs_of_sharing_are_reported() {
 #[test]
 fn a_late_error_reaches_the_program_and_fails_the_command() {
     let Some(scenarios) = Scenarios::of_hazards() else { return };
-    let fixed = scenarios.coalesced("error_reaches_calls");
+    let [fixed, numbered] = ["error_reaches_calls", "error_reaches_numbered_calls"]
+        .map(|name| scenarios.coalesced(name));
+    assert_eq!(numbered.printed(), fixed.printed());
     let too_large = "File too large";
     let read_write_fsync_fsync_close = ["ok", too_large, too_large, "ok", too_large];
     assert_eq!(fixed.printed().lines().collect::<Vec<_>>(), read_write_fsync_fsync_close);
@@ -129,6 +132,19 @@ fn a_late_error_reaches_the_program_and_fails_the_command() {
         assert_eq!(fixed.json["lost_writes"][0]["bytes"], 2000);
         assert!(fixed.report().contains("did not reach the file"), "{}", fixed.report());
     }
+}
+
+#[test]
+fn bytes_that_may_have_replaced_another_writers_fail_the_command() {
+    let Some(scenarios) = Scenarios::of_hazards() else { return };
+    for scenario in ["overwritten_unseen", "by_raw_truncate"] {
+        let fixed = scenarios.coalesced(scenario);
+        assert_eq!(fixed.output.status.code(), Some(125), "{}", fixed.report());
+        assert_eq!(fixed.json["exit_status"], 0);
+        assert!(fixed.json["conflicts"][0].as_str().unwrap().ends_with("/data"));
+    }
+    // What was truncated away has not come back.
+    assert_eq!(scenarios.files()[0], [b'a'; 50]);
 }
 
 #[test]

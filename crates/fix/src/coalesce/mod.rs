@@ -9,8 +9,8 @@ pub use pattern::{Pattern, PatternError};
 
 use crate::result::{Action, ActionKind, FixResult, LostWrite, Skipped};
 use iocause_core::text::{from_bytes, from_os};
-use iocause_core::units::show_count;
-use iocause_shim::{HeldRange, Ledger, PATH_BYTES, Record, SETTINGS_VARIABLE, Selection};
+use iocause_core::units::{show_count, show_plural};
+use iocause_shim::{HeldRange, Ledger, PATH_BYTES, Reason, Record, SETTINGS_VARIABLE, Selection};
 use iocause_sys::launch::Launch;
 use iocause_sys::procfs::{ProcDir, Stat};
 use library::Library;
@@ -110,6 +110,13 @@ impl Coalescing {
                     unseen.retain(|pattern| !pattern.selects(path));
                 }
             }
+            if let Some(first) = result.conflicts.first() {
+                result.remarks.push(format!(
+                    "Held bytes may have replaced another writer's in {}, so the command counts as \
+                     failed. Check {first}, and any others that --json lists as conflicts.",
+                    show_plural(result.conflicts.len() as u64, "file")
+                ));
+            }
             if ledger.is_full.load(SeqCst) {
                 let limit = show_count(Ledger::MAX_FILES as u64);
                 result.remarks.push(format!("Only the first {limit} files could be coalesced."));
@@ -170,6 +177,9 @@ fn report(record: &Record, path: &str, result: &mut FixResult) -> bool {
             bytes: stats.lost_bytes,
             error,
         });
+    }
+    if stats.stop_reason == Some(Reason::Changed) {
+        result.conflicts.push(path.to_owned());
     }
     let reason = stats.stop_reason.or(stats.pass_reason).map(|reason| match stats.gathered_bytes {
         0 => not_coalesced(reason.text()),

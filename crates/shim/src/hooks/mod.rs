@@ -8,6 +8,7 @@ mod admission;
 mod descriptors;
 mod observe;
 mod process;
+mod raw;
 mod table;
 mod write;
 

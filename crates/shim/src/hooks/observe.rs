@@ -5,21 +5,22 @@ use super::process::Process;
 use super::{Answer, keeping_errno};
 use crate::sys::{self, Handle};
 use crate::{Reason, Record};
-use core::ffi::{c_int, c_long};
+use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-
-unsafe extern "C" {
-    fn fileno_unlocked(stream: *mut libc::FILE) -> c_int;
-}
 
 /// The descriptor under a stream that the program passed to stdio, or -1.
 pub fn descriptor_of(stream: usize) -> c_int {
     if stream == 0 {
         return -1;
     }
-    // SAFETY: libc is about to use the same stream.
-    keeping_errno(|| unsafe { fileno_unlocked(stream as *mut libc::FILE) })
+    // Calling it by name would come back to its hook.
+    let function = super::table::fileno_unlocked::HOOK.next();
+    // SAFETY: that is libc's function of this type, and libc is about to use the same stream.
+    keeping_errno(|| unsafe {
+        core::mem::transmute::<*mut c_void, Option<extern "C" fn(usize) -> c_int>>(function)
+            .map_or(-1, |fileno| fileno(stream))
+    })
 }
 
 /// The record of what `fd` leads to now, for the calls that must not rely on memory.
@@ -248,25 +249,15 @@ pub fn spawn(process: Process) {
     process.flush_own();
 }
 
-/// libc's `syscall`, by which programs reach what libc has no function for.
-pub fn raw_call(process: Process, number: c_long) {
-    match number {
-        libc::SYS_futex
-        | libc::SYS_gettid
-        | libc::SYS_getpid
-        | libc::SYS_getcpu
-        | libc::SYS_getrandom
-        | libc::SYS_clock_gettime
-        | libc::SYS_membarrier
-        | libc::SYS_sched_yield => {}
-        libc::SYS_io_setup | libc::SYS_io_uring_setup => process.stop(Reason::AsyncIo),
-        libc::SYS_fcntl | libc::SYS_flock => process.note_record_lock(),
-        libc::SYS_clone | libc::SYS_clone3 => spawn(process),
-        libc::SYS_mmap => process.stop(Reason::Mapped),
-        _ => {
-            process.flush_all();
-            descriptors::forget_all();
-        }
+/// A library that is bound straight to libc, or libc's own handle, leads past every hook.
+pub fn load_library(process: Process, name: usize, flags: c_int) {
+    let is_libc = name != 0 && {
+        // SAFETY: libc is about to read the same string.
+        let path = unsafe { CStr::from_ptr(name as *const _) }.to_bytes();
+        path.rsplit(|byte| *byte == b'/').next().is_some_and(|file| file.starts_with(b"libc.so"))
+    };
+    if is_libc || flags & libc::RTLD_DEEPBIND != 0 {
+        process.stop(Reason::DirectBinding);
     }
 }
 

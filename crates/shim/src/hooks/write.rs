@@ -9,8 +9,8 @@ use crate::run::{CAPACITY_BYTES, Run, Write, empty_gather};
 use crate::sys::{self, SignalsBlocked, Status};
 use crate::{Reason, Record};
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
 /// A look for other openers can make an open wait for an instant, so a steady stream looks seldom.
 const SPILLS_BETWEEN_LOOKS: u64 = 16;
@@ -31,6 +31,19 @@ pub fn write(process: Process, fd: c_int, bytes: usize, len: usize, offset: Opti
     let Target::Selected(record) = descriptors::recall(process, fd) else {
         return observe::unheld_write(process, fd);
     };
+    if record.is_stopped() {
+        return observe::unheld_write(process, fd);
+    }
+    let pass = || {
+        passing(record, || {
+            observe::unheld_write(process, fd).or_else(|| {
+                Some(match offset {
+                    Some(offset) => sys::write_at(fd, bytes as *const u8, len, offset),
+                    None => sys::write(fd, bytes as *const u8, len),
+                })
+            })
+        })
+    };
     let is_small = (1..=CAPACITY_BYTES / 2).contains(&len);
     // A standard stream's first use can come at any moment, and is safe only after held bytes.
     let may_meet_stdio = offset.is_some() && fd <= libc::STDERR_FILENO;
@@ -38,10 +51,10 @@ pub fn write(process: Process, fd: c_int, bytes: usize, len: usize, offset: Opti
         if record.writes_made.load(Relaxed) == 0 {
             record.note_passed(if is_small { Reason::Stdio } else { Reason::WholeBlocks });
         }
-        return observe::unheld_write(process, fd);
+        return pass();
     }
-    if bytes == 0 || record.is_stopped() || is_resting(record, len) {
-        return observe::unheld_write(process, fd);
+    if is_resting(record, len) || !sys::is_readable(bytes, len) {
+        return pass();
     }
 
     let _signals = MAY_JUMP_OUT_OF_HANDLERS.load(Relaxed).then(SignalsBlocked::new);
@@ -56,8 +69,20 @@ pub fn write(process: Process, fd: c_int, bytes: usize, len: usize, offset: Opti
     if append(process, record, write, at_cursor) || hold(process, record, write) {
         return Some(Ok(len));
     }
-    let failure = observe::unheld_write(process, fd);
-    if at_cursor { write_reserved(write, failure) } else { failure }
+    match at_cursor {
+        true => passing(record, || write_reserved(write, observe::unheld_write(process, fd))),
+        false => pass(),
+    }
+}
+
+/// Keeps other threads from beginning a run until `write` has returned.
+fn passing(record: &Record, write: impl FnOnce() -> Answer) -> Answer {
+    record.passing_writes.fetch_add(1, SeqCst);
+    // Either `write` sees a new run and flushes it, or `begin_run` sees the count.
+    fence(SeqCst);
+    let answer = write();
+    record.passing_writes.fetch_sub(1, SeqCst);
+    answer
 }
 
 fn is_resting(record: &Record, len: usize) -> bool {
@@ -148,7 +173,14 @@ fn begin_run(process: Process, locked: &Locked, write: Write, file: &Status) -> 
     }
     admission::check(process, locked.record, write.fd, file)?;
     let run = process.ledger.claim_run(locked.record, locked.pid).ok_or(Reason::TooManyAtOnce)?;
-    run.prepare(file, block_bytes);
+    fence(SeqCst);
+    if locked.record.passing_writes.load(SeqCst) > 0 {
+        process.ledger.release_run(locked.record);
+        return Err(Reason::Scattered);
+    }
+    // A passing write may have ended since the file was last looked at.
+    let now = sys::status(write.fd).ok().filter(|now| now.identity == file.identity);
+    run.prepare(&now.unwrap_or(*file), block_bytes);
     // Asked again now that the run can be seen, in case another thread has just stopped the process.
     if process.stop_reason().is_some() || !offer(run, write) {
         process.ledger.release_run(locked.record);

@@ -2,6 +2,7 @@
 // usage: hazards SCENARIO, in a directory with the files "data" and "other".
 // It prints what it observes, which must be the same with and without the shim.
 #include <aio.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -188,6 +189,45 @@ static void by_open_truncate(void) { MUST(ftruncate(open("data", O_WRONLY | O_TR
 static void by_raw_truncate(void) { unseen(SYS_ftruncate, fd, 50, 0, 0); }
 static void by_punch(void) { MUST(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 10, 500) == 0); }
 static void by_stat(void) { MUST(stat("data", &(struct stat){}) == 0), show_kernels(fd); }
+// glibc keeps these for programs that were built against older versions.
+#if defined(__x86_64__)
+#define STAT_VERSION 1
+#else
+#define STAT_VERSION 0
+#endif
+static long call_old(const char *name, long a, long b, long c, long d) {
+    int (*function)(int, long, long, long, long) = dlsym(RTLD_DEFAULT, name);
+    MUST(function != NULL);
+    return function(STAT_VERSION, a, b, c, d);
+}
+static void by_old_stat(void) {
+    const char *names[] = {"__xstat", "__xstat64", "__lxstat", "__lxstat64", "__fxstat", "__fxstat64"};
+    for (int i = 0; i < 6; i++) {
+        MUST(call_old(names[i], i < 4 ? (long)"data" : fd, (long)got, 0, 0) == 0), show_kernels(fd);
+        put(fd, 'b', 2);
+    }
+    MUST(call_old("__fxstatat", AT_FDCWD, (long)"data", (long)got, 0) == 0), show_kernels(fd);
+}
+extern ssize_t __pread64(int, void *, size_t, off64_t), __pwrite64(int, const void *, size_t, off64_t);
+static void by_alias(void) {
+    MUST(__pwrite64(fd, "bbb", 3, 50) == 3);
+    show(got, __pread64(fd, got, sizeof got, 0));
+}
+static void by_libc_handle(void) {
+    int (*flush)(int) = dlsym(dlopen("libc.so.6", RTLD_NOW), "fsync");
+    put(fd, 'b', 5);
+    MUST(flush(fd) == 0), show_kernels(fd);
+}
+static void by_numbered_calls(void) {
+    long calls[][2] = {{SYS_fsync}, {SYS_fdatasync}, {SYS_sync_file_range}, {SYS_syncfs}, {SYS_read},
+                       {SYS_ftruncate, 900000}, {SYS_lseek}};
+    for (int i = 0; i < 7; i++) {
+        MUST(syscall(calls[i][0], fd, calls[i][1], 0L, 0L) == 0), show_kernels(fd);
+        put(fd, 'b' + i, 2);
+    }
+    int reader = unseen(SYS_openat, AT_FDCWD, (long)"data", O_RDONLY, 0);
+    MUST(syscall(SYS_close, fd) == 0), show_kernels(reader);
+}
 static void by_futimens(void) {
     struct stat found;
     MUST(futimens(fd, (struct timespec[]){{1000}, {1000}}) == 0 && close(fd) == 0);
@@ -237,6 +277,21 @@ static void errno_is_kept(void) {
     MUST(pwrite(fd, "a", 1, -5) == -1 && errno == EINVAL);
 }
 
+static void bad_buffers(void) {
+    long page = getpagesize();
+    char *pages = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MUST(mprotect(pages + page, page, PROT_NONE) == 0);
+    char *buffers[] = {(char *)8, (char *)-50, pages + page};
+    for (int i = 0; i < 3; i++) {
+        MUST(write(fd, buffers[i], PIECE) == -1 && errno == EFAULT);
+        put(fd, 'b', 2);
+        MUST(pwrite(fd, buffers[i], PIECE, lseek(fd, 0, SEEK_CUR)) == -1 && errno == EFAULT);
+        put(fd, 'c', 2);
+    }
+    printf("%zd\n", write(fd, pages, 3 * page));
+    printf("%ld\n", lseek(fd, 0, SEEK_CUR));
+}
+
 static void *write_own_part(void *part) {
     char piece[PIECE];
     memset(piece, 'b' + (long)part, PIECE);
@@ -250,6 +305,14 @@ static void in_threads(void *(*work)(void *)) {
     for (long i = 0; i < 4; i++) pthread_join(threads[i], NULL);
 }
 static void threads_apart(void) { in_threads(write_own_part); }
+static void *write_both_sizes(void *part) {
+    static const char large[200000];
+    for (int i = 0; i < 300; i++)
+        if ((long)part == 0) put(fd, 'b', 5);
+        else MUST(pwrite(fd, large, sizeof large, (long)part * sizeof large) == sizeof large);
+    return NULL;
+}
+static void threads_of_both_sizes(void) { in_threads(write_both_sizes); }
 static void threads_on_one_cursor(void) { in_threads(write_at_cursor); }
 
 static volatile int rounds, cleanups;
@@ -309,6 +372,16 @@ static void error_reaches_calls(void) {
     fail_late();
     say(pread(fd, got, 1, 0)), say(pwrite(fd, "b", 1, 0)), say(fsync(fd)), say(fsync(fd)), say(close(fd));
 }
+static void error_reaches_numbered_calls(void) {
+    fail_late();
+    say(syscall(SYS_pread64, fd, got, 1L, 0L)), say(syscall(SYS_pwrite64, fd, "b", 1L, 0L));
+    say(syscall(SYS_fsync, fd)), say(syscall(SYS_fsync, fd)), say(syscall(SYS_close, fd));
+}
+static void overwritten_unseen(void) {
+    // A coarse clock must tick for the change to show in the file's time.
+    unseen(SYS_nanosleep, (long)&(struct timespec){0, 20000000}, 0, 0, 0);
+    unseen(SYS_pwrite64, fd, (long)"newer", 5, 0);
+}
 static void error_at_exit(void) { fail_late(); }
 static void changed_after_death(void) {
     unseen(SYS_pwrite64, fd, (long)"newer", 5, unseen(SYS_lseek, fd, 0, SEEK_END, 0));
@@ -332,6 +405,8 @@ static const struct { const char *name; void (*run)(void); } scenarios[] = {
     S(synchronous_writes), S(locks_are_kept), S(by_flock), S(lease_is_kept), S(errno_is_kept),
     S(threads_apart), S(threads_on_one_cursor), S(cancellation), S(signal_handlers),
     S(jumps_out_of_handlers), S(error_reaches_calls), S(error_at_exit), S(changed_after_death), S(idle),
+    S(by_old_stat), S(by_alias), S(by_libc_handle), S(by_numbered_calls), S(bad_buffers),
+    S(threads_of_both_sizes), S(error_reaches_numbered_calls), S(overwritten_unseen),
 };
 
 int main(int argc, char **argv) {

@@ -30,7 +30,13 @@ pub(super) fn find(stack: &SleepStack, call: CallKind, reason: WaitReason) -> Op
     if matches!(reason, MemoryReclaim | InodeLock | FileLock | Frozen | Kernel) {
         return None;
     }
-    let is_flush = stack.has(UNASKED_FLUSHES) || (stack.has(WRITE_OUTS) && stack.has(NOT_FLUSHES));
+    // A `wchan` shows only that the call hands a device more requests than it can queue.
+    let fills_queue = reason == RequestQueue
+        && !stack.has_outer_callers()
+        && matches!(call, CallKind::Close | CallKind::Rename);
+    let is_flush = fills_queue
+        || stack.has(UNASKED_FLUSHES)
+        || (stack.has(WRITE_OUTS) && stack.has(NOT_FLUSHES));
     if is_flush && call != CallKind::Flush && !stack.has(ASKED) {
         return Some(Mechanism::ImplicitFlush);
     }

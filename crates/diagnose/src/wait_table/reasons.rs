@@ -55,7 +55,7 @@ const ROWS: &[(WaitReason, Test)] = &[
             exp_funnel_lock lru_add_drain_all lru_cache_disable stop_one_cpu affine_move_task
             request_module cgroup_threadgroup_change_begin cgroup_can_fork cgroup_css_set_fork
             cgroup_procs_write* kthread_stop kthread_create_on_node wait_for_vfork_done de_thread
-            exit_aio io_wq_put_and_exit io_uring_cancel_generic vma_start_write",
+            fuse_dev_do_read exit_aio io_wq_put_and_exit io_uring_cancel_generic vma_start_write",
         ),
     ),
     (

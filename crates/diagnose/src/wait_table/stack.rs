@@ -75,6 +75,10 @@ impl<'a> SleepStack<'a> {
         self.callers.first().is_some_and(|name| is_among(name, names))
     }
 
+    pub fn has_outer_callers(&self) -> bool {
+        self.callers.len() > 1
+    }
+
     pub fn has_callers(&self) -> bool {
         !self.callers.is_empty()
     }

@@ -87,6 +87,8 @@ impl IoCounters {
 pub struct Stat {
     pub state: u8,
     pub parent: u32,
+    /// It is dead or on its way out, and its files in `/proc` may be closed to its own user.
+    pub is_exiting: bool,
     pub minor_faults: u64,
     pub major_faults: u64,
     pub user_ticks: u64,
@@ -107,6 +109,7 @@ impl Stat {
         Some(Self {
             state: *fields.first()?.first()?,
             parent: field(1)?.try_into().ok()?,
+            is_exiting: field(6)? & libc::PF_EXITING as u64 != 0,
             minor_faults: field(7)?,
             major_faults: field(9)?,
             user_ticks: field(11)?,

@@ -82,6 +82,13 @@ impl ProcDir {
         self.open("wchan").ok().and_then(|file| reread::<128, _>(&file, name)).unwrap_or_default()
     }
 
+    /// The functions that the task is in, innermost first. Only root may read them.
+    pub fn kernel_stack(&self) -> io::Result<Vec<String>> {
+        let text = io::read_to_string(self.open("stack")?)?;
+        let names = text.lines().filter_map(|line| line.split([' ', '+']).nth(1));
+        Ok(names.map(str::to_owned).collect())
+    }
+
     /// Some kernels have the file, and only zeros in it.
     pub fn has_scheduler_counters(&self) -> bool {
         let counters = self.open("schedstat").ok().and_then(|file| Scheduling::read(&file));

@@ -1,17 +1,20 @@
 //! What an ordinary user can learn about a process from outside. The ptrace tracer and the sampler
 //! share it, and what is public here is what `fix` and the runner use too.
 
+pub(crate) mod copy_up;
 pub(crate) mod descriptors;
 pub(crate) mod faults;
 pub mod files;
 pub(crate) mod maps;
 pub mod memory;
 pub mod requests;
-pub(crate) mod sample_counts;
+pub(crate) mod sightings;
+pub(crate) mod sleep_samples;
 pub(crate) mod wait_channel;
 pub(crate) mod waits;
 
 use iocause_core::event::{Call, Direction, TaskId, TaskInfo, Traffic};
+use iocause_core::evidence::Facts;
 use iocause_core::op::OpenFlags;
 use iocause_core::{Event, EventSink};
 
@@ -35,6 +38,12 @@ pub fn report_device_read(call: &Call, bytes: u64, sink: &mut dyn EventSink) {
 
 pub fn report_task(id: TaskId, pid: u32, program: &str, sink: &mut dyn EventSink) {
     sink.record(&Event::Task(TaskInfo { id, pid, program: program.to_owned() }));
+}
+
+/// Reports calls that cannot be seen, so that no cause is ruled out which they could have.
+pub(crate) fn report_unseen(what: String, sink: &mut dyn EventSink) {
+    let facts = Facts::all().difference(Facts::SURROUNDINGS | Facts::PREDICTED_TRAFFIC);
+    sink.record(&Event::Unseen { facts, what });
 }
 
 /// The CPU time of this thread, by which a sampler keeps its own cost down.

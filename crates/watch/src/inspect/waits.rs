@@ -1,18 +1,92 @@
 //! Says what a task that sleeps in a call waits for. The table of system calls holds the rules, and
 //! this finds the descriptors that they ask about.
 
+use super::descriptors::Resolver;
 use super::files::stream_activity;
 use super::memory::Memory;
 use super::requests::Request;
+use super::sightings::{Sighting, Sightings};
+use iocause_core::FileId;
 use iocause_core::event::Activity;
+use iocause_core::wait::{CallKind, WaitReason};
 use iocause_sys::procfs::{ProcDir, SystemCall, value_of};
 use iocause_traces::syscalls::{self, Poll, Syscall, Tracers, Wait};
 
 /// How many of the descriptors in a `poll` or the like are looked at.
 const POLLED_LIMIT: usize = 8;
 
-/// What a task that sleeps in `call` waits for. A call on a file gives [`Activity::OtherDisk`].
-pub fn waiting_for(task: &ProcDir, memory: Memory, call: &SystemCall) -> Activity {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Waiting {
+    /// On a file, its lock or its device.
+    Storage(Sighting),
+    Elsewhere(Activity),
+}
+
+/// What a task that was asleep in `call` waits for. `None` if it has woken.
+pub fn waiting_for(
+    call: &SystemCall,
+    resolver: &mut Resolver<'_>,
+    sightings: &mut Sightings,
+) -> Option<Waiting> {
+    let task = &resolver.task.directory;
+    let activity = activity_in(task, resolver.task.memory, call);
+    let kind = match call.number {
+        libc::SYS_flock | libc::SYS_fcntl => Some(CallKind::Lock),
+        libc::SYS_umount2 | libc::SYS_mount => Some(CallKind::Unmount),
+        libc::SYS_execve | libc::SYS_execveat => Some(CallKind::Exec),
+        _ => None,
+    };
+    let is_listed = syscalls::by_number(call.number, Tracers::PROC).is_some();
+    if kind.is_none() && is_listed && activity != Activity::OtherDisk {
+        return Some(Waiting::Elsewhere(activity));
+    }
+    let stack = sightings.stack(task, task.wait_channel(), resolver.sink);
+    Some(Waiting::Storage(match kind {
+        Some(CallKind::Lock) => {
+            let file = resolver.open_file(call.args[0] as i32).map(|open| open.file);
+            let sighting = Sighting::new(CallKind::Lock, file.map(|file| file.id), stack);
+            Sighting { locked_inode: file.map(|file| file.inode.number), ..sighting }
+        }
+        Some(kind) => Sighting::new(kind, None, Some(stack?)),
+        None if is_listed => {
+            let stack = stack?;
+            let (kind, file) = operand(call, resolver);
+            Sighting::new(kind, file, Some(stack))
+        }
+        // Only its stack can show that such a call as `link` or `exit` waits for storage.
+        None => match sightings.reason(stack, CallKind::Other) {
+            WaitReason::Unknown | WaitReason::Kernel => return Some(Waiting::Elsewhere(activity)),
+            _ => Sighting::new(CallKind::Other, None, stack),
+        },
+    }))
+}
+
+/// The kind of a call on a file, and that file. A descriptor that is being closed is gone already.
+fn operand(call: &SystemCall, resolver: &mut Resolver<'_>) -> (CallKind, Option<FileId>) {
+    let mut open = |descriptor| resolver.open_file(descriptor).map(|open| open.file.id);
+    let any = FileId(0);
+    match Request::decode(call) {
+        Request::Transfer(it) => (it.direction.op(any, 0, 0).into(), open(it.descriptor)),
+        Request::Copy { to, .. } => (CallKind::Write, open(to.descriptor)),
+        Request::OnDescriptor(descriptor, make) => (make(any, &call.args).into(), open(descriptor)),
+        Request::Map { descriptor, .. } => (CallKind::Fault, open(descriptor)),
+        Request::Open { name, .. } => (CallKind::Open, resolver.named(name)),
+        Request::OnName(name, make) => (make(any, &call.args).into(), resolver.named(name)),
+        Request::Rename(from, _) => (CallKind::Rename, resolver.named(from)),
+        Request::Close(_) => (CallKind::Close, None),
+        Request::FlushMapping { .. } | Request::FlushEverything => (CallKind::Flush, None),
+        Request::Opaque(_) | Request::Nothing => (CallKind::Other, None),
+    }
+}
+
+/// Whether `call` hands over or waits for requests of libaio or io_uring.
+pub fn is_asynchronous_io(call: &SystemCall) -> bool {
+    let wait = syscalls::by_number(call.number, Tracers::PROC).map(Syscall::wait);
+    wait == Some(Wait::For(Activity::AsyncFileIo))
+}
+
+/// A call on a file gives [`Activity::OtherDisk`].
+fn activity_in(task: &ProcDir, memory: Memory, call: &SystemCall) -> Activity {
     let [first, second, third, ..] = call.args;
     let wait = syscalls::by_number(call.number, Tracers::PROC).map(Syscall::wait);
     match wait.unwrap_or(Wait::For(Activity::Other)) {

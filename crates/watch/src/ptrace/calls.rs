@@ -5,8 +5,10 @@ use crate::inspect::files::status_of;
 use crate::inspect::maps::path_mapped_at;
 use crate::inspect::report_device_read;
 use crate::inspect::requests::{CopyEnd, FlagBits, Name, Request, Transfer, open_flags};
+use crate::inspect::sightings::kind_of_write;
 use iocause_core::event::{Call, Direction, FileInfo, FileKind, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
+use iocause_core::wait::CallKind;
 use iocause_core::{Event, FileId, Op};
 use iocause_sys::procfs::SystemCall;
 
@@ -122,6 +124,30 @@ impl Pending {
     /// The direction of a buffered transfer whose copying costs next to nothing.
     pub fn tiny_transfer(&self) -> Option<Direction> {
         self.buffered_transfer().filter(|(_, len)| *len <= 512).map(|(direction, _)| direction)
+    }
+
+    /// The call's file, unless that is known only once it has been opened.
+    pub fn file(&self) -> Option<FileId> {
+        match *self {
+            Self::Transfer { end, .. } => Some(end.open.file.id),
+            Self::Copy { from, to, .. } => to.or(from).map(|end| end.open.file.id),
+            Self::Open { .. } => None,
+            Self::Other(op, _) => Some(op.file()),
+        }
+    }
+
+    /// The kind of call that its waits are in.
+    pub fn kind(&self, has_read_device: bool) -> CallKind {
+        match *self {
+            Self::Transfer { direction: Direction::Read, .. } | Self::Copy { to: None, .. } => {
+                CallKind::Read
+            }
+            Self::Transfer { end, .. } | Self::Copy { to: Some(end), .. } => {
+                kind_of_write(end.open.flags.is_synchronous(), has_read_device)
+            }
+            Self::Open { .. } => CallKind::Open,
+            Self::Other(op, _) => op.into(),
+        }
     }
 
     /// Whether the call can start device reads without waiting for them.

@@ -23,7 +23,8 @@
 //! `sleep 10` all of its 10 s.
 
 use super::meter::Interval;
-use crate::inspect::sample_counts::SampleCounts;
+use crate::inspect::sightings::{Share, Sightings};
+use crate::inspect::waits::Waiting;
 use iocause_core::event::{Activity, Direction, Span, TaskId, Timing};
 use iocause_core::{Event, EventSink};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -188,17 +189,30 @@ impl TaskClock {
     pub fn wait(
         &mut self,
         clock: &mut Clock,
-        asleep_ns: u64,
+        shares: &[Share<Waiting>],
         stopped_at: Instant,
-        activities: &mut SampleCounts<Activity>,
+        sightings: &mut Sightings,
         sink: &mut dyn EventSink,
     ) {
+        let asleep_ns: u64 = shares.iter().map(|share| share.ns).sum();
+        if asleep_ns == 0 {
+            return;
+        }
         self.report(sink);
         let quiet_ns = stopped_at.saturating_duration_since(clock.resumed_at).as_nanos() as u64;
         let end_ns = (clock.now_ns + quiet_ns.min(asleep_ns)).min(self.now_ns + asleep_ns);
-        for (activity, duration_ns) in activities.share_out(end_ns - self.now_ns) {
-            self.span(activity, self.now_ns, duration_ns, sink);
-            self.now_ns += duration_ns;
+        let counted_ns = u128::from(end_ns - self.now_ns);
+        for share in shares {
+            let ns = (u128::from(share.ns) * counted_ns / u128::from(asleep_ns)) as u64;
+            match share.of {
+                Waiting::Elsewhere(activity) => self.span(activity, self.now_ns, ns, sink),
+                Waiting::Storage(_) if ns == 0 => {}
+                Waiting::Storage(of) => {
+                    let share = Share { of, ns, count: share.count };
+                    sink.record(&Event::Wait(sightings.lone_wait(self.task, self.now_ns, share)));
+                }
+            }
+            self.now_ns += ns;
         }
         (self.now_ns, self.unreported_from_ns) = (end_ns, end_ns);
         clock.now_ns = clock.now_ns.max(end_ns);

@@ -16,6 +16,7 @@ pub struct Interval {
     pub cpu_ns: u64,
     pub queued_ns: u64,
     pub asleep_ns: u64,
+    pub sleeps: u64,
     pub read_bytes: u64,
     pub dirtied_bytes: u64,
     pub reads: Transfers,
@@ -79,14 +80,15 @@ impl Meter {
             cpu_ns: spent.cpu_ns,
             queued_ns: spent.queued_ns - spent.queued_ns / spent.slices.max(1),
             asleep_ns: 0,
+            sleeps: 0,
             read_bytes: moved.device_read_bytes,
             dirtied_bytes: moved.dirtied_bytes,
             reads: moved.reads,
             writes: moved.writes,
         };
         if spent.slices != 1 {
-            let sleeps = self.count_sleeps().max(u64::from(spent.slices == 0));
-            interval.asleep_ns = self.time_asleep(stopped, spent, sleeps);
+            interval.sleeps = self.count_sleeps().max(u64::from(spent.slices == 0));
+            interval.asleep_ns = self.time_asleep(stopped, spent, interval.sleeps);
         }
         interval
     }
@@ -98,6 +100,13 @@ impl Meter {
             self.io = IoCounters { reads, writes, ..self.io };
         }
         !self.is_refused
+    }
+
+    /// Keeps what has been dirtied so far out of the next interval.
+    pub fn settle_dirtied(&mut self) {
+        if self.is_stale {
+            self.io.dirtied_bytes = self.read_io().dirtied_bytes;
+        }
     }
 
     fn read_io(&mut self) -> IoCounters {

@@ -5,6 +5,7 @@
 //! are killed, or the command leaves a daemon behind, that process stays to let the calls through
 //! until the last tracee has ended.
 
+mod call_waits;
 mod calls;
 mod clock;
 mod exit_skipper;
@@ -151,7 +152,8 @@ fn probe_evidence() -> io::Result<Evidence> {
     let own = ProcDir::root()?.task(std::process::id())?;
     let mut facts = Facts::EVERY_CALL;
     facts.set(Facts::CALL_TIMES | Facts::SPANS, own.has_scheduler_counters());
-    facts.set(Facts::THROTTLING, own.has_scheduler_counters() && own.open("wchan").is_ok());
+    let has_waits = own.has_scheduler_counters() && own.open("wchan").is_ok();
+    facts.set(Facts::THROTTLING | Facts::WAITS, has_waits);
     facts.set(Facts::DEVICE_READ_BYTES, own.open("io").is_ok());
     Ok(Evidence { tracer: Tracer::Ptrace, facts })
 }

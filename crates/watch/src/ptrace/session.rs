@@ -47,7 +47,7 @@ pub fn record(command: Tracee, socket: UnixStream, evidence: Evidence) -> io::Re
                 }
             }
             Next::Tick => {
-                session.tasks.values_mut().for_each(Task::sample_wait);
+                session.sample_waits(&mut recording);
                 ticks += 1;
                 if ticks.is_multiple_of(TICKS_A_FLUSH) {
                     recording.flush();
@@ -76,6 +76,8 @@ impl Session {
             clock: Clock::new(),
             has_times: evidence.has(Facts::CALL_TIMES),
             calls: 0,
+            sightings: Default::default(),
+            recent_sightings: Default::default(),
             blind_spots: Vec::new(),
         };
         let (tasks, processes) = Default::default();
@@ -108,6 +110,12 @@ impl Session {
             task.serve(stop, &mut StopContext { when, process, shared: &mut self.shared, sink })
         {
             self.processes.values_mut().for_each(|process| process.forget_file(changed));
+        }
+    }
+
+    fn sample_waits(&mut self, sink: &mut dyn EventSink) {
+        for task in self.tasks.values_mut() {
+            task.sample_wait(self.processes.entry(task.pid).or_default(), &mut self.shared, sink);
         }
     }
 

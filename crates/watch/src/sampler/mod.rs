@@ -13,6 +13,8 @@ mod window;
 
 use super::Source;
 use super::inspect::files::Files;
+use super::inspect::report_unseen;
+use super::inspect::sightings::Sightings;
 use budget::Budget;
 use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::units::show_count;
@@ -20,7 +22,7 @@ use iocause_core::{Event, EventSink, Evidence};
 use iocause_sys::process_tree::descendants;
 use iocause_sys::procfs::{ProcDir, raise_descriptor_limit};
 use process::SampledProcess;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 use task::TaskOrigin;
@@ -31,6 +33,15 @@ const SHORTEST_WINDOW: Duration = Duration::from_millis(12);
 /// Fewer calls than this on unknown descriptors are a program's start-up.
 const REPORTED_UNPLACED_CALLS: u64 = 2000;
 
+/// What the samples of all processes share.
+#[derive(Default)]
+struct Shared {
+    files: Files,
+    sightings: Sightings,
+    /// What was met with that cannot be seen into, in words for the report.
+    blind_spots: BTreeSet<&'static str>,
+}
+
 pub struct Sampler {
     proc: ProcDir,
     evidence: Evidence,
@@ -38,7 +49,7 @@ pub struct Sampler {
     lists_children: bool,
     start: Instant,
     processes: BTreeMap<u32, SampledProcess>,
-    files: Files,
+    shared: Shared,
     samples: Budget,
     windows: Budget,
     window_start_ns: u64,
@@ -57,7 +68,7 @@ impl Sampler {
             ));
         }
         let mut facts = Facts::CALL_TIMES | Facts::SPANS | Facts::DEVICE_READ_BYTES;
-        facts.set(Facts::THROTTLING, own.open("wchan").is_ok());
+        facts.set(Facts::THROTTLING | Facts::WAITS, own.open("wchan").is_ok());
         raise_descriptor_limit();
         Ok(Self {
             proc,
@@ -65,7 +76,7 @@ impl Sampler {
             lists_children: own.open("children").is_ok(),
             start: Instant::now(),
             processes: BTreeMap::new(),
-            files: Files::default(),
+            shared: Shared::default(),
             samples: Budget::new(SHORTEST_SAMPLE_INTERVAL),
             windows: Budget::new(SHORTEST_WINDOW),
             window_start_ns: 0,
@@ -86,8 +97,9 @@ impl Sampler {
     }
 
     fn sample(&mut self, sink: &mut dyn EventSink) {
+        let now_ns = self.now_ns();
         for process in self.processes.values_mut() {
-            process.sample(&mut self.files, sink);
+            process.sample(now_ns, &mut self.shared, sink);
         }
     }
 
@@ -110,7 +122,7 @@ impl Sampler {
         for process in self.processes.values_mut() {
             process.find_threads(&self.proc, born);
             self.unplaced_calls +=
-                process.close_window(WindowEnd { now_ns, is_last }, &mut self.files, sink);
+                process.close_window(WindowEnd { now_ns, is_last }, &mut self.shared, sink);
         }
         self.processes.retain(|_, process| process.is_alive());
     }
@@ -184,8 +196,9 @@ impl Source for Sampler {
             ));
         }
         for pid in &self.refused_processes {
-            report_blind_spot(format!("process {pid}, which this user may not inspect"));
+            report_unseen(format!("process {pid}, which this user may not inspect"), sink);
         }
+        self.shared.blind_spots.iter().for_each(|what| report_unseen((*what).to_owned(), sink));
         Ok(())
     }
 }

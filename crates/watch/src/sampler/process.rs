@@ -1,5 +1,6 @@
 //! Samples the threads of one process.
 
+use super::Shared;
 use super::cursors::{Cursors, DescriptorTable};
 use super::task::{ProcessContext, SampledTask, TaskOrigin};
 use super::window::WindowEnd;
@@ -35,7 +36,7 @@ impl SampledProcess {
             }
         }
         if tasks.is_empty() {
-            let has_ended = Stat::of(&directory).is_none_or(|stat| stat.is_dead());
+            let has_ended = Stat::of(&directory).is_none_or(|stat| stat.is_exiting);
             return Err(if has_ended { io::ErrorKind::NotFound.into() } else { last_error });
         }
         Ok(Self {
@@ -80,36 +81,39 @@ impl SampledProcess {
         }
     }
 
-    pub fn sample(&mut self, files: &mut Files, sink: &mut dyn EventSink) {
+    pub fn sample(&mut self, now_ns: u64, all: &mut Shared, sink: &mut dyn EventSink) {
         if std::mem::take(&mut self.needs_baseline) {
-            self.announce(sink);
-            self.scan(files, sink);
+            self.announce(all, sink);
+            self.scan(&mut all.files, sink);
         }
         let (process, cursors, is_native) = (&mut self.shared, &mut self.cursors, self.is_native);
-        let mut context = ProcessContext { process, cursors, files, sink, is_native };
-        self.tasks.values_mut().for_each(|task| task.sample(&mut context));
+        let mut context = ProcessContext { process, cursors, all, sink, is_native };
+        self.tasks.values_mut().for_each(|task| task.sample(now_ns, &mut context));
     }
 
     /// Returns the number of calls that no file was found for.
     pub fn close_window(
         &mut self,
         end: WindowEnd,
-        files: &mut Files,
+        all: &mut Shared,
         sink: &mut dyn EventSink,
     ) -> u64 {
         let mut table = DescriptorTable::default();
         if self.has_run() {
-            self.announce(sink);
+            self.announce(all, sink);
             self.tasks.values_mut().filter(|task| task.has_run()).for_each(SampledTask::refresh);
-            table = self.scan(files, sink);
+            table = self.scan(&mut all.files, sink);
         }
         let (process, cursors, is_native) = (&mut self.shared, &mut self.cursors, self.is_native);
-        let mut context = ProcessContext { process, cursors, files, sink, is_native };
+        let mut context = ProcessContext { process, cursors, all, sink, is_native };
         let windows: Vec<_> =
             self.tasks.values_mut().map(|task| task.close_window(end, &mut context)).collect();
         let reports = windows.into_iter().zip(self.tasks.values_mut());
-        let unplaced_calls =
-            reports.map(|(window, task)| window.report(&mut table, &mut task.flows, sink)).sum();
+        let unplaced_calls = reports
+            .map(|(window, task)| {
+                window.report(&mut table, &mut task.flows, &mut all.sightings, sink)
+            })
+            .sum();
         self.tasks.retain(|_, task| task.is_alive);
         unplaced_calls
     }
@@ -125,12 +129,20 @@ impl SampledProcess {
     }
 
     /// Announces new threads, and all of them after an exec.
-    fn announce(&mut self, sink: &mut dyn EventSink) {
+    fn announce(&mut self, all: &mut Shared, sink: &mut dyn EventSink) {
         let program = self.directory.program();
         if program != self.shared.program && !program.is_empty() {
             self.shared = Process::new(program, true);
             self.is_native = is_native(&self.directory);
             self.is_announced = false;
+            if !self.is_native {
+                all.blind_spots.insert("the calls of a 32-bit program");
+            }
+            if self.directory.link("cwd").is_none()
+                && Stat::of(&self.directory).is_some_and(|stat| !stat.is_exiting)
+            {
+                all.blind_spots.insert("the calls of a program that its own user may not inspect");
+            }
         }
         if !std::mem::replace(&mut self.is_announced, true) {
             for task in self.tasks.values() {

@@ -1,17 +1,20 @@
 //! Samples one thread.
 
+use super::Shared;
 use super::cursors::Cursors;
 use super::flows::SampledCall;
-use super::window::{Flows, Sleep, Window, WindowEnd};
+use super::window::{Flows, Seen, Sleep, Window, WindowEnd};
 use crate::inspect::descriptors::{Handles, Process, Resolver};
 use crate::inspect::faults::Faults;
-use crate::inspect::files::Files;
 use crate::inspect::maps::path_mapped_at;
 use crate::inspect::requests::{Request, Transfer};
-use crate::inspect::sample_counts::SampleCounts;
+use crate::inspect::sightings::{Share, Sighting, Sightings};
+use crate::inspect::sleep_samples::SleepSamples;
+use crate::inspect::waits::Waiting;
 use crate::inspect::{wait_channel, waits};
 use iocause_core::event::{Activity, Direction, TaskId};
 use iocause_core::op::SyncKind;
+use iocause_core::wait::{CallKind, WaitReason};
 use iocause_core::{EventSink, Op};
 use iocause_sys::procfs::{IoCounters, ProcDir, Scheduling, Stat, SystemCall, TaskState};
 use std::fs::File;
@@ -41,7 +44,7 @@ pub enum TaskOrigin {
 pub struct ProcessContext<'a> {
     pub process: &'a mut Process,
     pub cursors: &'a mut Cursors,
-    pub files: &'a mut Files,
+    pub all: &'a mut Shared,
     pub sink: &'a mut dyn EventSink,
     /// A 32-bit program has other call numbers.
     pub is_native: bool,
@@ -69,7 +72,7 @@ pub struct SampledTask {
     /// The task's time up to here has been reported.
     accounted_ns: u64,
     asleep_in: Option<Sleep>,
-    sleeps: SampleCounts<Sleep>,
+    sleeps: SleepSamples<Seen>,
     seen: Window,
     /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere
     /// since.
@@ -108,7 +111,7 @@ impl SampledTask {
             window_start_ns: start_ns,
             accounted_ns: start_ns,
             asleep_in: None,
-            sleeps: SampleCounts::default(),
+            sleeps: SleepSamples::default(),
             seen: Window::default(),
             flushing_after: None,
             brief_flushes: 0,
@@ -131,25 +134,37 @@ impl SampledTask {
     pub fn refresh(&mut self) {
         let Some(scheduling) = Scheduling::read(&self.schedstat) else {
             self.is_alive = false;
-            return;
+            return self.sleeps.end();
         };
         if std::mem::replace(&mut self.latest.scheduling, scheduling) != scheduling {
             self.asleep_in = None;
+            self.sleeps.end();
         }
         if self.asleep_in.is_none() {
             self.latest.io = IoCounters::read(&self.io).unwrap_or(self.latest.io);
         }
     }
 
-    pub fn sample(&mut self, context: &mut ProcessContext<'_>) {
+    pub fn sample(&mut self, now_ns: u64, context: &mut ProcessContext<'_>) {
         // A task that has not run is in the same sleep, so an idle thread costs one read.
         self.refresh();
+        let goes_on = self.sleeps.go_on(now_ns).is_some();
         if self.asleep_in.is_none() && self.is_alive {
-            self.asleep_in = self.find_sleep(context);
+            let seen = self.find_sleep(context);
+            self.asleep_in = seen.map(|seen| seen.sleep);
             self.count_flush();
+            match seen {
+                Some(_) if goes_on => {}
+                Some(seen) => self.sleeps.begin(seen, seen.sighting.is_some(), now_ns),
+                None => self.sleeps.end(),
+            }
         }
-        if let Some(sleep) = self.asleep_in {
-            self.sleeps.add(sleep);
+        if let Some(Seen { sighting: Some(sighting), .. }) = self.sleeps.current()
+            && context.all.sightings.wants_holder(sighting)
+        {
+            with_resolver(&mut self.handles, context, |resolver, sightings| {
+                sightings.find_holder(sighting, resolver)
+            });
         }
     }
 
@@ -166,34 +181,73 @@ impl SampledTask {
         }
     }
 
-    fn find_sleep(&mut self, context: &mut ProcessContext<'_>) -> Option<Sleep> {
-        match self.syscall.as_ref().filter(|_| context.is_native).and_then(TaskState::read) {
-            Some(TaskState::Running) => None,
-            Some(TaskState::InCall(call)) => {
-                Some(self.sleep_in_file_call(&call, context).unwrap_or_else(|| {
-                    Sleep::Wait(waits::waiting_for(
-                        &self.handles.directory,
-                        self.handles.memory,
-                        &call,
-                    ))
-                }))
-            }
-            Some(TaskState::InFault) => match Stat::read(&self.stat)?.state {
-                b'D' | b'R' => Some(Sleep::Fault),
-                _ => Some(Sleep::Wait(Activity::Other)),
-            },
-            None => self.sleep_by_wait_channel(),
+    fn find_sleep(&mut self, context: &mut ProcessContext<'_>) -> Option<Seen> {
+        let call =
+            match self.syscall.as_ref().filter(|_| context.is_native).and_then(TaskState::read) {
+                Some(TaskState::Running) => return None,
+                Some(TaskState::InCall(call)) => call,
+                Some(TaskState::InFault) => return self.sleep_in_fault(context),
+                None => return self.sleep_by_wait_channel(context),
+            };
+        if waits::is_asynchronous_io(&call) {
+            context
+                .all
+                .blind_spots
+                .insert("I/O through libaio or io_uring, which only the bpf tracer sees");
         }
+        // The stack is read first, since the sleep may not last.
+        let waiting = with_resolver(&mut self.handles, context, |resolver, sightings| {
+            waits::waiting_for(&call, resolver, sightings)
+        });
+        let sighting = match waiting {
+            Some(Waiting::Elsewhere(activity)) => return Some(Seen::elsewhere(activity)),
+            Some(Waiting::Storage(sighting)) => Some(sighting),
+            None => None,
+        };
+        let reason = sighting.map(|it| context.all.sightings.reason(it.stack, it.call));
+        let sleep = match self.sleep_in_file_call(&call, context) {
+            Some(Sleep::Transfer(Direction::Write, file))
+                if reason == Some(WaitReason::DirtyLimit) =>
+            {
+                Sleep::Throttled(Some(file))
+            }
+            Some(sleep) => sleep,
+            None => sighting.map(|_| Sleep::Alone)?,
+        };
+        Some(Seen { sleep, sighting })
     }
 
-    fn sleep_by_wait_channel(&self) -> Option<Sleep> {
-        let state = Some(Stat::read(&self.stat)?.state).filter(|state| *state != b'R')?;
-        let function = self.handles.directory.wait_channel();
-        Some(match state {
-            _ if wait_channel::is_throttle(&function) => Sleep::Throttled(None),
-            b'D' => Sleep::Device { is_flush_like: wait_channel::is_flush_like(&function) },
-            _ => Sleep::Wait(wait_channel::waiting_in_function(&function)),
+    fn sleep_in_fault(&mut self, context: &mut ProcessContext<'_>) -> Option<Seen> {
+        let (task, sightings) = (&self.handles.directory, &mut context.all.sightings);
+        let stack = sightings.stack(task, task.wait_channel(), context.sink);
+        let is_remote = sightings.reason(stack, CallKind::Fault) == WaitReason::Remote;
+        Some(if is_remote || matches!(Stat::read(&self.stat)?.state, b'D' | b'R') {
+            let sighting = stack.map(|_| Sighting::new(CallKind::Fault, None, stack));
+            Seen { sleep: Sleep::Fault, sighting }
+        } else {
+            Seen::elsewhere(Activity::Other)
         })
+    }
+
+    fn sleep_by_wait_channel(&mut self, context: &mut ProcessContext<'_>) -> Option<Seen> {
+        use WaitReason::*;
+        let state = Some(Stat::read(&self.stat)?.state).filter(|state| *state != b'R')?;
+        let waiting = with_resolver(&mut self.handles, context, |resolver, sightings| {
+            wait_channel::waiting_in_function(state == b'D', resolver, sightings)
+        });
+        let sighting = match waiting {
+            Waiting::Elsewhere(activity) => return Some(Seen::elsewhere(activity)),
+            Waiting::Storage(sighting) => sighting,
+        };
+        let sleep = match context.all.sightings.reason(sighting.stack, CallKind::Flush) {
+            DirtyLimit => Sleep::Throttled(None),
+            FileLock | Remote | Frozen => Sleep::Alone,
+            DataWrite | MetadataWrite | Journal | DeviceFlush => {
+                Sleep::Device { is_flush_like: true }
+            }
+            _ => Sleep::Device { is_flush_like: false },
+        };
+        Some(Seen { sleep, sighting: Some(sighting) })
     }
 
     fn sleep_in_file_call(
@@ -204,12 +258,15 @@ impl SampledTask {
         let (file, kind) = match Request::decode(call) {
             Request::Transfer(transfer) => return self.sleep_in_transfer(transfer, context),
             Request::Copy { via, from, to } => {
-                self.with_resolver(context, |resolver| resolver.open_file(from.descriptor))?;
+                with_resolver(&mut self.handles, context, |resolver, _| {
+                    resolver.open_file(from.descriptor)
+                })?;
                 return self.sleep_in_transfer(Transfer::of_copy(to, via), context);
             }
             Request::OnDescriptor(descriptor, make) => {
-                let open =
-                    self.with_resolver(context, |resolver| resolver.open_file(descriptor))?;
+                let open = with_resolver(&mut self.handles, context, |resolver, _| {
+                    resolver.open_file(descriptor)
+                })?;
                 let Op::Sync { file, kind } = make(open.file.id, &call.args) else { return None };
                 self.seen.flushed.retain(|known| known.file.id != file);
                 self.seen.flushed.push(context.cursors.as_first_seen(open));
@@ -217,7 +274,7 @@ impl SampledTask {
             }
             Request::FlushMapping { address } => {
                 let path = path_mapped_at(&self.handles.directory, address)?;
-                (context.files.of_name(&path, context.sink)?, SyncKind::Data)
+                (context.all.files.of_name(&path, context.sink)?, SyncKind::Data)
             }
             _ => return None,
         };
@@ -229,8 +286,9 @@ impl SampledTask {
         transfer: Transfer,
         context: &mut ProcessContext<'_>,
     ) -> Option<Sleep> {
-        let mut open =
-            self.with_resolver(context, |resolver| resolver.open_file(transfer.descriptor))?;
+        let mut open = with_resolver(&mut self.handles, context, |resolver, _| {
+            resolver.open_file(transfer.descriptor)
+        })?;
         open = context.cursors.as_first_seen(open);
         open.flags |= transfer.flags;
         let (file, direction) = (open.file.id, transfer.direction);
@@ -242,28 +300,7 @@ impl SampledTask {
             (transfer.offset.unwrap_or(open.position), transfer.len.bytes(self.handles.memory));
         sampled_calls.retain(|known| known.open.file.id != file);
         sampled_calls.push(SampledCall { open, via: transfer.via, offset, len });
-        let is_throttled = direction == Direction::Write
-            && wait_channel::is_throttle(&self.handles.directory.wait_channel());
-        Some(if is_throttled {
-            Sleep::Throttled(Some(file))
-        } else {
-            Sleep::Transfer(direction, file)
-        })
-    }
-
-    fn with_resolver<T>(
-        &mut self,
-        context: &mut ProcessContext<'_>,
-        resolve: impl FnOnce(&mut Resolver<'_>) -> T,
-    ) -> T {
-        let ProcessContext { process, files, sink, .. } = context;
-        resolve(&mut Resolver {
-            task: &mut self.handles,
-            process,
-            files,
-            sink: *sink,
-            stream: &mut None,
-        })
+        Some(Sleep::Transfer(direction, file))
     }
 
     /// Call this just after the process's cursors were read, and [`Self::refresh`] just before.
@@ -282,6 +319,11 @@ impl SampledTask {
         // The next window needs its own sample of a call that is still under way.
         self.asleep_in.take_if(|sleep| !matches!(sleep, Sleep::Wait(_)));
         let start_ns = self.accounted_ns;
+        let sleeps = self.share_sleep(end, spent);
+        // A flush whose sleep is held back for a later window is counted in that one.
+        if !sleeps.iter().any(|it| matches!(it.of.sleep, Sleep::Flush(..) | Sleep::Device { .. })) {
+            self.seen.distinct_flushes = seen.distinct_flushes.min(1);
+        }
         let last_slack = std::mem::replace(&mut self.last_slack, slack);
         Window {
             task: self.id,
@@ -293,14 +335,14 @@ impl SampledTask {
                 slack.reads.bytes + last_slack.reads.bytes,
                 slack.writes.bytes + last_slack.writes.bytes,
             ],
-            sleeps: self.share_sleep(end, spent),
+            sleeps,
             faults: (faults.major > 0)
                 .then(|| {
                     context.process.attribute_faults(
                         &self.handles.directory,
                         self.id,
                         faults,
-                        context.files,
+                        &mut context.all.files,
                         context.sink,
                     )
                 })
@@ -322,18 +364,35 @@ impl SampledTask {
     }
 
     /// The time that was neither on a CPU nor waiting for one was sleep, wherever it was seen.
-    fn share_sleep(&mut self, end: WindowEnd, spent: Scheduling) -> Vec<(Sleep, u64)> {
+    fn share_sleep(&mut self, end: WindowEnd, spent: Scheduling) -> Vec<Share<Seen>> {
         let WindowEnd { now_ns, is_last } = end;
         let window_ns = now_ns - std::mem::replace(&mut self.window_start_ns, now_ns).min(now_ns);
         let oldest_ns = now_ns.saturating_sub(UNEXPLAINED_LIMIT_NS.max(window_ns));
         self.accounted_ns += spent.cpu_ns + spent.queued_ns;
-        let can_wait = self.sleeps.is_empty() && !(is_last && self.is_alive);
-        let until_ns = if can_wait { oldest_ns } else { now_ns };
+        if is_last {
+            self.sleeps.end();
+        }
+        let until_ns = match self.sleeps.pause(now_ns) {
+            Some(long_sleep_start_ns) => long_sleep_start_ns,
+            None if self.sleeps.is_empty() && !(is_last && self.is_alive) => oldest_ns,
+            None => now_ns,
+        };
         if self.sleeps.is_empty() {
-            self.sleeps.add(Sleep::Wait(Activity::Unseen));
+            self.sleeps.add(Seen::elsewhere(Activity::Unseen), 1);
         }
         let asleep_ns = until_ns.saturating_sub(self.accounted_ns);
         self.accounted_ns += asleep_ns;
-        self.sleeps.share_out(asleep_ns).collect()
+        // A sleep that a window's edge cuts is in no count, so one switch may be two sleeps.
+        self.sleeps.share_out(asleep_ns, spent.slices + u64::from(spent.slices == 1))
     }
+}
+
+fn with_resolver<T>(
+    task: &mut Handles,
+    context: &mut ProcessContext<'_>,
+    resolve: impl FnOnce(&mut Resolver<'_>, &mut Sightings) -> T,
+) -> T {
+    let ProcessContext { process, all, sink, .. } = context;
+    let (files, sink) = (&mut all.files, &mut **sink);
+    resolve(&mut Resolver { task, process, files, sink, stream: &mut None }, &mut all.sightings)
 }

@@ -14,14 +14,17 @@
 //! 5. Flushes are in no counter, so their number is inferred from the samples and the task's
 //!    switches.
 //!
-//! Each file and direction then gives one [`Call`], whose `count` says how many it stands for.
+//! Each file and direction then gives one [`Call`], whose `count` says how many it stands for. Its
+//! waits come before it, and a sleep on storage that belongs to no such call is a wait by itself.
 
 use super::cursors::DescriptorTable;
 use super::flows::{self, Flow, Observations, SampledCall};
 use crate::inspect::descriptors::OpenFile;
 use crate::inspect::report_device_read;
+use crate::inspect::sightings::{Share, Sighting, Sightings, kind_of_write, report_waits_in_call};
 use iocause_core::event::{Activity, Call, Direction, Span, TaskId, Timing, Via};
 use iocause_core::op::{OpenFlags, SyncKind};
+use iocause_core::wait::{CallKind, WaitReason};
 use iocause_core::{Event, EventSink, FileId, Op};
 use iocause_sys::procfs::{IoCounters, Scheduling};
 
@@ -44,7 +47,22 @@ pub enum Sleep {
     Device {
         is_flush_like: bool,
     },
+    /// On storage, in a call that no counter counts.
+    Alone,
     Wait(Activity),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Seen {
+    pub sleep: Sleep,
+    /// `None` for a sleep that is not on storage, or that ended before its stack was read.
+    pub sighting: Option<Sighting>,
+}
+
+impl Seen {
+    pub fn elsewhere(activity: Activity) -> Self {
+        Self { sleep: Sleep::Wait(activity), sighting: None }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -62,7 +80,7 @@ pub struct Window {
     pub moved: IoCounters,
     /// The bytes read and written while the cursors were being read, at both ends of the window.
     pub slack_bytes: [u64; 2],
-    pub sleeps: Vec<(Sleep, u64)>,
+    pub sleeps: Vec<Share<Seen>>,
     pub sampled_reads: Vec<SampledCall>,
     pub sampled_writes: Vec<SampledCall>,
     pub flushed: Vec<OpenFile>,
@@ -85,6 +103,7 @@ pub struct Flows {
 struct EstimatedCall {
     call: Call,
     device_read_bytes: u64,
+    sleeps: Vec<Share<Seen>>,
 }
 
 impl Window {
@@ -93,6 +112,7 @@ impl Window {
         mut self,
         table: &mut DescriptorTable,
         previous: &mut Flows,
+        sightings: &mut Sightings,
         sink: &mut dyn EventSink,
     ) -> u64 {
         let reads = flows::share_out(&self.observations(Direction::Read, &previous.reads), table);
@@ -103,7 +123,7 @@ impl Window {
         estimates.extend(self.transfers(Direction::Write, &writes));
         self.share_device_reads(&mut estimates, &writes);
         estimates.extend(self.flushes());
-        self.emit(estimates, sink);
+        self.emit(estimates, sightings, sink);
         let placed: u64 = reads.iter().chain(&writes).map(|flow| flow.moved.calls).sum();
         *previous =
             Flows { reads: flows::lasting(&reads, table), writes: flows::lasting(&writes, table) };
@@ -133,7 +153,7 @@ impl Window {
         let has_read_device = self.moved.device_read_bytes > 0;
         let waits_itself =
             |open: OpenFile| open.flags.is_synchronous() || open.flags.contains(OpenFlags::DIRECT);
-        for (sleep, _) in &mut self.sleeps {
+        for sleep in self.sleeps.iter_mut().map(|share| &mut share.of.sleep) {
             *sleep = match (*sleep, read, written) {
                 (Sleep::Throttled(None), _, Some(open)) => Sleep::Throttled(Some(open.file.id)),
                 (Sleep::Device { .. }, _, _) if self.has_major_faults => Sleep::Fault,
@@ -154,8 +174,8 @@ impl Window {
         }
     }
 
-    fn take_sleep_ns(&mut self, wanted: Sleep) -> u64 {
-        self.sleeps.extract_if(.., |(sleep, _)| *sleep == wanted).map(|(_, ns)| ns).sum()
+    fn take_sleeps(&mut self, wanted: Sleep) -> Vec<Share<Seen>> {
+        self.sleeps.extract_if(.., |share| share.of.sleep == wanted).collect()
     }
 
     fn transfers(&mut self, direction: Direction, flows: &[Flow]) -> Vec<EstimatedCall> {
@@ -179,11 +199,13 @@ impl Window {
 
     fn transfer(&mut self, direction: Direction, flow: Flow) -> EstimatedCall {
         let file = flow.open.file.id;
-        let throttled_ns = match direction {
-            Direction::Read => 0,
-            Direction::Write => self.take_sleep_ns(Sleep::Throttled(Some(file))),
+        let mut sleeps = match direction {
+            Direction::Read => Vec::new(),
+            Direction::Write => self.take_sleeps(Sleep::Throttled(Some(file))),
         };
-        let blocked_ns = self.take_sleep_ns(Sleep::Transfer(direction, file)) + throttled_ns;
+        let throttled_ns = total_ns(&sleeps);
+        sleeps.extend(self.take_sleeps(Sleep::Transfer(direction, file)));
+        let blocked_ns = total_ns(&sleeps);
         let IoCounters { reads, writes, .. } = self.moved;
         let all_steps = reads.calls + writes.calls + (reads.bytes + writes.bytes) / STEP_BYTES;
         let step_ns = (self.kernel_ns / all_steps.max(1)).min(MOST_NS_A_STEP);
@@ -203,7 +225,7 @@ impl Window {
             offset_guessed: flow.via != Via::Cursor || flow.offset.is_none(),
             ..Call::new(self.task, 0, op)
         };
-        EstimatedCall { call, device_read_bytes: 0 }
+        EstimatedCall { call, device_read_bytes: 0, sleeps }
     }
 
     /// What no fault, write or read can have asked for is code or the filesystem's own blocks.
@@ -213,11 +235,12 @@ impl Window {
             estimate.call.timing.is_some_and(|it| it.blocked_ns > Some(it.throttled_ns))
         };
         if let Some(faults) = self.faults.take() {
-            let blocked_ns = self.take_sleep_ns(Sleep::Fault);
+            let sleeps = self.take_sleeps(Sleep::Fault);
+            let blocked_ns = total_ns(&sleeps);
             let timing =
                 Timing { elapsed_ns: blocked_ns, blocked_ns: Some(blocked_ns), throttled_ns: 0 };
             let call = Call { timing: Some(timing), ..faults };
-            return estimates.push(EstimatedCall { call, device_read_bytes: left_bytes });
+            return estimates.push(EstimatedCall { call, device_read_bytes: left_bytes, sleeps });
         }
         if self.has_major_faults && !estimates.iter().any(has_waited) {
             return;
@@ -259,10 +282,17 @@ impl Window {
     /// Flushes are in no counter. There were at least as many as were seen. If the task kept on
     /// flushing, there was likely one for each write or for each few sleeps, whichever is fewer.
     fn flushes(&mut self) -> Vec<EstimatedCall> {
-        let all_ns: u64 = self.sleeps.iter().map(|(_, ns)| ns).sum();
-        let flushes: Vec<(Sleep, u64)> =
-            self.sleeps.extract_if(.., |(sleep, _)| matches!(sleep, Sleep::Flush(..))).collect();
-        let flush_ns: u64 = flushes.iter().map(|(_, ns)| ns).sum();
+        let all_ns = total_ns(&self.sleeps);
+        let mut flushes = Vec::new();
+        while let Some(sleep) = self
+            .sleeps
+            .iter()
+            .map(|share| share.of.sleep)
+            .find(|sleep| matches!(sleep, Sleep::Flush(..)))
+        {
+            flushes.push((sleep, self.take_sleeps(sleep)));
+        }
+        let flush_ns: u64 = flushes.iter().map(|(_, sleeps)| total_ns(sleeps)).sum();
         let sleeps = self.spent.slices as f64 * flush_ns as f64 / all_ns.max(1) as f64;
         let likely = (sleeps as u64 / SLEEPS_A_FLUSH).min(self.moved.writes.calls);
         let count = if self.keeps_flushing {
@@ -270,20 +300,26 @@ impl Window {
         } else {
             self.distinct_flushes
         };
-        let estimate = |(sleep, ns): (Sleep, u64)| {
+        let estimate = |(sleep, sleeps): (Sleep, Vec<Share<Seen>>)| {
+            let ns = total_ns(&sleeps);
             let Sleep::Flush(file, kind) = sleep else { return None };
             let call = Call {
                 timing: Some(Timing { elapsed_ns: ns, blocked_ns: Some(ns), throttled_ns: 0 }),
                 count: (count as f64 * ns as f64 / flush_ns.max(1) as f64).round() as u32,
                 ..Call::new(self.task, 0, Op::Sync { file, kind })
             };
-            Some(EstimatedCall { call, device_read_bytes: 0 })
+            Some(EstimatedCall { call, device_read_bytes: 0, sleeps })
         };
         flushes.into_iter().filter_map(estimate).collect()
     }
 
     /// The order of things within a window is unknown, so they are laid end to end.
-    fn emit(&self, estimates: Vec<EstimatedCall>, sink: &mut dyn EventSink) {
+    fn emit(
+        &self,
+        estimates: Vec<EstimatedCall>,
+        sightings: &mut Sightings,
+        sink: &mut dyn EventSink,
+    ) {
         let mut now_ns = self.start_ns;
         let span = |now_ns: &mut u64, activity, duration_ns, sink: &mut dyn EventSink| {
             if duration_ns > 0 {
@@ -297,8 +333,10 @@ impl Window {
             }
         };
         let mut own_cpu_ns = self.spent.cpu_ns;
-        for EstimatedCall { call, device_read_bytes } in estimates {
-            let call = Call { start_ns: now_ns, ..call };
+        for estimate in estimates {
+            estimate.report_waits(now_ns, sightings, sink);
+            let (call, device_read_bytes) =
+                (Call { start_ns: now_ns, ..estimate.call }, estimate.device_read_bytes);
             report_device_read(&call, device_read_bytes, sink);
             sink.record(&Event::Call(call));
             let timing = call.timing.unwrap_or_default();
@@ -312,13 +350,41 @@ impl Window {
         span(&mut now_ns, Activity::Cpu, user_ns, sink);
         span(&mut now_ns, Activity::Unseen, own_cpu_ns - user_ns, sink);
         span(&mut now_ns, Activity::RunQueue, self.spent.queued_ns, sink);
-        for (sleep, duration_ns) in &self.sleeps {
-            let activity = match sleep {
-                Sleep::Fault => Activity::OtherDisk,
-                Sleep::Wait(activity) if *activity != Activity::OtherDisk => *activity,
-                _ => Activity::Unseen,
-            };
-            span(&mut now_ns, activity, *duration_ns, sink);
+        for share in &self.sleeps {
+            match (share.of.sleep, share.of.sighting) {
+                (_, Some(sighting)) => {
+                    let wait = sightings.lone_wait(self.task, now_ns, share.with(sighting));
+                    sink.record(&Event::Wait(wait));
+                    now_ns += share.ns;
+                }
+                (Sleep::Wait(activity), _) => span(&mut now_ns, activity, share.ns, sink),
+                _ => span(&mut now_ns, Activity::Unseen, share.ns, sink),
+            }
         }
     }
+}
+
+impl EstimatedCall {
+    fn report_waits(&self, start_ns: u64, sightings: &mut Sightings, sink: &mut dyn EventSink) {
+        let (call, has_read_device) = (&self.call, self.device_read_bytes > 0);
+        let kind = match call.op {
+            _ if call.via == Via::Fault => CallKind::Fault,
+            Op::Write { .. } => kind_of_write(call.flags.is_synchronous(), has_read_device),
+            op => op.into(),
+        };
+        let waits = self.sleeps.iter().map(|it| it.with(it.of.sighting.and_then(|it| it.stack)));
+        // Reads from the device say more than a wait channel that names nothing, but the profile
+        // would take what it fills in for one call to be one sleep.
+        let is_left_out = |wait: &Share<_>| has_read_device && call.count != 1 && wait.count != 1;
+        let waits: Vec<_> = waits
+            .filter(|wait| {
+                !is_left_out(wait) || sightings.reason(wait.of, kind) != WaitReason::Unknown
+            })
+            .collect();
+        report_waits_in_call((call.task, start_ns), kind, &waits, sink);
+    }
+}
+
+fn total_ns(sleeps: &[Share<Seen>]) -> u64 {
+    sleeps.iter().map(|share| share.ns).sum()
 }

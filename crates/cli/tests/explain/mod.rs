@@ -8,3 +8,4 @@ mod real_programs;
 mod report;
 mod scenarios;
 mod time;
+mod wait_account;

@@ -7,3 +7,4 @@ mod causes;
 mod known_calls;
 mod postgres;
 mod ptrace;
+mod waits;

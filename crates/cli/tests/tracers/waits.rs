@@ -49,7 +49,8 @@ fn a_write_to_a_frozen_filesystem_is_one_stall() {
     let Some(place) = Place::for_root().filter(|_| need_program("fsfreeze")) else { return };
     let (iocause, json) = (place.reachable_iocause(), place.path("report.json"));
     for tracer in tracers() {
-        let user = if tracer == "bpf" { "" } else { "setpriv --reuid 65534 --regid 65534 --clear-groups" };
+        let user =
+            if tracer == "bpf" { "" } else { "setpriv --reuid 65534 --regid 65534 --clear-groups" };
         // The thaw is timed from the moment that the writer says it is about to write.
         let script = format!(
             "exec 3> data; fsfreeze --freeze .

@@ -9,6 +9,8 @@ use iocause_core::wait::{CallKind, WaitReason};
 enum Test {
     /// One of these is anywhere in the stack.
     Under(Names),
+    /// One of the first went to sleep itself, under one of the second.
+    Within(Names, Names),
     /// As `Under`, for a sleep on one of these primitives.
     On(&'static [Primitive], Names),
     /// One of these went to sleep itself, on one of these primitives.
@@ -20,6 +22,8 @@ enum Test {
 }
 
 const LOCK: &[Primitive] = &[Lock, Plain];
+/// With link-time optimisation, the frame of a wait for a buffer is inlined.
+const BUFFER: &[Primitive] = &[Buffer, Plain];
 const IO: &[Primitive] = &[Plain, Page, Writeback, Buffer, Request];
 
 /// Direct I/O, and the completions of libaio and io_uring.
@@ -55,7 +59,8 @@ const ROWS: &[(WaitReason, Test)] = &[
             exp_funnel_lock lru_add_drain_all lru_cache_disable stop_one_cpu affine_move_task
             request_module cgroup_threadgroup_change_begin cgroup_can_fork cgroup_css_set_fork
             cgroup_procs_write* kthread_stop kthread_create_on_node wait_for_vfork_done de_thread
-            fuse_dev_do_read exit_aio io_wq_put_and_exit io_uring_cancel_generic vma_start_write",
+            *_sys_io_destroy fuse_dev_do_read
+            exit_aio io_wq_put_and_exit io_uring_cancel_generic vma_start_write",
         ),
     ),
     (
@@ -66,7 +71,7 @@ const ROWS: &[(WaitReason, Test)] = &[
             vm_mmap_pgoff vm_munmap do_mprotect_pkey do_madvise madvise_lock *_sys_brk *_sys_mremap
             dup_mmap exit_mmap exit_mm mm_populate acct_collect vma_prepare vma_link* unlink_file_vma*
             unlink_anon_vmas anon_vma_* gup_fast_fallback get_user_pages_unlocked pcpu_alloc*
-            namespace_lock kernfs_*",
+            mmap_region namespace_lock kernfs_*",
         ),
     ),
     // Other processes.
@@ -147,11 +152,21 @@ const ROWS: &[(WaitReason, Test)] = &[
             ext4_map_blocks ext4_da_map_blocks ext4_da_get_block_prep ext4_truncate ext4_setattr
             ext4_page_mkwrite ext4_punch_hole generic_file_write_iter shmem_file_write_iter
             ovl_write_iter ovl_llseek btrfs_page_mkwrite f2fs_file_write_iter fuse_cache_write_iter
-            fuse_file_write_iter",
+            fuse_file_write_iter wrap_directory_iterator btrfs_opendir xfs_vn_* xfs_dir_open
+            xfs_file_buffered_* xfs_file_dio_* xfs_file_write_checks
+            xfs_buffered_write_iomap_* xfs_direct_write_iomap_* xfs_read_iomap_*",
         ),
     ),
-    // These take a mapping's invalidate lock, which a truncation holds.
-    (InodeLock, In(&[Lock], "page_cache_ra_* filemap_* xfs_write_fault")),
+    // These sleep for other things too, so the lock itself must be in the stack.
+    (
+        InodeLock,
+        In(
+            &[Lock],
+            "page_cache_ra_* filemap_* xfs_write_fault xfs_file_* xfs_bmap* xfs_iomap_* xfs_lookup
+            xfs_dir_lookup xfs_readdir xfs_create xfs_remove xfs_rename xfs_setattr_* xfs_trans_alloc_*
+            xfs_free_eofblocks xfs_can_free_eofblocks xfs_map_blocks xfs_writeback_range btrfs_sync_file",
+        ),
+    ),
     // The part of a block that a write or a truncation leaves as it is must be read first.
     (
         DataRead,
@@ -161,27 +176,30 @@ const ROWS: &[(WaitReason, Test)] = &[
             iomap_bio_read_folio_range* prepare_uptodate_*",
         ),
     ),
-    (DataRead, In(&[Buffer], "ext4_block_write_begin block_write_begin*")),
+    (DataRead, In(BUFFER, "ext4_block_write_begin block_write_begin*")),
     (DataRead, In(&[Request], "iomap_write_begin")),
     // Metadata.
-    (MetadataWrite, Under("sync_dirty_buffer write_dirty_buffer xfs_bwrite xfs_buf_delwri_submit")),
+    (MetadataWrite, Under("sync_dirty_buffer write_dirty_buffer ext4_commit_super xfs_bwrite xfs_buf_delwri_submit")),
     (Journal, Under("xfs_buf_wait_unpin xfs_iunpin_wait xfs_log_force* xfs_extent_busy_flush")),
-    // An XFS buffer is locked by whoever reads, writes or changes it.
-    (InodeLock, Under("xfs_buf_lock")),
+    // An XFS buffer is locked while it is read ahead, but these are locked in order to allocate.
+    (Kernel, Within("xfs_buf_lock", "xfs_read_agi xfs_read_agf xfs_alloc_read_agf xfs_ialloc_read_agi")),
     (
         MetadataRead,
         On(
             IO,
             "ext4_read_bh* ext4_bread* ext4_sb_bread* ext4_get_inode_loc* ext4_find_entry
             ext4_read_dirblock ext4_wait_block_bitmap ext4_read_inode_bitmap read_extent_tree_block
-            ext4_get_branch bread_gfp bh_read* xfs_buf_read* read_extent_buffer_pages*
+            ext4_read_block_bitmap* ext4_get_branch
+            bread_gfp bh_read* xfs_buf_read* read_extent_buffer_pages*
             btrfs_read_extent_buffer read_tree_block btrfs_wait_block_group_cache_*
             btrfs_caching_ctl_wait_done f2fs_get_node_* f2fs_get_meta_*",
         ),
     ),
-    (MetadataRead, In(&[Buffer], "ext4_lookup ext4_readdir ext4_iget")),
-    // btrfs locks the nodes of its trees, as others lock a directory.
-    (InodeLock, Under("btrfs_tree_lock* btrfs_tree_read_lock*")),
+    (MetadataRead, In(BUFFER, "ext4_lookup ext4_readdir ext4_iget")),
+    // The nodes of btrfs's trees are shared by many files, so their locks are no file's.
+    (Kernel, Under("btrfs_tree_lock* btrfs_tree_read_lock*")),
+    (Kernel, In(LOCK, "btrfs_lock_root_node btrfs_read_lock_root_node")),
+    (Kernel, In(&[Lock], "btrfs_search_slot btrfs_next_old_leaf")),
     // A commit may wait for file data first, and btrfs calls that an ordered extent.
     (
         DataWrite,
@@ -196,7 +214,8 @@ const ROWS: &[(WaitReason, Test)] = &[
             "jbd2_* wait_transaction_* add_transaction_credits start_this_handle do_get_write_access
             ext4_fc_* ext4_force_commit xlog_* xfs_log_* xfs_ail_push_all_sync btrfs_sync_log
             btrfs_commit_transaction* btrfs_wait_for_commit wait_for_commit wait_current_trans
-            wait_log_commit wait_for_writer btrfs_log_* start_log_trans join_running_log_trans
+            wait_log_commit wait_for_writer btrfs_log_* *_in_log
+            start_log_trans join_running_log_trans
             write_all_supers wait_dev_supers handle_reserve_ticket wait_reserve_ticket reserve_bytes
             zil_commit* txg_wait_* dmu_tx_wait f2fs_write_checkpoint f2fs_issue_checkpoint",
         ),
@@ -214,6 +233,8 @@ const ROWS: &[(WaitReason, Test)] = &[
     (Remote, On(IO, "nfs_* nfs3_* nfs4_* fuse_* cifs_* smb2_* v9fs_* ceph_* netfs_*")),
     // File data.
     (InodeLock, Under("inode_dio_wait*")),
+    // ext4 marks extents as written in a worker, once their data is.
+    (DataWrite, Within("flush_workqueue", "ext4_sync_fs")),
     (DataRead, Transfer(CallKind::Read, TRANSFERS)),
     (DataWrite, Transfer(CallKind::Write, TRANSFERS)),
     (DataWrite, Transfer(CallKind::Flush, TRANSFERS)),
@@ -290,6 +311,7 @@ const CHANGING: &[CallKind] = {
 pub(super) fn find(stack: &SleepStack, call: CallKind) -> WaitReason {
     let fits = |test: &Test| match *test {
         Under(names) => stack.has(names),
+        Within(inner, outer) => stack.sleeps_in(inner) && stack.has(outer),
         On(primitives, names) => primitives.contains(&stack.primitive) && stack.has(names),
         In(primitives, names) => primitives.contains(&stack.primitive) && stack.sleeps_in(names),
         Transfer(kind, names) => call == kind && stack.sleeps_in(names),

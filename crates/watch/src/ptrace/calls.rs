@@ -145,6 +145,8 @@ impl Pending {
             Self::Transfer { end, .. } | Self::Copy { to: Some(end), .. } => {
                 kind_of_write(end.open.flags.is_synchronous(), has_read_device)
             }
+            // Only a truncation makes an open wait for a page of the file.
+            Self::Open { flags, .. } if flags.contains(OpenFlags::TRUNCATE) => CallKind::Delete,
             Self::Open { .. } => CallKind::Open,
             Self::Other(op, _) => op.into(),
         }

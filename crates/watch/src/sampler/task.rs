@@ -73,6 +73,8 @@ pub struct SampledTask {
     accounted_ns: u64,
     asleep_in: Option<Sleep>,
     sleeps: SleepSamples<Seen>,
+    /// The last sleep whose stack was read.
+    last_sighted: Option<Seen>,
     seen: Window,
     /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere
     /// since.
@@ -112,6 +114,7 @@ impl SampledTask {
             accounted_ns: start_ns,
             asleep_in: None,
             sleeps: SleepSamples::default(),
+            last_sighted: None,
             seen: Window::default(),
             flushing_after: None,
             brief_flushes: 0,
@@ -214,7 +217,11 @@ impl SampledTask {
             Some(sleep) => sleep,
             None => sighting.map(|_| Sleep::Alone)?,
         };
-        Some(Seen { sleep, sighting })
+        if sighting.is_some() {
+            self.last_sighted = Some(Seen { sleep, sighting });
+        }
+        // A sleep that ended before its stack was read is taken to be like the last in such a call.
+        self.last_sighted.filter(|last| last.sleep == sleep).or(Some(Seen { sleep, sighting }))
     }
 
     fn sleep_in_fault(&mut self, context: &mut ProcessContext<'_>) -> Option<Seen> {

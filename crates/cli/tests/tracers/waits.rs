@@ -80,7 +80,7 @@ fn ptrace_tells_a_copy_up_from_a_later_open() {
     succeed(place.command(&iocause).args(["lab", "fs=ext4", "--", "sh", "-ec", &script]));
     let report = place.explained();
     let finding = report.finding("overlay-copy-up", "data");
-    assert_eq!(finding["evidence"]["copied_bytes"], 200 << 20, "{finding}");
+    assert_eq!(finding["figures"]["copied_bytes"], 200 << 20, "{finding}");
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -198,25 +198,29 @@ impl SampledTask {
                 .blind_spots
                 .insert("I/O through libaio or io_uring, which only the bpf tracer sees");
         }
-        // The stack is read first, since the sleep may not last.
-        let waiting = with_resolver(&mut self.handles, context, |resolver, sightings| {
-            waits::waiting_for(&call, resolver, sightings)
-        });
-        let sighting = match waiting {
-            Some(Waiting::Elsewhere(activity)) => return Some(Seen::elsewhere(activity)),
-            Some(Waiting::Storage(sighting)) => Some(sighting),
-            None => None,
+        let Some(mut sleep) = self.sleep_in_file_call(&call, context) else {
+            let waiting = with_resolver(&mut self.handles, context, |resolver, sightings| {
+                waits::waiting_for(&call, resolver, sightings)
+            });
+            return Some(match waiting? {
+                Waiting::Elsewhere(activity) => Seen::elsewhere(activity),
+                Waiting::Storage(sighting) => {
+                    Seen { sleep: Sleep::Alone, sighting: Some(sighting) }
+                }
+            });
         };
-        let reason = sighting.map(|it| context.all.sightings.reason(it.stack, it.call));
-        let sleep = match self.sleep_in_file_call(&call, context) {
-            Some(Sleep::Transfer(Direction::Write, file))
-                if reason == Some(WaitReason::DirtyLimit) =>
-            {
-                Sleep::Throttled(Some(file))
-            }
-            Some(sleep) => sleep,
-            None => sighting.map(|_| Sleep::Alone)?,
+        let (task, sightings) = (&self.handles.directory, &mut context.all.sightings);
+        let stack = sightings.stack(task, task.wait_channel(), context.sink);
+        let (kind, file) = match sleep {
+            Sleep::Transfer(Direction::Read, file) => (CallKind::Read, Some(file)),
+            Sleep::Transfer(Direction::Write, file) => (CallKind::Write, Some(file)),
+            Sleep::Flush(file, _) => (CallKind::Flush, Some(file)),
+            _ => (CallKind::Other, None),
         };
+        if kind == CallKind::Write && sightings.reason(stack, kind) == WaitReason::DirtyLimit {
+            sleep = Sleep::Throttled(file);
+        }
+        let sighting = stack.map(|_| Sighting::new(kind, file, stack));
         if sighting.is_some() {
             self.last_sighted = Some(Seen { sleep, sighting });
         }
@@ -228,7 +232,12 @@ impl SampledTask {
         let (task, sightings) = (&self.handles.directory, &mut context.all.sightings);
         let stack = sightings.stack(task, task.wait_channel(), context.sink);
         let is_remote = sightings.reason(stack, CallKind::Fault) == WaitReason::Remote;
-        Some(if is_remote || matches!(Stat::read(&self.stat)?.state, b'D' | b'R') {
+        let stat = Stat::read(&self.stat)?;
+        // A task's end must not stand for the sleeps before it that no sample saw.
+        if stat.is_exiting && !self.at_window_start.stat.is_exiting {
+            return None;
+        }
+        Some(if is_remote || matches!(stat.state, b'D' | b'R') {
             let sighting = stack.map(|_| Sighting::new(CallKind::Fault, None, stack));
             Seen { sleep: Sleep::Fault, sighting }
         } else {

@@ -36,5 +36,5 @@ fsfreeze --freeze "$1"
 (sleep 0.1; fsfreeze --unfreeze "$1") &
 echo thawed >> log
 wait
-flock log sh -c 'flock log true & sleep 0.1'
+flock --close log sh -c 'flock log true & sleep 0.1'
 wait

@@ -3,15 +3,20 @@
 use super::syscalls::{SyscallTable, descriptor_waits};
 use aya::maps::{Map, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, Iter, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use iocause_core::Event;
 use iocause_core::evidence::Facts;
+use rustc_hash::FxHashMap;
 use rustix::thread::CapabilitySet;
 use std::io;
+use std::sync::Mutex;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/tracer.o");
 
+const VISITOR: &str = "visit_task";
+/// The kernel allocates all of a map's entries at once, which takes time.
+const MAPS_FOR_EVERYTHING: [&str; 4] = ["owners", "lockers", "neighbours", "latencies"];
 const FOR_TRAFFIC: [&str; 3] = ["task_newtask", "block_bio_queue", "writeback_dirty_folio"];
 const FOR_CALLS: [&str; 5] =
     ["sys_exit", "sys_enter", "sched_switch", "sched_wakeup", "sched_process_exec"];
@@ -91,7 +96,10 @@ impl Programs {
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
         let descriptor_waits = descriptor_waits();
         let sees_everything = u8::from(scope == Scope::Everything);
-        let object = loader
+        for map in MAPS_FOR_EVERYTHING.into_iter().filter(|_| scope != Scope::Everything) {
+            loader.map_max_entries(map, 1);
+        }
+        let mut object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
             .verifier_log_level(verifier_log_level())
@@ -102,19 +110,25 @@ impl Programs {
             .override_global("o_direct", &libc::O_DIRECT, true)
             .load(OBJECT)
             .map_err(|error| refused("the tracer", &error))?;
-        let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
-        let visitor: &mut Iter = programs.program("visit_task")?;
-        visitor.load("task", &btf).map_err(|error| refused("the task iterator", &error))?;
-        let for_calls = FOR_CALLS.into_iter().filter(|_| scope != Scope::DeviceOnly);
-        for tracepoint in FOR_TRAFFIC.into_iter().chain(for_calls) {
-            programs.attach_to(tracepoint, &btf)?;
+        let has_calls = scope != Scope::DeviceOnly;
+        let required = FOR_TRAFFIC.into_iter().chain(FOR_CALLS.into_iter().filter(|_| has_calls));
+        let optional = (OPTIONAL.into_iter().filter(|_| has_calls))
+            .chain(FOR_EVERYTHING.into_iter().filter(|_| scope == Scope::Everything));
+        let mut wanted = vec![VISITOR];
+        wanted.extend(required.clone().chain(optional.clone().map(|it| it.tracepoint)));
+        let mut failures = load_all(&mut object, &wanted, &btf)?;
+        if let Some(error) = failures.remove(VISITOR) {
+            return Err(refused("the task iterator", &error));
         }
-        let for_everything = FOR_EVERYTHING.into_iter().filter(|_| scope == Scope::Everything);
-        for optional in
-            OPTIONAL.into_iter().filter(|_| scope != Scope::DeviceOnly).chain(for_everything)
-        {
-            if let Err(error) = programs.attach_to(optional.tracepoint, &btf) {
-                if wants_verifier_log() && error.kind() != io::ErrorKind::NotFound {
+        let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
+        for tracepoint in required {
+            programs.attach_to(tracepoint, failures.remove(tracepoint))?;
+        }
+        for optional in optional {
+            let failure = failures.remove(optional.tracepoint);
+            let is_absent = matches!(failure, Some(ProgramError::Btf(_)));
+            if let Err(error) = programs.attach_to(optional.tracepoint, failure) {
+                if wants_verifier_log() && !is_absent {
                     return Err(error);
                 }
                 programs.missing.push(optional);
@@ -138,7 +152,7 @@ impl Programs {
     }
 
     pub fn visit_tasks(&mut self) -> io::Result<()> {
-        let visitor: &mut Iter = self.program("visit_task")?;
+        let visitor: &mut Iter = self.program(VISITOR)?;
         let link =
             visitor.attach().and_then(|id| visitor.take_link(id)).map_err(io::Error::other)?;
         io::copy(&mut link.into_file().map_err(io::Error::other)?, &mut io::sink()).map(drop)
@@ -151,7 +165,7 @@ impl Programs {
 
     fn program<'a, T>(&'a mut self, name: &str) -> io::Result<&'a mut T>
     where
-        &'a mut T: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+        &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
     {
         let program = self
             .object
@@ -160,24 +174,49 @@ impl Programs {
         program.try_into().map_err(io::Error::other)
     }
 
-    fn attach_to(&mut self, tracepoint: &str, btf: &Btf) -> io::Result<()> {
+    /// `failure` is why its program did not load.
+    fn attach_to(&mut self, tracepoint: &str, failure: Option<ProgramError>) -> io::Result<()> {
         let program: &mut BtfTracePoint = self.program(tracepoint)?;
-        let loaded = match program.load(tracepoint, btf) {
-            // Its name in Linux 6.1.
-            Err(ProgramError::Btf(_)) if tracepoint == "io_uring_submit_req" => {
-                program.load("io_uring_submit_sqe", btf)
-            }
-            loaded => loaded,
-        };
-        let link = (loaded.and_then(|()| program.attach()))
+        let link = (failure.map_or_else(|| program.attach(), Err))
             .and_then(|id| program.take_link(id))
-            .map_err(|error| {
-                let refusal = refused(&format!("the probe on {tracepoint}"), &error);
-                let is_absent = matches!(error, ProgramError::Btf(_));
-                if is_absent { io::Error::new(io::ErrorKind::NotFound, refusal) } else { refusal }
-            })?;
+            .map_err(|error| refused(&format!("the probe on {tracepoint}"), &error))?;
         self.links.push(link);
         Ok(())
+    }
+}
+
+/// Returns the programs that failed to load. The verifier takes much of the time to start, so two
+/// threads share the work.
+fn load_all(
+    object: &mut Ebpf,
+    wanted: &[&str],
+    btf: &Btf,
+) -> io::Result<FxHashMap<String, ProgramError>> {
+    let programs = object.programs_mut().filter(|(name, _)| wanted.contains(name));
+    let queue = Mutex::new(programs.collect::<Vec<_>>());
+    let work = || -> Vec<(String, ProgramError)> {
+        std::iter::from_fn(|| queue.lock().ok()?.pop())
+            .filter_map(|(name, program)| Some((name.to_owned(), load(name, program, btf).err()?)))
+            .collect()
+    };
+    std::thread::scope(|scope| {
+        let second = std::thread::Builder::new().spawn_scoped(scope, work)?;
+        let failures = work();
+        Ok(failures.into_iter().chain(second.join().unwrap_or_default()).collect())
+    })
+}
+
+fn load(name: &str, program: &mut Program, btf: &Btf) -> Result<(), ProgramError> {
+    if let Program::Iter(visitor) = program {
+        return visitor.load("task", btf);
+    }
+    let probe: &mut BtfTracePoint = program.try_into()?;
+    match probe.load(name, btf) {
+        // Its name in Linux 6.1.
+        Err(ProgramError::Btf(_)) if name == "io_uring_submit_req" => {
+            probe.load("io_uring_submit_sqe", btf)
+        }
+        loaded => loaded,
     }
 }
 

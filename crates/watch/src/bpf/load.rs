@@ -121,6 +121,10 @@ impl Programs {
             return Err(refused("the task iterator", &error));
         }
         let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
+        // The first order is to survey, which the probes need before they can name a process.
+        if scope == Scope::Everything {
+            programs.visit_tasks()?;
+        }
         for tracepoint in required {
             programs.attach_to(tracepoint, failures.remove(tracepoint))?;
         }

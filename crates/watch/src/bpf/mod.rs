@@ -77,9 +77,6 @@ impl BpfTracer {
         let owes_uring_notice = u32::from(!tracer.programs.traces_uring());
         let control = Control { owes_uring_notice, ..tracer.control()? };
         tracer.control.set(0, control, 0).map_err(io::Error::other)?;
-        if scope == Scope::Everything {
-            tracer.visit_tasks(Order::Survey, 0)?;
-        }
         Ok(tracer)
     }
 

@@ -218,6 +218,7 @@ pub const SYSCALLS: usize = 512;
 
 #[derive(Debug, Clone, Copy, EnumIter)]
 pub enum Order {
+    /// Notes our PID namespace and the running processes. A new [`Control`] holds this order.
     Survey,
     Follow,
     Finish,

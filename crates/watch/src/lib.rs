@@ -106,7 +106,7 @@ impl Watch {
             Subject::Command(held) => held.pid(),
             Subject::Process(process, _) => process.pid,
         };
-        let monitor = Monitor::new(source.evidence(), root);
+        let monitor = Monitor::new(source.evidence(), root, matches!(subject, Subject::Command(_)));
         Self { source, monitor, subject, passed_over: Vec::new(), start: Instant::now() }
     }
 
@@ -168,7 +168,7 @@ impl Watch {
         let watched = start.elapsed();
         let traced = traced.and_then(|()| match &mut monitor {
             Some(monitor) => {
-                monitor.take_last_sample(matches!(subject, Subject::Command(_)), sink);
+                monitor.take_last_sample();
                 source.finish(&mut monitor.tap(sink))?;
                 monitor.finish(source.untraced_time(watched), sink);
                 Ok(())

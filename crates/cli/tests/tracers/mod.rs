@@ -7,4 +7,5 @@ mod causes;
 mod known_calls;
 mod postgres;
 mod ptrace;
+mod surroundings;
 mod waits;

@@ -1,5 +1,6 @@
 //! The watched processes that are still running, and their cgroups.
 
+use super::owners;
 use iocause_core::text::printable;
 use iocause_sys::cgroups::Membership;
 use iocause_sys::procfs::ProcDir;
@@ -48,8 +49,6 @@ impl Identity {
 
 pub struct Family {
     root: u32,
-    /// The command has ended, so whatever still runs was left behind.
-    pub has_ended: bool,
     /// When each was last known to exist, in ticks since boot. A process that began later is another.
     members: FxHashMap<u32, u64>,
     latest: VecDeque<u32>,
@@ -61,7 +60,7 @@ pub struct Family {
 impl Family {
     pub fn new(root: u32) -> Self {
         let (members, latest, round) = Default::default();
-        let mut family = Self { root, has_ended: false, members, latest, unchecked: 0, round };
+        let mut family = Self { root, members, latest, unchecked: 0, round };
         family.note(root);
         family
     }
@@ -114,7 +113,7 @@ impl Family {
 
     /// Words for the processes that the command left running, if there are any.
     pub fn survivors(&self, proc: &ProcDir) -> Option<String> {
-        if !self.has_ended || self.members.keys().all(|pid| *pid == self.root) {
+        if self.members.keys().all(|pid| *pid == self.root) {
             return None;
         }
         let running: FxHashMap<u32, Identity> = (proc.numbered(".").into_iter())
@@ -124,6 +123,8 @@ impl Family {
             !running[pid].is_ending && self.includes(*pid, |pid| running.get(&pid).copied())
         };
         let mut left: Vec<u32> = running.keys().copied().filter(is_left).collect();
+        // A helper that was started with the command looks like an orphan until it has its name.
+        left.retain(|pid| !owners::is_helper(proc, *pid));
         left.sort_unstable();
         let name = |pid: &u32| {
             let program = proc.process(*pid).map(|it| it.program()).unwrap_or_default();

@@ -13,6 +13,7 @@ mod family;
 mod filesystems;
 mod io_limits;
 mod memory;
+mod orphans;
 mod outbox;
 mod owners;
 mod pace;
@@ -32,6 +33,7 @@ use iocause_sys::mounts::{self, Mount};
 use iocause_sys::pressure::Stalls;
 use iocause_sys::procfs::ProcDir;
 use memory::Memory;
+use orphans::Orphans;
 use outbox::Outbox;
 use owners::Owners;
 use pace::Pace;
@@ -54,6 +56,9 @@ pub struct Monitor {
     pace: Pace,
     outbox: Outbox,
     family: Family,
+    is_command: bool,
+    /// Only for a tracer that can miss a fork.
+    orphans: Option<Orphans>,
     filesystems: Filesystems,
     devices: Devices,
     cgroup_mounts: Vec<Mount>,
@@ -70,7 +75,7 @@ pub struct Monitor {
 
 impl Monitor {
     /// `root` is the first process of those that a tracer with this evidence follows.
-    pub fn new(traced: Evidence, root: u32) -> Option<Self> {
+    pub fn new(traced: Evidence, root: u32, is_command: bool) -> Option<Self> {
         let proc = ProcDir::root().ok()?;
         let mut cgroup_mounts = mounts::all();
         cgroup_mounts.retain(|mount| mount.filesystem.starts_with("cgroup"));
@@ -91,6 +96,10 @@ impl Monitor {
             pace: Pace::new(200),
             outbox: Outbox::new(StreamClock::new(traced.tracer == Tracer::Ptrace)),
             family: Family::new(root),
+            is_command,
+            orphans: (is_command && traced.tracer == Tracer::Proc)
+                .then(|| Orphans::adopt(&proc))
+                .flatten(),
             filesystems: Filesystems::new(&proc, root),
             devices: Devices::default(),
             cgroup_mounts,
@@ -188,10 +197,8 @@ impl Monitor {
     }
 
     /// Call this as soon as the watch is over, before the tracer hands over its last events.
-    pub fn take_last_sample(&mut self, is_command: bool, sink: &mut dyn EventSink) {
+    pub fn take_last_sample(&mut self) {
         self.sample_until_now(true);
-        self.family.has_ended = is_command;
-        self.outbox.send(sink);
     }
 
     pub fn finish(&mut self, elapsed: Duration, sink: &mut dyn EventSink) {
@@ -202,7 +209,9 @@ impl Monitor {
             let min_busy_ns = (self.sampled_ns as f64 * BUSY_SHARE) as u64;
             self.devices.announce_busy(min_busy_ns, &mut self.outbox);
         }
-        if let Some(what) = self.family.survivors(&self.proc) {
+        if self.is_command
+            && let Some(what) = self.family.survivors(&self.proc)
+        {
             self.outbox.report_gap(Facts::all(), what);
         }
         self.outbox.clock.end(self.sampled_ns, elapsed_ns);
@@ -238,6 +247,9 @@ impl Monitor {
             estimator.add_loads(&loads, &self.outbox);
         }
         loads.into_iter().for_each(|load| self.outbox.push(Surroundings::DeviceLoad(load)));
+        for pid in self.orphans.iter().flat_map(|orphans| orphans.running(&self.proc)) {
+            self.family.note(pid);
+        }
         for membership in self.family.check_some(&self.proc) {
             let io = membership.cgroups(Controller::Io, &self.cgroup_mounts);
             let memory = membership.cgroups(Controller::Memory, &self.cgroup_mounts);

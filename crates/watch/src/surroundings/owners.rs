@@ -33,6 +33,10 @@ pub fn is_ours(neighbour: &Neighbour) -> bool {
         || neighbour.process.as_deref().is_some_and(|name| HELPER_NAMES.contains(&name))
 }
 
+pub fn is_helper(proc: &ProcDir, pid: u32) -> bool {
+    proc.process(pid).is_ok_and(|process| HELPER_NAMES.contains(&&*process.program()))
+}
+
 /// A process's descriptors that have a path, the highest first.
 pub fn open_paths(process: &ProcDir) -> impl Iterator<Item = (u32, PathBuf)> {
     let descriptors = process.numbered("fd").into_iter().rev().take(MAX_DESCRIPTORS);

@@ -112,7 +112,9 @@ impl Filesystems {
                 let pids = family.latest().take(TRIED_PROCESSES);
                 self.devices_under(filesystem, &path, proc, pids, earlier.as_ref())
             };
-            Found { filesystem, devices, name: is_data(kind).then(|| from_os(&path)) }
+            let is_stored =
+                is_data(kind) && !["/proc", "/sys"].iter().any(|it| path.starts_with(it));
+            Found { filesystem, devices, name: is_stored.then(|| from_os(&path)) }
         });
         found.collect()
     }

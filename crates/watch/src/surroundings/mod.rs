@@ -44,6 +44,9 @@ const FIRST_INTERVAL: Duration = Duration::from_millis(25);
 const LAST_INTERVAL: Duration = Duration::from_millis(250);
 /// Between those two, the interval is this part of the time so far.
 const SAMPLES_SO_FAR: u32 = 200;
+/// Sampling takes at most one part in this many of a CPU, if a stretch of the interval can do that.
+const REST_PER_COST: u32 = 200;
+const MAX_STRETCH: u32 = 4;
 /// A device that the program did not use is of interest if it was busy for this share of the time.
 const BUSY_SHARE: f64 = 0.3;
 
@@ -93,7 +96,7 @@ impl Monitor {
             facts,
             origin: Instant::now(),
             sampled_ns: 0,
-            pace: Pace::new(200),
+            pace: Pace::new(REST_PER_COST),
             outbox: Outbox::new(StreamClock::new(traced.tracer == Tracer::Ptrace)),
             family: Family::new(root),
             is_command,
@@ -187,9 +190,11 @@ impl Monitor {
     pub fn poll(&mut self, sink: &mut dyn EventSink) {
         self.announce_used_devices();
         if self.pace.is_due() {
-            let interval = self.origin.elapsed() / SAMPLES_SO_FAR;
+            let interval =
+                (self.origin.elapsed() / SAMPLES_SO_FAR).clamp(FIRST_INTERVAL, LAST_INTERVAL);
             let cost = pace::cost_of(|| self.sample_until_now(false));
-            self.pace.rest(cost, interval.clamp(FIRST_INTERVAL, LAST_INTERVAL));
+            // A costly sample, as when a cgroup is new, must not leave a short run with few others.
+            self.pace.rest(cost.min(interval * MAX_STRETCH / REST_PER_COST), interval);
             self.estimate_neighbours(false);
         }
         self.outbox.clock.mark(self.now_ns());

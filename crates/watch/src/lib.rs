@@ -36,6 +36,9 @@ pub trait Source {
     /// Hands over what has happened since the last call, without blocking.
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()>;
 
+    /// The loop spent this CPU time on work that has a budget of its own, and is not the tracer's.
+    fn excuse(&mut self, _cpu_time: Duration) {}
+
     /// The longest that the loop may sleep before the next [`Source::drain`].
     fn interval(&self) -> Duration;
 
@@ -151,7 +154,7 @@ impl Watch {
         let mut drain = |source: &mut dyn Source, sink: &mut S| match &mut monitor {
             Some(monitor) => {
                 source.drain(&mut monitor.tap(sink))?;
-                monitor.poll(sink);
+                source.excuse(monitor.poll(sink));
                 Ok(())
             }
             None => source.drain(sink),

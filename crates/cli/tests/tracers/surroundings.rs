@@ -6,7 +6,7 @@ use iocause_core::evidence::Facts;
 use iocause_core::surroundings::{DeviceId, NeighbourTraffic, Surroundings};
 use iocause_testkit::{Place, iocause, need_program, printed, succeed, tracers};
 use iocause_traces::recording::RecordingReader;
-use std::fs::{self, File};
+use std::fs;
 
 const MIB: u64 = 1 << 20;
 
@@ -23,8 +23,8 @@ fn in_lab(place: &Place, spec: &str, tracer: &str, script: &str) -> String {
 }
 
 fn recorded(place: &Place) -> Vec<Event> {
-    let mut events = Vec::new();
-    let reader = RecordingReader::new(File::open(place.path("rec")).unwrap()).unwrap();
+    let (bytes, mut events) = (fs::read(place.path("rec")).unwrap(), Vec::new());
+    let reader = RecordingReader::new(&bytes[..]).unwrap();
     reader.read(&mut |event: &Event| events.push(event.clone())).unwrap();
     events
 }
@@ -55,7 +55,8 @@ fn the_device_under_btrfs_and_an_overlay_is_found_and_its_load_adds_up() {
     let overlay = "mkdir l u w m; dd if=/dev/zero of=l/f bs=1M count=4 oflag=direct status=none; sync -f .
         watch unshare -m sh -c \"mount -t overlay -o lowerdir=$PWD/l,upperdir=$PWD/u,workdir=$PWD/w o m
         dd if=m/f of=/dev/null bs=32k iflag=direct; sleep 0.1\"";
-    let subvolume = "btrfs -q subvolume create s; dd if=/dev/zero of=s/f bs=1M count=4 status=none
+    let subvolume =
+        "btrfs -q subvolume create s; dd if=/dev/zero of=s/f bs=1M count=4 oflag=direct status=none
         sync -f .; watch dd if=s/f of=/dev/null bs=32k iflag=direct";
     for tracer in tracers() {
         for (spec, script) in

@@ -186,19 +186,21 @@ impl Monitor {
         true
     }
 
-    /// Call this after each drain of the tracer.
-    pub fn poll(&mut self, sink: &mut dyn EventSink) {
+    /// Call this after each drain of the tracer. It returns the CPU time that sampling took.
+    pub fn poll(&mut self, sink: &mut dyn EventSink) -> Duration {
+        let mut cost = Duration::ZERO;
         self.announce_used_devices();
         if self.pace.is_due() {
             let interval =
                 (self.origin.elapsed() / SAMPLES_SO_FAR).clamp(FIRST_INTERVAL, LAST_INTERVAL);
-            let cost = pace::cost_of(|| self.sample_until_now(false));
+            cost = pace::cost_of(|| self.sample_until_now(false));
             // A costly sample, as when a cgroup is new, must not leave a short run with few others.
             self.pace.rest(cost.min(interval * MAX_STRETCH / REST_PER_COST), interval);
-            self.estimate_neighbours(false);
+            cost += pace::cost_of(|| self.estimate_neighbours(false));
         }
         self.outbox.clock.mark(self.now_ns());
         self.outbox.send(sink);
+        cost
     }
 
     /// Call this as soon as the watch is over, before the tracer hands over its last events.

@@ -1,6 +1,6 @@
 //! Spaces a recurring job out, so that it takes a bounded share of a CPU on a machine of any size.
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::inspect::cpu_time;
 use std::time::{Duration, Instant};
 
 pub struct Pace {
@@ -25,8 +25,7 @@ impl Pace {
 
 /// The CPU time that `job` takes. A wait for a CPU is no cost, and must not slow the pace.
 pub fn cost_of(job: impl FnOnce()) -> Duration {
-    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let before = used();
+    let before = cpu_time();
     job();
-    used().saturating_sub(before)
+    cpu_time().saturating_sub(before)
 }

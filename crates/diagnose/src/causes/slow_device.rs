@@ -250,7 +250,7 @@ fn on_device<'a>(account: &Account<'a>, device: &Device) -> Option<(SlowDevice, 
     slow.retain(|(window, _)| window.all_waits().ns > 0);
     let sum: Window = slow.iter().map(|(window, _)| *window).sum();
     let (requests, stall_ns) = (sum.all_requests(), longest_stall_ns(&slow));
-    let in_flight = sum.queued_ns() as f64 / sum.busy_ns.max(1) as f64;
+    let in_flight = sum.mean_in_flight();
     let figures = SlowDevice {
         device: device.info.name.clone(),
         slowness: if stall_ns >= (STALL_NS - WINDOW_NS).max(sum.ns / 4) {

@@ -123,7 +123,7 @@ fn row(profile: &Profile, device: &Device) -> DeviceRow {
         read_latency: latency(all.requests[0], &device.latencies[0]),
         write_latency: latency(all.requests[1], &device.latencies[1]),
         flush_latency: latency(all.flushes, &BTreeMap::new()),
-        mean_in_flight: all.queued_ns() as f64 / all.busy_ns.max(1) as f64,
+        mean_in_flight: all.mean_in_flight(),
         max_in_flight: device.max_in_flight,
         counts: counts(all.requests, true),
         waited_seconds: seconds(all.all_waits().ns),

@@ -14,6 +14,9 @@ const MAX_DEVICES: usize = 64;
 const MAX_NEIGHBOURS: usize = 256;
 const MAX_LIMITS: usize = 16;
 const MAX_LATENCY_BUCKETS: usize = 1024;
+const IDLE_SHARE: f64 = 0.05;
+/// The kernel counts a device's busy time in clock ticks, which can be this long.
+const TICK_NS: u64 = 10_000_000;
 const FIRST_SLICE_NS: u64 = 1 << 25;
 const MAX_SLICES: usize = 512;
 
@@ -79,6 +82,8 @@ pub struct Window {
     pub discards: Tally,
     /// The part of `requests` that other processes made.
     pub others: [Tally; 2],
+    /// Some of their requests had been made, and had not completed by its end.
+    pub has_others_waiting: bool,
     pub busy_ns: u64,
 }
 
@@ -94,6 +99,12 @@ impl Window {
     /// The sum of all latencies. Divided by a time, it is the mean number of requests in flight.
     pub fn queued_ns(&self) -> u64 {
         (self.all_requests() + self.flushes + self.discards).ns
+    }
+
+    /// While it was busy.
+    pub fn mean_in_flight(&self) -> f64 {
+        let queued_ns = self.queued_ns();
+        queued_ns as f64 / self.busy_ns.max(queued_ns.min(TICK_NS)).max(1) as f64
     }
 
     pub fn busy_share(&self) -> f64 {
@@ -112,8 +123,30 @@ impl<'a> std::iter::Sum<&'a Window> for Window {
             flushes: sum.flushes + window.flushes,
             discards: sum.discards + window.discards,
             others: both(sum.others, window.others),
+            has_others_waiting: false,
             busy_ns: sum.busy_ns.saturating_add(window.busy_ns),
         })
+    }
+}
+
+/// Others' requests are counted when they are made, and the device's when they complete. A burst of
+/// write-back is made at once and takes seconds, so what the device has not yet done is carried on.
+/// An idle device has nothing left to do, whatever the counts say.
+fn defer_to_completion(windows: &mut [Window]) {
+    let mut backlog = [Tally::default(); 2];
+    for window in windows {
+        let is_idle = window.busy_share() < IDLE_SHARE && window.others == [Tally::default(); 2];
+        for (side, backlog) in backlog.iter_mut().enumerate() {
+            *backlog += window.others[side];
+            let bytes = backlog.bytes.min(window.requests[side].bytes);
+            let count = (backlog.count as f64 * bytes as f64 / backlog.bytes.max(1) as f64) as u64;
+            window.others[side] = Tally { count, bytes, ns: 0 };
+            *backlog = Tally { count: backlog.count.saturating_sub(count), bytes: backlog.bytes - bytes, ns: 0 };
+        }
+        if is_idle {
+            backlog = Default::default();
+        }
+        window.has_others_waiting = backlog.iter().any(|left| left.bytes > 0);
     }
 }
 
@@ -198,10 +231,12 @@ impl Devices {
                 flushes: row(Row::Flushes),
                 discards: row(Row::Discards),
                 others: [row(Row::OthersReads), row(Row::OthersWrites)],
+                has_others_waiting: false,
                 busy_ns: row(Row::Busy).ns,
             }
         };
         let mut windows: Vec<Window> = (0..).zip(&load).map(window).collect();
+        defer_to_completion(&mut windows);
         for waits in self.waits_on(device) {
             for (window, sums) in windows.iter_mut().zip(waits.series.windows(min_ns, elapsed_ns).1)
             {

@@ -137,11 +137,10 @@ impl Manager {
             cap.rate()
         );
         let Some(cgroup) = own_cgroup(neighbour) else {
-            return Step::say(format!(
-                "Run the other process at another time or on another device, or start it with a \
-                 cap: systemd-run --scope -p {} COMMAND",
-                shell_word(cap.property())
-            ));
+            return Step::run(
+                "Run the other process at another time or on another device, or start it with a cap".to_owned(),
+                format!("systemd-run --scope -p {} COMMAND", shell_word(cap.property())),
+            );
         };
         let v1 = format!("on cgroup v1 the file is {}", cap.v1_file());
         let words = match self {

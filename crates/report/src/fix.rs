@@ -43,6 +43,9 @@ pub(crate) fn headline(result: &FixResult) -> String {
     let time = show_seconds(result.seconds);
     match paths.len() as u64 {
         _ if !result.lost_writes.is_empty() => format!("iocause fix: a write failed, in {time}"),
+        _ if result.is_data_in_doubt() => {
+            format!("iocause fix: another writer's bytes may have been replaced, in {time}")
+        }
         0 => format!("iocause fix: changed nothing, in {time}"),
         files => format!("iocause fix: acted on {}, in {time}", show_plural(files, "file")),
     }

@@ -11,6 +11,9 @@ use std::io;
 
 /// The body of a result.
 pub trait Report: ToJson {
+    /// Replaces each command line of the user's that it holds.
+    fn edit_command_lines(&mut self, _edit: &dyn Fn(&str) -> String) {}
+
     /// For a terminal.
     fn text(&self, environment: &Environment) -> String;
 

@@ -58,6 +58,16 @@ pub(crate) fn directory(environment: &Environment) -> &Path {
 }
 
 impl Report for Explanation {
+    fn edit_command_lines(&mut self, edit: &dyn Fn(&str) -> String) {
+        let subject = edit(&self.subject);
+        for advice in self.diagnosis.findings.iter_mut().flat_map(|finding| &mut finding.advice) {
+            for text in advice.command.iter_mut().chain([&mut advice.text]) {
+                *text = text.replace(&self.subject, &subject);
+            }
+        }
+        (self.subject, self.arguments) = (subject, edit(&self.arguments));
+    }
+
     fn text(&self, environment: &Environment) -> String {
         self.text_on(Screen::default(), environment)
     }
@@ -72,6 +82,10 @@ impl Report for Explanation {
 }
 
 impl Report for FixResult {
+    fn edit_command_lines(&mut self, edit: &dyn Fn(&str) -> String) {
+        self.arguments = edit(&self.arguments);
+    }
+
     fn text(&self, environment: &Environment) -> String {
         crate::fix::text(self, directory(environment))
     }

@@ -1,7 +1,9 @@
 //! `iocause fix`: runs a program with the waste in its file I/O removed.
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
-use crate::output::{OutputArgs, check_apart, check_distinct, check_not_named, print_stderr};
+use crate::output::{
+    OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, print_stderr,
+};
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_fix::result::FixResult;
@@ -46,6 +48,8 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     tracer: Tracer,
     #[command(flatten)]
+    secrets: SecretArgs,
+    #[command(flatten)]
     output: OutputArgs,
     /// The command to run
     #[arg(trailing_var_arg = true, group = "subject", value_name = "CMD")]
@@ -74,7 +78,8 @@ pub fn run(args: Args) -> CommandResult {
     check_not_named(&args.output.paths(), &args.command)?;
     check_distinct(&args.output.paths())?;
     let output = args.output.open("fix", Path::new("."));
-    let output = output.map_err(|failure| failure.before(&args.command))?;
+    let mut output = output.map_err(|failure| failure.before(&args.command))?;
+    output.environment.command = args.secrets.shown(&output.environment.command);
     let here = std::env::current_dir().unwrap_or_default();
     if let Some(pid) = args.pid {
         let result = fix_process(pid, args.duration, following).map_err(|e| failure(e, FAILURE))?;
@@ -86,7 +91,8 @@ pub fn run(args: Args) -> CommandResult {
 
     let result = fix_command(Launch::new(&args.command), &patterns, following)
         .map_err(|error| failure(error, WRAPPER_FAILURE))?;
-    let result = FixResult { arguments: format!("-- {}", shell_command(&args.command)), ..result };
+    let arguments = format!("-- {}", args.secrets.shown(&shell_command(&args.command)));
+    let result = FixResult { arguments, ..result };
     print_stderr(&iocause_report::fix::text(&result, &here));
     output.save(&result).or_exit(WRAPPER_FAILURE)?;
     match result.exit_status.unwrap_or(SUCCESS) {

@@ -1,7 +1,9 @@
 //! `iocause report`: shows a saved result again, or exports it or a recording.
 
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
-use crate::output::{Destination, FormatSet, OutputArgs, check_apart, print_note, print_stdout};
+use crate::output::{
+    Destination, FormatSet, OutputArgs, SecretArgs, check_apart, print_note, print_stdout,
+};
 use crate::saved_result::read_result;
 use anyhow::{Context, anyhow};
 use iocause_core::text::show_name;
@@ -9,7 +11,7 @@ use iocause_report::format::{FORMATS, Format, Renderer, StartTrace};
 use iocause_report::{SavedResult, Screen};
 use iocause_traces::trace_file::TraceFile;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -25,6 +27,8 @@ pub struct Args {
     /// For a result of explain, also show what was ruled out, the stacks, and the rows that cost little
     #[arg(short, long)]
     verbose: bool,
+    #[command(flatten)]
+    secrets: SecretArgs,
     #[command(flatten)]
     output: OutputArgs<Exports>,
 }
@@ -50,12 +54,14 @@ pub fn run(args: Args) -> CommandResult {
     check_apart(&args.output.paths(), [&args.input], "the input")?;
     let destinations = args.output.destinations()?;
     if let [(Format { renderer: Renderer::Trace(start), .. }, destination)] = &destinations[..] {
-        return export_trace(&args.input, *start, destination);
+        return export_trace(&args, *start, destination);
     }
     let name = show_name(&args.input);
     let saved = read_result(&args.input).and_then(|json| Ok(SavedResult::parse(&json)?));
-    let SavedResult { kind, environment, body } =
+    let SavedResult { kind, mut environment, mut body } =
         saved.with_context(|| name.clone()).or_exit(BAD_INPUT)?;
+    environment.command = args.secrets.shown(&environment.command);
+    body.edit_command_lines(&|line| args.secrets.shown(line));
     if destinations.is_empty() {
         print_stdout(&body.text_on(Screen::of(io::stdout(), args.verbose), &environment))?;
     }
@@ -69,9 +75,12 @@ pub fn run(args: Args) -> CommandResult {
     Ok(SUCCESS)
 }
 
-fn export_trace(input: &Path, start: StartTrace, destination: &Destination) -> CommandResult {
+fn export_trace(args: &Args, start: StartTrace, destination: &Destination) -> CommandResult {
+    let input = &args.input;
     let trace = TraceFile::open(input, &[]).or_exit(BAD_INPUT)?;
-    let subject = trace.header().map_or_else(|| show_name(input), |header| header.command.clone());
+    let subject = trace
+        .header()
+        .map_or_else(|| show_name(input), |header| args.secrets.shown(&header.command));
     let mut writing = destination.begin()?;
     let mut out = BufWriter::new(writing.file());
     let mut writer = start(&mut out, &subject, trace.evidence());

@@ -108,7 +108,7 @@ fn head(path: &Path) -> io::Result<Vec<u8>> {
 
 /// On FAT and SMB every file is executable, so even our text formats must be recognised.
 fn is_our_output(head: &[u8]) -> bool {
-    head.starts_with(recording::MAGIC) || iocause_report::wrote(head)
+    head.starts_with(recording::MAGIC) || iocause_report::wrote(head) || iocause_compat::wrote(head)
 }
 
 fn is_program(file: &Metadata, head: &[u8]) -> bool {

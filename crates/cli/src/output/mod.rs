@@ -6,12 +6,14 @@ mod draft;
 mod flags;
 mod guard;
 mod print;
+mod secrets;
 
 pub use destination::Destination;
 pub use dir::DirArgs;
 pub use flags::{FormatSet, OutputArgs};
 pub use guard::Protected;
 pub use print::{print_note, print_stderr, print_stdout};
+pub use secrets::SecretArgs;
 
 use crate::exit::{BAD_INPUT, Failure, OrExit};
 use anyhow::anyhow;

@@ -5,6 +5,7 @@ mod limits;
 mod links;
 mod names;
 mod outputs;
+mod secrets;
 mod untidy;
 
 /// An strace log of `calls` small writes, spread over `files` files.

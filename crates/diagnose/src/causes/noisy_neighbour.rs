@@ -276,8 +276,8 @@ fn split(windows: &[Window]) -> (Window, Window) {
         let has_others = others_share(window) >= CROWDED_SHARE;
         let is_stuck = window.all_waits().count <= 1 && window.all_requests().count <= 4;
         let was_crowded = is_crowded;
-        is_crowded =
-            window.busy_share() >= CROWDED_BUSY_SHARE && (has_others || (is_stuck && (was_crowded || window.has_others_waiting)));
+        is_crowded = window.busy_share() >= CROWDED_BUSY_SHARE
+            && (has_others || (is_stuck && (was_crowded || window.has_others_waiting)));
         if is_crowded {
             crowded.push(window);
         } else if !was_crowded && !has_others {

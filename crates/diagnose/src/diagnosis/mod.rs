@@ -37,6 +37,9 @@ pub struct Diagnosis {
     pub missing: Vec<String>,
     pub tracer: Tracer,
     pub lost_events: u64,
+    /// How many processes were watched, where the source names them.
+    #[serde(default)]
+    pub process_count: Option<u64>,
     /// `None` for a log without times.
     pub seconds: Option<f64>,
     /// Where the elapsed time went, largest first. Empty where it was not measured.
@@ -139,6 +142,7 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
         verdict: *verdict.as_ref().unwrap_or(&Verdict::Inconclusive),
         missing: verdict.err().unwrap_or_default(),
         tracer: evidence.tracer,
+        process_count: Some(profile.process_count()).filter(|count| *count > 0),
         lost_events: profile.lost_events(),
         seconds: (profile.elapsed_ns() > 0).then(|| profile.elapsed_ns() as f64 / 1e9),
         time: if has_times { wall.shares() } else { Vec::new() },

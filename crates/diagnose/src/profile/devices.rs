@@ -141,7 +141,11 @@ fn defer_to_completion(windows: &mut [Window]) {
             let bytes = backlog.bytes.min(window.requests[side].bytes);
             let count = (backlog.count as f64 * bytes as f64 / backlog.bytes.max(1) as f64) as u64;
             window.others[side] = Tally { count, bytes, ns: 0 };
-            *backlog = Tally { count: backlog.count.saturating_sub(count), bytes: backlog.bytes - bytes, ns: 0 };
+            *backlog = Tally {
+                count: backlog.count.saturating_sub(count),
+                bytes: backlog.bytes - bytes,
+                ns: 0,
+            };
         }
         if is_idle {
             backlog = Default::default();

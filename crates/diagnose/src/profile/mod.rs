@@ -59,6 +59,8 @@ pub struct Profile {
     elapsed_ns: Option<u64>,
     events: u64,
     lost_events: u64,
+    process_count: u64,
+    recent_pids: LruMap<u32, ()>,
     /// In words, each with the facts that it leaves a gap in.
     not_visible: BTreeMap<String, Facts>,
     files: Files,
@@ -91,6 +93,8 @@ impl Profile {
             elapsed_ns: None,
             events: 0,
             lost_events: 0,
+            process_count: 0,
+            recent_pids: LruMap::new(REMEMBERED_TASKS),
             not_visible: BTreeMap::new(),
             files: Files::default(),
             tasks: LruMap::new(REMEMBERED_TASKS),
@@ -130,6 +134,10 @@ impl Profile {
     /// Until the stream has ended, the time of its latest event.
     pub fn elapsed_ns(&self) -> u64 {
         self.elapsed_ns.unwrap_or(self.timeline.end_ns())
+    }
+
+    pub fn process_count(&self) -> u64 {
+        self.process_count
     }
 
     pub fn lost_events(&self) -> u64 {

@@ -37,6 +37,8 @@ impl EventSink for Profile {
                 self.files.keep_bounded();
             }
             Event::Task(info) => {
+                self.process_count += u64::from(self.recent_pids.get(&info.pid).is_none());
+                self.recent_pids.insert(info.pid, ());
                 let process = Process { program: info.program.clone(), pid: info.pid };
                 self.tasks.get_or_default(info.id).process = Some(Arc::new(process));
             }
@@ -126,6 +128,8 @@ impl Profile {
             Some(Work::ColdRead)
         });
         self.add_time(call.task, Some(source), Some(Work::ColdRead), call.start_ns, read_ns);
+        let source = self.files.get(source);
+        source.longest_call_ns = source.longest_call_ns.max(read_ns);
         timing.elapsed_ns -= read_ns;
         timing.blocked_ns = timing.blocked_ns.map(|ns| ns.saturating_sub(read_ns));
         Call { timing: Some(timing), start_ns: call.start_ns.saturating_add(read_ns), ..*call }

@@ -165,6 +165,8 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
 pub(crate) fn circumstances(explanation: &Explanation) -> String {
     let diagnosis = &explanation.diagnosis;
     let mut facts: Vec<String> = diagnosis.seconds.map(show_seconds).into_iter().collect();
+    let processes = diagnosis.process_count.filter(|count| *count > 1);
+    facts.extend(processes.map(|count| iocause_core::units::show_plural(count, "process")));
     facts.push(match diagnosis.tracer {
         Tracer::Strace => "strace log".to_owned(),
         Tracer::Iolog => "fio iolog".to_owned(),

@@ -15,7 +15,7 @@ const MAX_ACTIONS: usize = 24;
 
 pub fn page(result: &FixResult, environment: &Environment) -> String {
     let names = Names::under(directory(environment));
-    let (verdict, tone) = match (result.lost_writes.is_empty(), result.actions.is_empty()) {
+    let (verdict, tone) = match (!result.is_data_in_doubt(), result.actions.is_empty()) {
         (false, _) => ("failed", Some(Tone::Problem)),
         (true, false) => ("done", Some(Tone::Fine)),
         (true, true) => ("unchanged", None),

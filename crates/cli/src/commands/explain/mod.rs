@@ -12,7 +12,7 @@ use crate::exit::{
     BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE,
 };
 use crate::output::{
-    DirArgs, OutputArgs, check_apart, check_distinct, check_not_named, print_stderr,
+    DirArgs, OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, print_stderr,
 };
 use demo::Demo;
 use gate::Gate;
@@ -73,6 +73,8 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
+    secrets: SecretArgs,
+    #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
     dir: DirArgs,
@@ -94,11 +96,14 @@ pub fn run(args: Args) -> CommandResult {
     if let Some(recorded) = trace.as_ref().and_then(Trace::environment) {
         output.environment = recorded;
     }
+    output.environment.command = args.secrets.shown(&output.environment.command);
     let mut recorder = Recorder::new(args.record.as_deref(), args.prove, &output.environment)
         .or_exit(BAD_INPUT)
         .map_err(|failure| failure.before(&args.command))?;
     let mut explanation = match trace {
-        Some(trace) => explain(trace.subject(), &mut recorder, |recorder| trace.observe(recorder))?,
+        Some(trace) => explain(trace.subject(), args.secrets, &mut recorder, |recorder| {
+            trace.observe(recorder)
+        })?,
         None => explain_live(&args, directory, &mut recorder)?,
     };
 
@@ -144,15 +149,19 @@ fn explain_live(
     };
     let subject =
         Subject { words, fix_arguments: (!args.demo).then(|| arguments.clone()), arguments };
-    explain(subject, recorder, |recorder| live::observe(&target, args.tracer, recorder))
+    explain(subject, args.secrets, recorder, |recorder| {
+        live::observe(&target, args.tracer, recorder)
+    })
 }
 
 fn explain(
     subject: Subject,
+    secrets: SecretArgs,
     recorder: &mut Recorder,
     observe: impl FnOnce(&mut Recorder) -> Result<Observation, Failure>,
 ) -> Result<Explanation, Failure> {
-    let Subject { words, arguments, fix_arguments } = subject;
+    let (words, arguments) = (secrets.shown(&subject.words), secrets.shown(&subject.arguments));
+    let fix_arguments = subject.fix_arguments.map(|line| secrets.shown(&line));
     recorder.describe(&words, fix_arguments.as_deref());
     let Observation { profile, exit_status, remarks } = observe(recorder)?;
     let diagnosis = diagnose(&profile, fix_arguments.as_deref());

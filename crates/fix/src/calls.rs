@@ -85,7 +85,7 @@ impl State {
 impl CallFollower {
     pub fn new(following: Following, family: &ProcessTree) -> io::Result<Self> {
         let state = match following {
-            Following::Bpf => State::tracing(BpfTracer::start(Scope::Everything)?, family),
+            Following::Bpf => State::tracing(BpfTracer::start(Scope::Calls)?, family),
             Following::Auto if rustix::process::geteuid().is_root() => {
                 State::idle_for(Duration::ZERO)
             }
@@ -145,7 +145,7 @@ impl CallFollower {
 fn load() -> io::Result<BpfTracer> {
     const LOWEST_PRIORITY: i32 = 19;
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), LOWEST_PRIORITY);
-    BpfTracer::start(Scope::Everything)
+    BpfTracer::start(Scope::Calls)
 }
 
 impl Tracing {

@@ -60,7 +60,7 @@ impl<'a> BpfCounters<'a> {
         // The block layer alone cannot tell which file a ring's direct request is for.
         let needs_calls = workers().any(|worker| worker.engine.is_ring());
         let is_timed = pass == Pass::Timed;
-        let scope = if needs_calls && !is_timed { Scope::Everything } else { Scope::DeviceOnly };
+        let scope = if needs_calls && !is_timed { Scope::Calls } else { Scope::DeviceOnly };
         let mut tracer = BpfTracer::start(scope).ok()?;
         let needed = Facts::DEVICE_READ_BYTES | Facts::DEVICE_WRITE_BYTES | Facts::DEVICE_REQUESTS;
         if !tracer.evidence().has(needed) {

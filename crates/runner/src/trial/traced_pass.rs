@@ -66,7 +66,7 @@ impl TracedPass {
         let limit = phase_options.limit;
         let can_log_calls = workspace.workload.settings.layer == Layer::None
             && phase.workers.iter().all(|worker| worker.engine.blocking_call().is_some());
-        let (outcome, profile) = match BpfTracer::start(Scope::Everything) {
+        let (outcome, profile) = match BpfTracer::start(Scope::Calls) {
             Ok(tracer) => trace_with_bpf(workspace, phase, phase_options, tracer)?,
             Err(_) => {
                 self.lacked_bpf = true;

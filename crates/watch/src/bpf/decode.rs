@@ -28,6 +28,8 @@ pub struct Decoder {
     waits: Waits,
     pub neighbour_paths: Paths,
     start_ns: Option<u64>,
+    /// The latest moment at which some task was known to be alive.
+    pub last_run_end_ns: u64,
     pids: LruMap<TaskId, u32>,
     /// Each task's latest io_uring request, which takes the time of the call that waited for it.
     completed: FxHashMap<TaskId, Call>,
@@ -43,6 +45,7 @@ impl Decoder {
             waits: Waits::new(),
             neighbour_paths: Paths::default(),
             start_ns: None,
+            last_run_end_ns: 0,
             pids: LruMap::new(REMEMBERED_TASKS),
             completed: FxHashMap::default(),
         }
@@ -186,6 +189,8 @@ impl Decoder {
                 early_ns -= cut_ns;
                 ns - cut_ns
             });
+        let end_ns = record.time_ns + cpu_ns + idle_ns + slept_ns + queued_ns;
+        self.last_run_end_ns = self.last_run_end_ns.max(end_ns);
         send_span(record, 0, cpu_ns, Activity::Cpu, sink);
         send_span(record, cpu_ns, idle_ns, Activity::Other, sink);
         let code = WaitCode::from_repr(record.bits).unwrap_or(WaitCode::Other);

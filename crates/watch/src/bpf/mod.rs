@@ -44,6 +44,8 @@ pub struct BpfTracer {
     reported_lost: u64,
     /// How long the command was followed before it was let go.
     held: Duration,
+    /// When the last task ended, once the watch has. A watcher that is behind notices that late.
+    ended_after: Option<Duration>,
 }
 
 impl BpfTracer {
@@ -73,6 +75,7 @@ impl BpfTracer {
             blind_spots,
             reported_lost: 0,
             held: Duration::ZERO,
+            ended_after: None,
         };
         let owes_uring_notice = u32::from(!tracer.programs.traces_uring());
         let control = Control { owes_uring_notice, ..tracer.control()? };
@@ -114,7 +117,7 @@ impl Source for BpfTracer {
     }
 
     fn untraced_time(&self, watched: Duration) -> Duration {
-        watched.saturating_sub(self.held)
+        watched.saturating_sub(self.held).min(self.ended_after.unwrap_or(Duration::MAX))
     }
 
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
@@ -147,6 +150,8 @@ impl Source for BpfTracer {
             neighbours.finish(self.decoder.clock_ns(), &mut self.decoder.neighbour_paths, sink);
         }
         self.decoder.finish(sink);
+        let is_whole = self.reported_lost == 0 && self.decoder.last_run_end_ns > 0;
+        self.ended_after = is_whole.then(|| Duration::from_nanos(self.decoder.last_run_end_ns));
         Ok(())
     }
 }

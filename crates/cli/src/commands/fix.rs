@@ -2,12 +2,13 @@
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
 use crate::output::{
-    OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, print_stderr,
+    OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, check_not_open,
+    print_stderr,
 };
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_fix::result::FixResult;
-use iocause_fix::{FixError, Following, Pattern, fix_command, fix_process};
+use iocause_fix::{CallSource, FixError, Pattern, fix_command, fix_process};
 use iocause_sys::launch::Launch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -69,13 +70,14 @@ enum Tracer {
 
 pub fn run(args: Args) -> CommandResult {
     let following = match args.tracer {
-        Tracer::Auto => Following::Auto,
-        Tracer::Bpf => Following::Bpf,
-        Tracer::Proc => Following::Proc,
+        Tracer::Auto => CallSource::Auto,
+        Tracer::Bpf => CallSource::Bpf,
+        Tracer::Proc => CallSource::Proc,
     };
     let patterns = Pattern::resolve_all(&args.coalesce).or_exit(BAD_INPUT)?;
     check_apart(&args.output.paths(), &args.coalesce, "a file to coalesce")?;
     check_not_named(&args.output.paths(), &args.command)?;
+    check_not_open(&args.output.paths(), args.pid)?;
     check_distinct(&args.output.paths())?;
     let output = args.output.open("fix", Path::new("."));
     let mut output = output.map_err(|failure| failure.before(&args.command))?;

@@ -33,7 +33,9 @@ impl Destination {
             return Ok(Self::Stdout);
         }
         if is_under(&["/dev/stderr", "/dev/fd", "/proc/self/fd"]) {
-            fs::metadata(path)?;
+            if fs::metadata(path)?.is_file() && !is_under(&["/dev/stderr", "/dev/fd/2"]) {
+                check_replaceable(&fs::canonicalize(path).unwrap_or_default())?;
+            }
             return Ok(Self::Stream(path.to_owned()));
         }
         links::check(path.parent().unwrap_or(path))?;
@@ -41,6 +43,9 @@ impl Destination {
         match fs::symlink_metadata(path).map(|file| file.file_type()) {
             Ok(kind) if kind.is_fifo() || kind.is_char_device() => {
                 Ok(Self::Stream(path.to_owned()))
+            }
+            Ok(kind) if kind.is_symlink() && is_under(&["/dev"]) && !is_under(&["/dev/shm"]) => {
+                bail!("it is a link to a device or a stream")
             }
             Ok(kind) if kind.is_dir() => bail!("it is a directory"),
             Ok(kind) if !kind.is_file() && !kind.is_symlink() => bail!("it is not a regular file"),

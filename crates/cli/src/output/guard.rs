@@ -30,6 +30,7 @@ pub fn check_replaceable(path: &Path) -> Result<(), Protected> {
     let what = match head(path) {
         Err(_) => "a file that cannot be read",
         Ok(head) if is_our_output(&head) => return Ok(()),
+        Ok(head) if is_peer_report(&head) => return Ok(()),
         Ok(head) if is_program(&file, &head) => "a program",
         // Only the link is replaced, so the data behind it is safe.
         Ok(_) if path.is_symlink() => return Ok(()),
@@ -50,7 +51,9 @@ pub fn check_apart(
     if outputs.is_empty() {
         return Ok(());
     }
-    for input in inputs.into_iter().filter_map(|path| Identity::of(path.as_ref())) {
+    let identity =
+        |path: &Path| Identity::of(if path == "-" { Path::new("/dev/stdin") } else { path });
+    for input in inputs.into_iter().filter_map(|path| identity(path.as_ref())) {
         if let Some((path, _)) = outputs.iter().find(|(_, output)| *output == input) {
             return Err(Protected { path: path.to_path_buf(), what });
         }
@@ -61,7 +64,11 @@ pub fn check_apart(
 /// Refuses an output that `command` names, or has as its standard input.
 pub fn check_not_named(outputs: &[&Path], command: &[OsString]) -> Result<(), Protected> {
     let names = command.iter().flat_map(|argument| names_in(argument.as_bytes()));
-    check_apart(outputs, names.map(OsStr::from_bytes), "a file that the command names")?;
+    check_apart(
+        outputs,
+        names.filter(|name| *name != b"-").map(OsStr::from_bytes),
+        "a file that the command names",
+    )?;
     check_apart(outputs, command.first().map(|_| "/dev/stdin"), "the command's input")
 }
 
@@ -108,7 +115,12 @@ fn head(path: &Path) -> io::Result<Vec<u8>> {
 
 /// On FAT and SMB every file is executable, so even our text formats must be recognised.
 fn is_our_output(head: &[u8]) -> bool {
-    head.starts_with(recording::MAGIC) || iocause_report::wrote(head) || iocause_compat::wrote(head)
+    head.starts_with(recording::MAGIC) || iocause_report::wrote(head)
+}
+
+/// These have no mark of their own, so only plain text can pass for one.
+fn is_peer_report(head: &[u8]) -> bool {
+    is_text(head) && !head.starts_with(b"#!") && iocause_compat::wrote(head)
 }
 
 fn is_program(file: &Metadata, head: &[u8]) -> bool {

@@ -56,6 +56,13 @@ pub fn check_not_named(outputs: &[Option<&Path>], command: &[OsString]) -> Resul
     guard::check_not_named(&named(outputs), command).or_exit(BAD_INPUT)
 }
 
+/// Refuses an output that would replace a file that the process `pid` has open.
+pub fn check_not_open(outputs: &[Option<&Path>], pid: Option<u32>) -> Result<(), Failure> {
+    let descriptors = pid.and_then(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")).ok());
+    let paths = descriptors.into_iter().flatten().flatten().map(|entry| entry.path());
+    check_apart(outputs, paths, "a file that the process has open")
+}
+
 fn named<'a>(outputs: &[Option<&'a Path>]) -> Vec<&'a Path> {
     outputs.iter().flatten().copied().collect()
 }

@@ -14,8 +14,9 @@ fn no_command_replaces_a_program_or_a_binary_file() {
     fs::write(dir.join("log"), strace_log(1, 1)).unwrap();
     fs::write(dir.join("config"), "set number 1\nset transactions 1\nrun victim\n").unwrap();
     succeed(&mut iocause(dir, "run overwrite --set size=8k --rounds 2 --json a.json"));
-    let victims: [(&[u8], u32, &str); 5] = [
+    let victims: [(&[u8], u32, &str); 6] = [
         (b"SQLite format 3\0rows", 0o644, "a binary file"),
+        (b"SQLite format 3\0CHECK (x IN (0, 1, 2, 3, 4, 5))", 0o644, "a binary file"),
         (&[0xa5; 512], 0o644, "a binary file"),
         (b"\x7fELF\x02\x01", 0o644, "a program"),
         (b"#!/bin/sh\n", 0o644, "a program"),
@@ -77,6 +78,11 @@ fn a_file_that_the_command_names_is_kept_however_it_is_named() {
     }
     let input = fs::File::open(dir.join("notes")).unwrap();
     assert_fails(iocause(dir, "explain --json notes -- cat").stdin(input), 2, "command's input");
+    let input = fs::File::open(dir.join("notes")).unwrap();
+    assert_fails(iocause(dir, "report - --html notes").stdin(input), 2, "the input");
+    let _open = fs::File::open(dir.join("notes")).unwrap();
+    let attach = format!("explain --pid {} --for 1s --json notes", std::process::id());
+    assert_fails(&mut iocause(dir, &attach), 2, "has open");
     fs::write(dir.join("job"), "[a]\nsize=8k\nfilename=notes").unwrap();
     assert_fails(&mut iocause(dir, "compat fio job --output=job"), 2, "a job file");
     assert_fails(&mut iocause(dir, "compat fio job --output=notes"), 2, "a file of a job");

@@ -53,6 +53,7 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
     }
     let outputs: Vec<_> =
         logs.iter().map(|log| Some(log.as_path())).chain([arguments.output.as_deref()]).collect();
+    check_apart(&[arguments.output.as_deref()], &logs, "one of the logs")?;
     check_apart(&outputs, &arguments.job_files, "a job file")?;
     let files = jobs.loaded.workload.files.iter().map(|file| file.place.path());
     check_apart(&outputs, files, "a file of a job")?;

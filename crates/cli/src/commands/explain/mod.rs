@@ -12,7 +12,8 @@ use crate::exit::{
     BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS, WRAPPER_FAILURE,
 };
 use crate::output::{
-    DirArgs, OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, print_stderr,
+    DirArgs, OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, check_not_open,
+    print_stderr,
 };
 use demo::Demo;
 use gate::Gate;
@@ -88,9 +89,10 @@ pub fn run(args: Args) -> CommandResult {
     let outputs = [&args.output.paths()[..], &[args.record.as_deref()]].concat();
     check_apart(&outputs, &args.trace, "the trace")?;
     check_not_named(&outputs, &args.command)?;
+    check_not_open(&outputs, args.pid)?;
+    check_distinct(&outputs)?;
     let mut output =
         args.output.open("explain", directory).map_err(|failure| failure.before(&args.command))?;
-    check_distinct(&outputs)?;
     let trace = args.trace.split_first().map(|(first, more)| Trace::open(first, more));
     let trace = trace.transpose()?;
     if let Some(recorded) = trace.as_ref().and_then(Trace::environment) {

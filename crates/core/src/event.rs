@@ -7,20 +7,15 @@
 //! - Times are nanoseconds from the start of the watch, less any delay that the tracer added.
 //! - Calls are on regular files, directories and block devices, never on pipes, sockets or terminals.
 
+pub use crate::op::Direction;
+pub use crate::task::{Process, StackId, TaskId};
+
 use crate::evidence::Facts;
 use crate::op::{FileId, Op, OpenFlags};
 use crate::surroundings::Surroundings;
 use crate::wait::Wait;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-
-/// A thread, by its id.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TaskId(pub u32);
-
-/// Names a [`Stack`] within one stream.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StackId(pub u32);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -146,12 +141,6 @@ pub struct TaskInfo {
     pub program: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Process {
-    pub program: String,
-    pub pid: u32,
-}
-
 /// Where a read was started or a task slept, innermost frame first. A later one with the same id replaces it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stack {
@@ -253,24 +242,6 @@ pub struct Traffic {
     /// The data went past the page cache.
     pub is_direct: bool,
     pub stack: Option<StackId>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Direction {
-    Read,
-    Write,
-}
-
-impl Direction {
-    /// The read or the write.
-    #[inline]
-    pub fn op(self, file: FileId, offset: u64, len: u64) -> Op {
-        match self {
-            Self::Read => Op::Read { file, offset, len },
-            Self::Write => Op::Write { file, offset, len },
-        }
-    }
 }
 
 /// A stretch of one task's time. Sleep inside a [`Call`] is in that call's timing, and is no span.

@@ -21,6 +21,7 @@ pub mod range_set;
 pub mod secrets;
 pub mod stats;
 pub mod surroundings;
+mod task;
 pub mod text;
 pub mod time_series;
 pub mod units;

@@ -1,5 +1,7 @@
 //! One thing that a program asks of a file.
 
+use serde::{Deserialize, Serialize};
+
 /// Names a file within one workload or one stream of events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(pub u32);
@@ -103,6 +105,24 @@ impl Op {
             | Op::MakeDirectory { file }
             | Op::RemoveDirectory { file }
             | Op::ListDirectory { file } => file,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+impl Direction {
+    /// The read or the write.
+    #[inline]
+    pub fn op(self, file: FileId, offset: u64, len: u64) -> Op {
+        match self {
+            Self::Read => Op::Read { file, offset, len },
+            Self::Write => Op::Write { file, offset, len },
         }
     }
 }

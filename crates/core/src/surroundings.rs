@@ -2,7 +2,7 @@
 //!
 //! A recording stores these as JSON, so a field's name never changes, and a new one has a default.
 
-use crate::event::Direction;
+use crate::op::Direction;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

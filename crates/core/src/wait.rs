@@ -1,7 +1,7 @@
 //! A sleep that has to do with files or storage, and the reasons that one can have.
 
-use crate::event::{Process, StackId, TaskId};
 use crate::op::{FileId, Op};
+use crate::task::{Process, StackId, TaskId};
 use serde::{Deserialize, Serialize};
 
 /// One sleep of a task. Sleeps on pipes, sockets, timers, futexes and children are spans instead.

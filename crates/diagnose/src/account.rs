@@ -94,7 +94,7 @@ pub(crate) struct Cost<'a> {
 }
 
 /// What came of claiming a cost.
-pub(crate) struct Award {
+pub(crate) struct ClaimedTime {
     pub time_share: f64,
     /// The earlier cause that holds most of the cost.
     pub overlaps: Option<&'static str>,
@@ -202,7 +202,7 @@ impl<'a> Account<'a> {
     }
 
     /// Gives `claimant` what is left of `cost`, so that later causes cannot count the same time.
-    pub fn claim(&mut self, cost: &Cost<'_>, claimant: Claimant) -> Award {
+    pub fn claim(&mut self, cost: &Cost<'_>, claimant: Claimant) -> ClaimedTime {
         let (mut won_ns, mut held_ns) = (0.0, std::collections::BTreeMap::new());
         for &(index, fraction) in &cost.parts {
             let cell = &mut self.cells[index];
@@ -214,7 +214,7 @@ impl<'a> Account<'a> {
             cell.claims.push((claimant, won));
         }
         let holder = held_ns.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
-        Award {
+        ClaimedTime {
             time_share: self.share_of_run(won_ns as u64),
             overlaps: holder.filter(|(_, ns)| *ns > won_ns).map(|(name, _)| name),
         }
@@ -252,6 +252,11 @@ impl<'a> Account<'a> {
     /// The share of the elapsed time that `task_ns` of file I/O stands for.
     pub fn share_of_run(&self, task_ns: u64) -> f64 {
         (self.wall.of_file_io(task_ns) / self.profile.elapsed_ns().max(1) as f64).min(1.0)
+    }
+
+    /// How many tasks were in file I/O at once, on average, while any was.
+    pub fn concurrency(&self) -> f64 {
+        1.0 / self.wall.of_file_io(1).max(1e-6)
     }
 
     /// A log's times for quick calls are mostly its tracer's own.

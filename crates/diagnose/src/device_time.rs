@@ -46,7 +46,8 @@ pub(crate) fn waits_on<'a>(
     })
 }
 
-/// The neighbours that did a tenth or more of the others' work on `device`, the worst first.
+/// The neighbours that did a tenth or more of the worst one's work on `device`, and a
+/// telling part of all of it. The worst comes first.
 pub(crate) fn culprits(device: &Device) -> Vec<Neighbour> {
     let work = device
         .neighbours
@@ -54,7 +55,8 @@ pub(crate) fn culprits(device: &Device) -> Vec<Neighbour> {
         .map(|(who, it)| (modest_ns(it.traffic[0] + it.traffic[1]) as u64, who));
     let mut work: Vec<(u64, &Neighbour)> = work.collect();
     work.sort_by_key(|(ns, _)| Reverse(*ns));
-    let least_ns = work.first().map_or(0, |(ns, _)| ns / 10);
+    let least_ns =
+        work.first().map_or(0, |(ns, _)| ns / 10).max(modest_ns(device.all_requests()) as u64 / 50);
     work.into_iter()
         .take(MAX_CULPRITS)
         .filter(|(ns, _)| *ns > least_ns)

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub(crate) enum Manager {
+pub(crate) enum CgroupManager {
     Kubernetes {
         pod_uid: Option<String>,
     },
@@ -23,7 +23,7 @@ pub(crate) enum Manager {
     Unknown,
 }
 
-impl Manager {
+impl CgroupManager {
     pub fn of(cgroup: Option<&str>) -> Self {
         const SHORT_ID_LEN: usize = 12;
         let parts: Vec<&str> = cgroup.unwrap_or_default().split('/').collect();

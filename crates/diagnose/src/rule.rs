@@ -86,7 +86,7 @@ impl Needs {
 
 pub(crate) enum Judgement<'a, F> {
     Found(Found<'a, F>),
-    RuledOut(Absence),
+    RuledOut(RuledOutBy),
 }
 
 pub(crate) struct Found<'a, F> {
@@ -101,7 +101,7 @@ pub(crate) struct Found<'a, F> {
 }
 
 /// The figure that rules a cause out.
-pub(crate) struct Absence {
+pub(crate) struct RuledOutBy {
     pub words: String,
     /// Some of the pattern was there, but too little or too cheap.
     pub was_seen: bool,
@@ -116,7 +116,7 @@ impl<'a, F> Judgement<'a, F> {
 
     /// Ruled out, with `amount` of the pattern seen, which `words` tell.
     pub fn ruled_out(amount: u64, words: impl Into<String>) -> Self {
-        Self::RuledOut(Absence { words: words.into(), was_seen: amount > 0, time_share: None })
+        Self::RuledOut(RuledOutBy { words: words.into(), was_seen: amount > 0, time_share: None })
     }
 
     /// Ruled out, since there were only `count` of `noun`.

@@ -4,7 +4,7 @@ use crate::account::{Account, Basis, Claimant};
 use crate::profile::Processes;
 use crate::programs;
 use crate::remedy::{self, Advice};
-use crate::rule::{Absence, Found, Judgement, Rule, Scope, Subject};
+use crate::rule::{Found, Judgement, Rule, RuledOutBy, Scope, Subject};
 use iocause_core::event::Process;
 use iocause_core::evidence::Facts;
 use iocause_core::surroundings::Neighbour;
@@ -15,7 +15,7 @@ const MAX_LISTED_PROCESSES: usize = 8;
 
 pub(crate) enum Ruling {
     Found(Box<Details>),
-    RuledOut(Absence),
+    RuledOut(RuledOutBy),
     /// With the evidence that is missing.
     NotChecked(&'static str),
 }

@@ -27,7 +27,7 @@ const REMEMBERED_FILES: usize = 1 << 16;
 
 /// How to follow the program's calls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Following {
+pub enum CallSource {
     /// Sample, and turn to BPF while the program still waits for reads.
     Auto,
     Bpf,
@@ -83,15 +83,15 @@ impl State {
 }
 
 impl CallFollower {
-    pub fn new(following: Following, family: &ProcessTree) -> io::Result<Self> {
+    pub fn new(following: CallSource, family: &ProcessTree) -> io::Result<Self> {
         let state = match following {
-            Following::Bpf => State::tracing(BpfTracer::start(Scope::Calls)?, family),
-            Following::Auto if rustix::process::geteuid().is_root() => {
+            CallSource::Bpf => State::tracing(BpfTracer::start(Scope::Calls)?, family),
+            CallSource::Auto if rustix::process::geteuid().is_root() => {
                 State::idle_for(Duration::ZERO)
             }
-            Following::Auto | Following::Proc => State::Unavailable,
+            CallSource::Auto | CallSource::Proc => State::Unavailable,
         };
-        Ok(Self { state, is_required: following == Following::Bpf, was_used: false })
+        Ok(Self { state, is_required: following == CallSource::Bpf, was_used: false })
     }
 
     pub fn was_used(&self) -> bool {

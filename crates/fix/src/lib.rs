@@ -19,7 +19,7 @@ pub mod policy;
 pub mod result;
 mod sampler;
 
-pub use calls::Following;
+pub use calls::CallSource;
 pub use coalesce::{Pattern, PatternError};
 
 use crate::result::FixResult;
@@ -54,7 +54,7 @@ pub enum FixError {
 pub fn fix_command(
     launch: Launch,
     patterns: &[Pattern],
-    following: Following,
+    following: CallSource,
 ) -> Result<FixResult, FixError> {
     let proc = ProcDir::root().map_err(FixError::Follow)?;
     let mut coalescing = Coalescing::prepare(patterns, launch.program());
@@ -76,7 +76,7 @@ pub fn fix_command(
 pub fn fix_process(
     pid: u32,
     duration: Option<Duration>,
-    following: Following,
+    following: CallSource,
 ) -> Result<FixResult, FixError> {
     interrupt::install();
     let proc = ProcDir::root().map_err(FixError::Follow)?;
@@ -108,7 +108,7 @@ impl Session {
         proc: ProcDir,
         mut family: ProcessTree,
         pid: u32,
-        following: Following,
+        following: CallSource,
     ) -> Result<Self, FixError> {
         raise_descriptor_limit();
         family.begin_with(&proc, pid);

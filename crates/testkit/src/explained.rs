@@ -121,7 +121,7 @@ impl Explained {
     }
 
     #[track_caller]
-    pub fn is_innocent(&self) -> &Self {
+    pub fn has_no_findings(&self) -> &Self {
         assert_eq!(self.json["exit_status"], 0, "{}", self.text);
         assert_eq!(self.causes(), [""; 0], "{}", self.text);
         self

@@ -29,7 +29,7 @@ struct Node<V> {
 
 /// Names an entry until the next removal, so that several steps cost one lookup.
 #[derive(Debug, Clone, Copy)]
-pub struct Place(u32);
+pub struct SlotIndex(u32);
 
 /// A map with no bound of its own.
 impl<K, V> Default for LruMap<K, V> {
@@ -38,16 +38,16 @@ impl<K, V> Default for LruMap<K, V> {
     }
 }
 
-impl<K, V> std::ops::Index<Place> for LruMap<K, V> {
+impl<K, V> std::ops::Index<SlotIndex> for LruMap<K, V> {
     type Output = V;
 
-    fn index(&self, place: Place) -> &V {
+    fn index(&self, place: SlotIndex) -> &V {
         &self.nodes[place.0 as usize].value
     }
 }
 
-impl<K, V> std::ops::IndexMut<Place> for LruMap<K, V> {
-    fn index_mut(&mut self, place: Place) -> &mut V {
+impl<K, V> std::ops::IndexMut<SlotIndex> for LruMap<K, V> {
+    fn index_mut(&mut self, place: SlotIndex) -> &mut V {
         &mut self.nodes[place.0 as usize].value
     }
 }
@@ -73,8 +73,8 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
         self.nodes.keys().copied()
     }
 
-    pub fn find(&self, key: K) -> Option<Place> {
-        self.nodes.get_index_of(&key).map(|index| Place(index as u32))
+    pub fn find(&self, key: K) -> Option<SlotIndex> {
+        self.nodes.get_index_of(&key).map(|index| SlotIndex(index as u32))
     }
 
     /// Looks at an entry without counting that as a use.
@@ -84,7 +84,7 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
 
     /// Makes the entry the newest.
     pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&mut self, key: &Q) -> Option<&mut V> {
-        let place = Place(self.nodes.get_index_of(key)? as u32);
+        let place = SlotIndex(self.nodes.get_index_of(key)? as u32);
         self.touch(place);
         Some(&mut self[place])
     }
@@ -118,9 +118,9 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
     }
 
     /// Evicts nothing. A new entry is pinned, and so never the oldest, until it is touched.
-    pub fn find_or_insert(&mut self, key: K, make: impl FnOnce() -> V) -> Place {
+    pub fn find_or_insert(&mut self, key: K, make: impl FnOnce() -> V) -> SlotIndex {
         let entry = self.nodes.entry(key);
-        let place = Place(entry.index() as u32);
+        let place = SlotIndex(entry.index() as u32);
         entry.or_insert_with(|| Node { value: make(), older: NONE, newer: NONE });
         place
     }
@@ -133,7 +133,7 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
     }
 
     /// Makes an entry the newest.
-    pub fn touch(&mut self, place: Place) {
+    pub fn touch(&mut self, place: SlotIndex) {
         if self.newest != place.0 {
             self.pin(place);
             self.link(self.newest, place.0);
@@ -141,7 +141,7 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
         }
     }
 
-    pub fn pin(&mut self, place: Place) {
+    pub fn pin(&mut self, place: SlotIndex) {
         if let Some((older, newer)) = self.neighbours(place.0) {
             self.link(older, newer);
             let node = &mut self.nodes[place.0 as usize];
@@ -155,7 +155,7 @@ impl<K: Eq + Hash, V> LruMap<K, V> {
 
     fn remove_at(&mut self, place: u32) -> Option<V> {
         self.nodes.get_index(place as usize)?;
-        self.pin(Place(place));
+        self.pin(SlotIndex(place));
         // The last node moves into the gap, and its neighbours must follow it.
         let neighbours = self.neighbours(self.nodes.len() as u32 - 1);
         let (_, removed) = self.nodes.swap_remove_index(place as usize)?;

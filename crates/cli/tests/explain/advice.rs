@@ -37,7 +37,7 @@ fn dd() {
         let dd = "dd if=/dev/zero of=data conv=notrunc";
         place.explain(&format!("{dd} {operands}")).advises(cause, "data", words);
         place.cold("data", 4 * MIB);
-        place.explain(&format!("{dd} {words} {cure}")).is_innocent();
+        place.explain(&format!("{dd} {words} {cure}")).has_no_findings();
     }
 }
 
@@ -49,7 +49,7 @@ fn sqlite_page_size() {
     place.explain_words(&["sqlite3", "db", REFILL]).advises("read-before-write", "db", cure);
     place.shell(&format!("sqlite3 db '{cure}; PRAGMA secure_delete=off; DELETE FROM t'"));
     evict(&place.path("db"));
-    place.explain_words(&["sqlite3", "db", REFILL]).is_innocent();
+    place.explain_words(&["sqlite3", "db", REFILL]).has_no_findings();
 }
 
 #[test]
@@ -66,8 +66,8 @@ fn sqlite_is_known_by_its_files_in_any_program() {
     let committed_singly = insert("", "");
     committed_singly.advises("sync-storm", "", "BEGIN and COMMIT");
     committed_singly.advises("sync-storm", "", wal);
-    insert("BEGIN;", "COMMIT;").is_innocent();
-    insert(wal, "").is_innocent();
+    insert("BEGIN;", "COMMIT;").has_no_findings();
+    insert(wal, "").has_no_findings();
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn git() {
     place.shell("find .git/objects -type f -exec dd if={} iflag=nocache count=0 status=none ';'");
     place.explain(read).advises("small-files", "objects", "git gc");
     place.shell("git gc -q");
-    place.explain(read).is_innocent();
+    place.explain(read).has_no_findings();
 }
 
 #[test]
@@ -245,7 +245,7 @@ fn python() {
         place.cold("data", 96 * MIB);
         place.explain_words(&["/usr/bin/python3", "-c", bad]).advises(cause, "", words);
         evict(&place.path("data"));
-        place.explain_words(&["/usr/bin/python3", "-c", good]).is_innocent();
+        place.explain_words(&["/usr/bin/python3", "-c", good]).has_no_findings();
     }
 }
 
@@ -258,6 +258,6 @@ fn tar() {
     let extracted = place.explain("tar xf files.tar");
     assert_eq!(extracted.causes(), ["small-files"], "{}", extracted.text);
     extracted.advises("small-files", "files", "--to-stdout");
-    place.explain("tar xf files.tar --to-stdout").is_innocent();
-    place.explain("tar xf files.tar files/aaa files/aab").is_innocent();
+    place.explain("tar xf files.tar --to-stdout").has_no_findings();
+    place.explain("tar xf files.tar files/aaa files/aab").has_no_findings();
 }

@@ -68,13 +68,13 @@ fn libaio_and_io_uring() {
         let read = fio(4, &format!("{engine} --direct=1 --rw=randread --bs=4k"));
         let fields = ["read_calls", "read_bytes", "device_read_requests", "device_read_bytes"];
         assert_eq!(
-            read.is_innocent().counts("data", fields),
+            read.has_no_findings().counts("data", fields),
             [1024, 4 * MIB, 1024, 4 * MIB],
             "{engine}"
         );
         let written = fio(4, &format!("{engine} --direct=1 --rw=randwrite --bs=4k"));
         assert_eq!(
-            written.is_innocent().counts("data", ["write_bytes", "device_write_bytes"]),
+            written.has_no_findings().counts("data", ["write_bytes", "device_write_bytes"]),
             [4 * MIB; 2],
             "{engine}"
         );

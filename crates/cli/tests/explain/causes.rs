@@ -85,7 +85,7 @@ fn needed_reads_are_innocent() {
     {
         place.cold("data", 64 * MIB);
         let explained = place.explain(&format!("./patterns {pattern}"));
-        assert!(explained.is_innocent().count("data", "device_read_bytes") >= 4000 * KIB);
+        assert!(explained.has_no_findings().count("data", "device_read_bytes") >= 4000 * KIB);
     }
 }
 
@@ -132,7 +132,7 @@ fn backward_and_strided_scans_miss_read_ahead() {
 fn one_byte_reads_are_tiny() {
     let Some([bad, good]) = showing("tiny-io", "bytes", 100_000) else { return };
     assert_eq!(bad.count("data", "read_calls"), 100_001);
-    good.is_innocent();
+    good.has_no_findings();
 }
 
 #[test]
@@ -144,15 +144,18 @@ fn an_open_for_each_line_is_churn() {
 #[test]
 fn refused_direct_writes_are_found_and_a_probe_is_not() {
     let Some([_, good]) = showing("direct-io-misaligned", "direct", 0) else { return };
-    assert_eq!(good.is_innocent().count("data", "device_write_bytes"), 8 * MIB);
+    assert_eq!(good.has_no_findings().count("data", "device_write_bytes"), 8 * MIB);
 }
 
 #[test]
 fn reading_memory_is_a_note_and_no_finding() {
     let Some(place) = with_patterns() else { return };
     warm_file(&place.path("data"), 32 * MIB);
-    assert_eq!(place.explain("./patterns reread bad").is_innocent().notes(), ["served-from-cache"]);
-    assert_eq!(place.explain("./patterns reread good").is_innocent().notes(), [""; 0]);
+    assert_eq!(
+        place.explain("./patterns reread bad").has_no_findings().notes(),
+        ["served-from-cache"]
+    );
+    assert_eq!(place.explain("./patterns reread good").has_no_findings().notes(), [""; 0]);
 }
 
 #[test]

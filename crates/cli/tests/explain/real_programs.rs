@@ -1,4 +1,4 @@
-//! Unmodified programs, guilty and innocent.
+//! Unmodified programs, bad and innocent.
 
 use crate::IOCAUSE;
 use iocause_core::units::MIB;
@@ -23,13 +23,13 @@ fn dd_reads_before_writing_only_over_cold_written_data() {
     assert_near(cold.count("data", "device_read_requests"), 4096, 0.01);
 
     warm_file(&place.path("data"), 16 * MIB);
-    place.explain(OVERWRITE).is_innocent();
+    place.explain(OVERWRITE).has_no_findings();
     place.shell("rm data; truncate -s 16M data");
-    place.explain(OVERWRITE).is_innocent();
+    place.explain(OVERWRITE).has_no_findings();
     place.cold("data", 16 * MIB);
-    place.explain(OVERWRITE.trim_end_matches(" conv=notrunc")).is_innocent();
+    place.explain(OVERWRITE.trim_end_matches(" conv=notrunc")).has_no_findings();
     place.cold("data", 16 * MIB);
-    place.explain("dd if=/dev/zero of=data bs=1M count=16 conv=notrunc").is_innocent();
+    place.explain("dd if=/dev/zero of=data bs=1M count=16 conv=notrunc").has_no_findings();
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn deleted_data_is_noted() {
     // In a lab, no other test's flush writes the data out.
     let script = "dd if=/dev/zero of=data bs=1M count=8; rm data";
     let explained = place.explain_under(&["lab", "--", IOCAUSE], &["sh", "-c", script]);
-    assert_eq!(explained.is_innocent().notes(), ["never-reached-device"]);
+    assert_eq!(explained.has_no_findings().notes(), ["never-reached-device"]);
     assert!(explained.text.contains("was deleted before"), "{}", explained.text);
 }
 
@@ -107,14 +107,17 @@ fn copies_and_bulk_imports_are_innocent() {
     let Some(place) = Place::for_root().filter(|_| need_program("sqlite3")) else { return };
     place.cold("data", 64 * MIB);
     let copied = place.explain("cp --reflink=never data copy");
-    assert_eq!(copied.is_innocent().json["verdict"], "healthy");
+    assert_eq!(copied.has_no_findings().json["verdict"], "healthy");
     assert_eq!(copied.count("copy", "write_bytes"), 64 * MIB);
     evict(&place.path("data"));
-    assert_eq!(place.explain("cp data second").is_innocent().count("data", "read_bytes"), 64 * MIB);
+    assert_eq!(
+        place.explain("cp data second").has_no_findings().count("data", "read_bytes"),
+        64 * MIB
+    );
     place.shell("seq 200000 | sed 's/$/,some text/' > rows.csv");
     place
         .explain_words(&["sqlite3", "db", "CREATE TABLE t(a, b)", ".import --csv rows.csv t"])
-        .is_innocent();
+        .has_no_findings();
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn loading_a_cold_executable_is_not_blamed_on_data() {
     place.compile("large", source, &["-static"]);
     evict(&place.path("large"));
     let explained = place.explain("./large");
-    assert_eq!(explained.is_innocent().file("large")["kind"], "code");
+    assert_eq!(explained.has_no_findings().file("large")["kind"], "code");
     assert!(explained.count("large", "device_read_bytes") > 4 * MIB);
     assert_eq!(explained.json["totals"]["device_read_bytes"], 0);
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 /// A busy machine adds a wait for the CPU to any program, so that is left out.
 #[track_caller]
 fn assert_reason(explained: &Explained, reason: &str) {
-    assert_eq!(explained.is_innocent().json["verdict"], "not-file-io", "{}", explained.text);
+    assert_eq!(explained.has_no_findings().json["verdict"], "not-file-io", "{}", explained.text);
     let largest =
         explained.list("time").iter().find(|time| time["spent_on"] != "run-queue").unwrap();
     assert_eq!(largest["spent_on"], reason, "{}", explained.text);

@@ -17,16 +17,6 @@ fn configure_fsx(place: &Place, mmap_weight: f64) {
 
 const FSX: &str = "fsx -q -S 7 -N 8000 -f fsx.toml";
 
-/// A script that goes on with `exercise`, which must succeed each time, until it sees that its parent,
-/// iocause, has read this much from the device. Sampling can miss any one short process.
-fn until_read_ahead(bytes: u64, exercise: &str) -> String {
-    format!(
-        r#"fetched() {{ sed -n 's/^read_bytes: //p' /proc/$PPID/io; }}
-           goal=$(($(fetched) + {bytes})) deadline=$(($(date +%s) + 60))
-           while [ $(fetched) -lt $goal -a $(date +%s) -lt $deadline ]; do {exercise} || exit; done"#
-    )
-}
-
 #[test]
 fn fsx_passes_with_its_writes_held() {
     if !need_program("fsx") {
@@ -44,7 +34,7 @@ fn fsx_passes_with_its_writes_held() {
 
 #[test]
 fn fsx_passes_with_its_file_read_ahead() {
-    if !need_program("fsx") {
+    if !need_program("fsx") || !need_root() {
         return;
     }
     // fsx's own calls are random and get no advice. So a second process keeps dropping fsx's file
@@ -56,32 +46,30 @@ fn fsx_passes_with_its_file_read_ahead() {
              ./scan exercised read 4096 -4096 >/dev/null 2>&1
          done &
          trap 'touch done; wait' EXIT
-         {}",
-        until_read_ahead(MIB, &format!("{FSX} exercised"))
+         {FSX} exercised && sync exercised && dd if=exercised iflag=nocache count=0 status=none &&
+             ./scan exercised read 4096 -4096 >/dev/null"
     );
     for mmap_weight in [0.0, 10.0] {
         let place = Place::favoured().with_program("scan", SCAN);
         configure_fsx(&place, mmap_weight);
-        place.fix_script("", &script).assert_did("read-ahead", 1);
+        place.fix_script("--tracer bpf", &script).assert_did("read-ahead", 1);
         place.shell(&format!("{FSX} expected && cmp expected exercised"));
     }
 }
 
 #[test]
 fn fio_verifies_what_it_wrote() {
-    if !need_program("fio") {
+    if !need_program("fio") || !need_root() {
         return;
     }
     let job = "fio --name=job --filename=data --size=24m --rw=write --bs=1536 --verify=crc32c \
                --verify_state_save=0 --verify_fatal=1";
-    for (options, action) in [("", "read-ahead"), ("--coalesce data", "coalesce")] {
+    for (options, action) in [("--tracer bpf", "read-ahead"), ("--coalesce data", "coalesce")] {
         for engine in ["--ioengine=psync", "--ioengine=sync --thread"] {
             let place = Place::with_cold_data(24 * MIB);
             let exercise =
                 format!("dd if=data iflag=nocache count=0 && {job} {engine} --end_fsync=1");
-            let script =
-                if action == "coalesce" { exercise } else { until_read_ahead(10 * MIB, &exercise) };
-            place.fix_script(options, &script).assert_did(action, 8 * MIB);
+            place.fix_script(options, &exercise).assert_did(action, 8 * MIB);
             evict(&place.path("data"));
             place.shell(&format!("{job} --verify_only"));
         }

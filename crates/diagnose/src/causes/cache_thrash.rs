@@ -1,7 +1,7 @@
 //! Memory is too small for the data in use, so the same data is dropped and read again.
 
 use super::prelude::*;
-use crate::manager::Manager;
+use crate::manager::CgroupManager;
 
 const MIN_REREAD_BYTES: u64 = 4 * MIB;
 /// Of all that the device read for the program.
@@ -14,7 +14,7 @@ pub struct CacheThrash {
     /// `None` where the whole machine was short of memory.
     cgroup: Option<String>,
     limit_file: Option<String>,
-    manager: Manager,
+    manager: CgroupManager,
     limit_bytes: Bytes,
     device_read_bytes: Bytes,
     /// The part of that which had been in the page cache before.
@@ -119,7 +119,7 @@ impl Rule for CacheThrash {
         let figures = Self {
             cgroup: memory.cgroup.clone(),
             limit_file: memory.file.clone(),
-            manager: Manager::of(memory.cgroup.as_deref()),
+            manager: CgroupManager::of(memory.cgroup.as_deref()),
             limit_bytes: Bytes(memory.limit_bytes),
             device_read_bytes: Bytes(read_bytes),
             reread_bytes: Bytes(reread_bytes),

@@ -1,6 +1,7 @@
 //! The kernel pauses a writer that dirties the cache faster than the device cleans it.
 
 use super::prelude::*;
+use crate::STALL_NS;
 
 #[derive(Serialize)]
 pub struct DirtyThrottling {
@@ -60,7 +61,9 @@ impl Rule for DirtyThrottling {
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.cost(&[Work::Throttled], |file| file.work(Work::Throttled).ns > 0);
         let pauses = cost.work(Work::Throttled);
-        if !account.takes(cost.ns, 2.0 * NOTICEABLE_SHARE) {
+        // One pause is at most a fifth of a second, but one write can have many.
+        let has_stall = cost.ns >= STALL_NS && cost.files[0].longest_call_ns >= STALL_NS;
+        if !account.takes(cost.ns, 2.0 * NOTICEABLE_SHARE) && !has_stall {
             return Judgement::too_few(pauses.count, "pause");
         }
         let figures = Self {

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::device_time::waits_on;
-use crate::manager::{IoCap, Manager};
+use crate::manager::{CgroupManager, IoCap};
 use crate::profile::Window;
 use iocause_core::event::Direction;
 use iocause_core::surroundings::{self, DeviceId, LimitUnit};
@@ -11,13 +11,15 @@ use iocause_core::surroundings::{self, DeviceId, LimitUnit};
 const WINDOW_NS: u64 = 250_000_000;
 /// A cgroup that uses this much of its cap in a window was at the cap for most of it.
 const CAPPED_SHARE: f64 = 0.6;
+/// Over all such windows, a cap that really binds is used this much.
+const BINDING_SHARE: f64 = 0.75;
 const MIN_SHARE: f64 = 0.1;
 
 #[derive(Serialize)]
 pub struct IoLimit {
     cgroup: String,
     limit_file: String,
-    manager: Manager,
+    manager: CgroupManager,
     device: String,
     #[serde(skip)]
     device_id: DeviceId,
@@ -92,14 +94,22 @@ impl Rule for IoLimit {
             for (limit, used) in device.limits(WINDOW_NS, elapsed_ns) {
                 let (capped, used) = capped_windows(limit, &windows, &used);
                 let side = limit.direction as usize;
+                let others_share =
+                    Share::of(capped.others[side].bytes, capped.requests[side].bytes).0;
+                let latency_ns = capped.requests[side].ns as f64 * (1.0 - others_share);
+                // A wait can cover many requests at once, but no time in which the device was idle.
                 let device_ns =
-                    capped.requests[side].ns.min(capped.busy_ns.max(capped.waits[side].ns / 2));
+                    latency_ns.min(capped.waits[side].ns as f64 * capped.busy_share()) as u64;
+                let is_binding =
+                    per_second(used, capped.ns) as f64 >= limit.per_second as f64 * BINDING_SHARE;
                 let mut held_ns = [0.0; 2];
-                held_ns[side] = capped.waits[side].ns.saturating_sub(device_ns) as f64;
+                if is_binding {
+                    held_ns[side] = capped.waits[side].ns.saturating_sub(device_ns) as f64;
+                }
                 let figures = Self {
                     cgroup: limit.cgroup.clone(),
                     limit_file: limit.file.clone(),
-                    manager: Manager::of(Some(&limit.cgroup)),
+                    manager: CgroupManager::of(Some(&limit.cgroup)),
                     device: device.info.name.clone(),
                     device_id: device.info.id,
                     direction: limit.direction,
@@ -175,6 +185,14 @@ fn capped_windows(
         backlog += *used as f64;
         let passed = allowed.min(backlog);
         backlog -= passed;
+        // A burst from before the cgroup was first sampled shows only in what the device completes.
+        let [all, others] = [window.requests, window.others].map(|it| it[limit.direction as usize]);
+        let completed = match limit.unit {
+            LimitUnit::Requests => all.count.saturating_sub(others.count),
+            LimitUnit::Bytes => all.bytes.saturating_sub(others.bytes),
+        } as f64;
+        let is_held = window.busy_share() < 0.5 && completed <= 2.0 * allowed;
+        let passed = if is_held { passed.max(completed.min(allowed)) } else { passed };
         if passed >= allowed * CAPPED_SHARE {
             passed_in_all += passed;
             capped.push(window);

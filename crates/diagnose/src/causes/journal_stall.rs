@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::device_time::culprits;
 use crate::profile::FileWait;
+use iocause_core::wait::CallKind;
 
 const MIN_SHARE: f64 = 0.1;
 /// Any busy filesystem has a few short waits for a commit.
@@ -135,8 +136,7 @@ fn is_stalled(wait: &FileWait, reason: WaitReason) -> bool {
     let asks_for_device =
         matches!(wait.work, Some(Flush | FlushBehind | HiddenFlush | CopyUp | Delete));
     // A reader waits for a locked page while another task reads it in, which is no stall.
-    let is_read = matches!(wait.work, Some(ColdRead | MissedRead | HiddenRead | Loading))
-        || wait.device_direction() == Some(iocause_core::event::Direction::Read);
+    let is_read = wait.call == CallKind::Read || matches!(wait.work, Some(HiddenRead | Loading));
     wait.reason == reason
         && !asks_for_device
         && (reason == WaitReason::Journal || (reason == WaitReason::PageLock && !is_read))

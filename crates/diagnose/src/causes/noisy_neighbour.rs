@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::device_time::{self, MODEST_FLUSH_NS, MODEST_REQUEST_NS, modest_ns, modest_transfer_ns};
-use crate::manager::{IoCap, Manager};
+use crate::manager::{CgroupManager, IoCap};
 use crate::profile::{Device, Window};
 use iocause_core::event::Direction;
 use iocause_core::surroundings::{DeviceId, LimitUnit, Neighbour};
@@ -20,6 +20,8 @@ const MIN_CALLS_FOR_A_TENTH: u64 = 40;
 const MIN_SLOWDOWN: f64 = 2.5;
 /// With no quiet time to compare with, the device must have been nearly always busy.
 const SATURATED_SHARE: f64 = 0.6;
+/// With fewer requests in flight, a slow answer is the device's own and no queue's.
+const MIN_QUEUE: f64 = 1.5;
 const MIN_SHARE: f64 = 0.1;
 
 #[derive(Serialize)]
@@ -28,7 +30,7 @@ pub struct NoisyNeighbour {
     #[serde(skip)]
     device_id: DeviceId,
     neighbour: Neighbour,
-    manager: Manager,
+    manager: CgroupManager,
     neighbour_file: Option<String>,
     neighbour_read_bytes: Bytes,
     neighbour_write_bytes: Bytes,
@@ -259,11 +261,14 @@ enum Baseline {
 
 fn others_share(window: &Window) -> f64 {
     let others = window.others[0] + window.others[1];
-    let by_bytes = others.bytes as f64 / window.all_requests().bytes.max(1) as f64;
-    // Requests are counted before they are merged, and an estimate does not count them at all.
-    let others = Tally { count: others.count.min(window.all_requests().count), ..others };
-    let by_work = modest_ns(others) / modest_ns(window.all_requests()).max(1.0);
-    by_bytes.max(by_work).min(1.0)
+    let all = window.all_requests();
+    if others.count == 0 {
+        // An estimate has no count of requests.
+        return Share::of(others.bytes, all.bytes).0;
+    }
+    // Requests are counted before they are merged.
+    let others = Tally { count: others.count.min(all.count), ..others };
+    (modest_ns(others) / modest_ns(all).max(1.0)).min(1.0)
 }
 
 /// The sums of the windows in which others crowded the device, and of those in which they did not.
@@ -311,6 +316,7 @@ fn harm(
         let modest_ns = each_ns as f64 + transfer_ns;
         match quick_ns < modest_ns && waits.count >= MIN_CALLS_FOR_A_TENTH {
             true => (quick_ns, Baseline::QuickestCalls, others_share(crowded)),
+            false if crowded.mean_in_flight() < MIN_QUEUE => return None,
             false => (modest_ns, Baseline::ModestSsd, others_share(crowded)),
         }
     } else {
@@ -341,7 +347,7 @@ fn on_device<'a>(
     let figures = NoisyNeighbour {
         device: device.info.name.clone(),
         device_id: device.info.id,
-        manager: Manager::of(neighbour.cgroup.as_deref()),
+        manager: CgroupManager::of(neighbour.cgroup.as_deref()),
         neighbour_file: traffic.path.clone(),
         neighbour_read_bytes: Bytes(traffic.traffic[0].bytes),
         neighbour_write_bytes: Bytes(traffic.traffic[1].bytes),

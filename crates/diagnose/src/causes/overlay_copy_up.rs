@@ -19,7 +19,7 @@ impl Rule for OverlayCopyUp {
         name: "overlay-copy-up",
         summary: "overlayfs copies whole files before they can change",
         scope: Scope::Files,
-        needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
+        needs: Needs::measured(Facts::WAITS, "each call's reasons to wait").and(Facts::EVERY_CALL),
         claim: Claim::Exclusive,
         proof: None,
     };

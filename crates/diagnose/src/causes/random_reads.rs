@@ -15,6 +15,8 @@ pub struct RandomReads {
     reads: Count,
     mean_read_bytes: Bytes,
     mean_read_seconds: Seconds,
+    /// How many tasks waited at once, on average.
+    concurrency: Ratio,
     is_mapped: bool,
     is_direct: bool,
     file_bytes: Option<Bytes>,
@@ -102,6 +104,7 @@ impl Rule for RandomReads {
             reads: Count(reads.count),
             mean_read_bytes: Bytes(reads.mean_bytes()),
             mean_read_seconds: Seconds::from_ns(reads.mean_ns()),
+            concurrency: Ratio(account.concurrency()),
             is_mapped: worst.read_faults > worst.reads.count,
             is_direct: worst.work(Work::Direct).ns > worst.work(Work::ColdRead).ns,
             file_bytes: (file_bytes > 0).then_some(Bytes(file_bytes)),
@@ -116,12 +119,10 @@ impl Rule for RandomReads {
         };
         let size = self.file_bytes.map_or(String::new(), |bytes| format!(" ({bytes})"));
         let why = if self.is_direct { "They were direct" } else { "They missed the page cache" };
+        let alone = if self.concurrency.0 < 1.5 { " before the next began" } else { "" };
         vec![
             format!("{} made {reads}, scattered over {}{size}.", subject.who, subject.what),
-            format!(
-                "{why}, so each waited {} for the device before the next began.",
-                self.mean_read_seconds
-            ),
+            format!("{why}, so each waited {} for the device{alone}.", self.mean_read_seconds),
         ]
     }
 }

@@ -1,6 +1,7 @@
 //! Deleting or truncating waits for blocks to be freed or discarded.
 
 use super::prelude::*;
+use crate::profile::FileWait;
 
 const MIN_SHARE: f64 = 0.2;
 const MIN_COST_NS: u64 = 50_000_000;
@@ -85,9 +86,17 @@ impl Rule for SlowDelete {
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.cells(|cell| {
+            // A cold inode, a server or a lock is the price of any call, and not of freeing blocks.
+            let is_other = |wait: &FileWait| {
+                matches!(
+                    wait.reason,
+                    WaitReason::MetadataRead | WaitReason::Remote | WaitReason::InodeLock
+                )
+            };
+            let other_ns = cell.file.waited(|it| it.work == Some(Work::Delete) && is_other(it)).ns;
+            let own_ns = cell.file.work(Work::Delete).ns.saturating_sub(other_ns);
             let is_slow_call =
-                cell.file.work(Work::Delete).ns >= SLOW_CALL_NS * cell.file.lives.max(1);
-            // Reading a cold inode is the price of any call on it, and not of freeing its blocks.
+                own_ns >= SLOW_CALL_NS * cell.file.lives.max(1) && !cell.wait.is_some_and(is_other);
             let is_freeing = cell.wait.is_some_and(|wait| {
                 matches!(
                     wait.reason,

@@ -12,9 +12,12 @@ const MIN_SLOWDOWN: f64 = 3.0;
 const MODEST_PARALLELISM: f64 = 8.0;
 /// ...and a queue deeper than this is the program's own doing.
 const MAX_FAIR_DEPTH: f64 = 32.0;
-/// A cap on bytes shows as a rate that varies by less than this share, for this many seconds.
-const FLAT_VARIATION: f64 = 0.02;
-const MIN_FLAT_SECONDS: usize = 4;
+/// A cap shows as a rate that varies by less than this share, over this many windows of this length.
+const FLAT_VARIATION: f64 = 0.04;
+const MIN_FLAT_WINDOWS: usize = 5;
+const FLAT_WINDOW_NS: u64 = 250_000_000;
+/// A device writes its cache out by itself, so credit for writes halves in about this time.
+const CREDIT_HALF_LIFE_NS: f64 = 3e9;
 const MIN_SHARE: f64 = 0.2;
 /// A few slow requests are a hiccup that any device has.
 const MIN_EXCESS_NS: u64 = 200_000_000;
@@ -195,8 +198,8 @@ fn taken_ns(window: &Window, busy_ns: f64) -> f64 {
 /// The windows in which the device was slow, each with the share of its time that was excess.
 ///
 /// A device with a cache takes writes at once and pays for them at the next flush. So the time that
-/// writes were allowed and did not use is kept as credit for later windows.
-fn slow_windows(windows: &[Window]) -> Vec<(&Window, f64)> {
+/// writes were allowed and did not use is kept as credit, for write waits up to that flush.
+fn slow_windows<'a>(windows: &'a [Window]) -> Vec<(&'a Window, f64)> {
     let whole: Window = windows.iter().sum();
     // Before Linux 6.10, a device counts as busy for the whole of each clock tick that has a request.
     let has_unfinished =
@@ -204,13 +207,19 @@ fn slow_windows(windows: &[Window]) -> Vec<(&Window, f64)> {
     let busy_scale =
         if has_unfinished { 1.0 } else { Share::of(whole.queued_ns(), whole.busy_ns).0 };
     let mut credit_ns = 0.0;
-    let excess = |window| {
+    let excess = |window: &'a Window| {
         let (expected_ns, taken_ns) =
             (expected_ns(window), taken_ns(window, window.busy_ns as f64 * busy_scale));
         let spare_ns = expected_ns * MIN_SLOWDOWN - taken_ns;
         let earned_ns = modest_transfer_ns(window.requests[1].bytes) * MIN_SLOWDOWN;
-        let is_slow = spare_ns + credit_ns < 0.0;
-        credit_ns = (credit_ns + spare_ns.min(earned_ns)).max(0.0);
+        let is_writing = window.waits[1].ns >= window.waits[0].ns || window.requests[1].bytes > 0;
+        let is_slow = spare_ns + if is_writing { credit_ns } else { 0.0 } < 0.0;
+        let kept = if window.flushes.count > 1 {
+            0.0
+        } else {
+            0.5f64.powf(window.ns as f64 / CREDIT_HALF_LIFE_NS)
+        };
+        credit_ns = (credit_ns * kept + spare_ns.min(earned_ns)).max(0.0);
         is_slow.then(|| (window, 1.0 - expected_ns / taken_ns))
     };
     windows.iter().filter_map(excess).collect()
@@ -219,14 +228,21 @@ fn slow_windows(windows: &[Window]) -> Vec<(&Window, f64)> {
 /// Whether the device was always busy, at one unvarying rate that a modest SSD would pass. Media
 /// and caches wander by more than that; a cap does not.
 fn is_at_flat_ceiling(account: &Account<'_>, device: &Device) -> bool {
-    let seconds =
-        account.profile.host().devices.windows(device, 1_000_000_000, account.profile.elapsed_ns());
-    let full = seconds.iter().filter(|it| it.busy_share() > 0.95 && it.ns == seconds[0].ns);
-    let rates: Vec<f64> =
-        full.map(|it| modest_transfer_ns(it.all_requests().bytes) / it.ns as f64).collect();
-    let mean = rates.iter().sum::<f64>() / rates.len().max(1) as f64;
-    let flat = rates.iter().filter(|rate| (**rate - mean).abs() <= mean * FLAT_VARIATION).count();
-    flat >= MIN_FLAT_SECONDS.max(rates.len() * 9 / 10) && (0.2..1.05).contains(&mean)
+    let windows = account.profile.host().devices.windows(
+        device,
+        FLAT_WINDOW_NS,
+        account.profile.elapsed_ns(),
+    );
+    // One small request at a time goes at the pace of the device's latency, which is no ceiling.
+    let is_pressed =
+        |it: &&Window| it.busy_share() > 0.9 && (is_mostly_bytes(it) || it.mean_in_flight() >= 1.5);
+    let full = windows.iter().filter(is_pressed).filter(|it| it.ns == windows[0].ns);
+    let mut rates: Vec<f64> = full.map(|it| modest_ns(it.all_requests()) / it.ns as f64).collect();
+    rates.sort_by(f64::total_cmp);
+    let median = rates.get(rates.len() / 2).copied().unwrap_or(0.0);
+    let flat =
+        rates.iter().filter(|rate| (**rate - median).abs() <= median * FLAT_VARIATION).count();
+    flat >= MIN_FLAT_WINDOWS.max(rates.len() * 3 / 4) && (0.2..0.85).contains(&median)
 }
 
 fn longest_stall_ns(slow: &[(&Window, f64)]) -> u64 {
@@ -245,7 +261,7 @@ fn on_device<'a>(account: &Account<'a>, device: &Device) -> Option<(SlowDevice, 
     let is_flat = is_at_flat_ceiling(account, device);
     let mut slow = slow_windows(&windows);
     if is_flat && slow.len() < windows.len() / 2 {
-        slow = windows.iter().filter(|it| it.busy_share() > 0.95).map(|it| (it, 0.9)).collect();
+        slow = windows.iter().filter(|it| it.busy_share() > 0.9).map(|it| (it, 0.9)).collect();
     }
     slow.retain(|(window, _)| window.all_waits().ns > 0);
     let sum: Window = slow.iter().map(|(window, _)| *window).sum();

@@ -108,11 +108,14 @@ fn is_rewritten(file: &FileProfile) -> bool {
     let (passes, bytes) = (file.rewrites.passes(), file.rewrites.bytes());
     let flushes = file.work(Work::Flush).count;
     // A name that is deleted after each use, such as a journal's, holds new data each time.
-    let is_scratch =
-        file.is_deleted || file.info.path.as_os_str().as_encoded_bytes().ends_with(b"-journal");
+    let is_scratch = file.is_deleted && file.lives.saturating_sub(file.replacements) > passes / 2;
+    let is_log = [&b"-journal"[..], b"-wal"]
+        .iter()
+        .any(|it| file.info.path.as_os_str().as_encoded_bytes().ends_with(it));
     let is_whole = file.lives > 1 || bytes / passes.max(1) >= file.info.size_bytes.unwrap_or(0) / 2;
     file.is_single()
         && !is_scratch
+        && !is_log
         && is_whole
         && passes >= MIN_REWRITES
         && bytes / passes >= MIN_FILE_BYTES

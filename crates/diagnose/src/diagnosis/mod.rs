@@ -18,7 +18,7 @@ pub use waits::{Stall, WaitAccount, WaitPoint, WaitRow, WaitStack};
 
 use crate::account::Account;
 use crate::profile::{CallLatencies, DevicePoint, OffsetMap, Profile, TimeShare};
-use crate::rule::Absence;
+use crate::rule::RuledOutBy;
 use crate::ruling::Ruling;
 use crate::{Cause, Finding, Scope};
 use iocause_core::Counts;
@@ -87,7 +87,7 @@ pub struct RuledOut {
 }
 
 impl RuledOut {
-    fn new(cause: Cause, Absence { words, was_seen, time_share }: Absence) -> Self {
+    fn new(cause: Cause, RuledOutBy { words, was_seen, time_share }: RuledOutBy) -> Self {
         let reason = match time_share.filter(|share| *share >= 0.005) {
             Some(share) => format!("{words}, {} of the time", show_share(share)),
             None => words,

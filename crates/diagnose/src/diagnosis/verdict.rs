@@ -2,11 +2,11 @@
 //! have been seen, and its waits to be of kinds that sound I/O has.
 
 use crate::account::STALL_NS;
-use crate::device_time::culprits;
-use crate::profile::{FileProfile, FileWait, Profile, TimeUse, WallTime, Window};
+use crate::device_time::{culprits, modest_transfer_ns};
+use crate::profile::{FileProfile, FileWait, Profile, TimeUse, WallTime, Window, Work};
 use iocause_core::event::{Direction, FileKind};
 use iocause_core::evidence::{Facts, Tracer};
-use iocause_core::units::{MIB, show_bytes};
+use iocause_core::units::{MIB, show_bytes, show_nanos};
 use iocause_core::wait::WaitReason;
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +60,7 @@ pub(super) fn gaps(profile: &Profile, wall: &WallTime) -> Vec<Gap> {
     let reported = profile.gaps().map(|(what, facts)| Gap { facts, missing: what.to_owned() });
     let reads = uncalled_reads(profile)
         .map(|missing| Gap { facts: Facts::DEVICE_READ_BYTES | Facts::DEVICE_REQUESTS, missing });
-    everything.chain(reported).chain(reads).collect()
+    everything.chain(reported).chain(reads).chain(unowned_traffic(profile)).collect()
 }
 
 /// The verdict, or else the evidence that it would take to give one.
@@ -81,10 +81,18 @@ pub(super) fn without_findings(
         return lacks("what became of data that the device read and no call asked for");
     }
     let file_io_ns = wall.ns(TimeUse::FileIo) + wall.ns(TimeUse::Loading);
-    let is_storage = |reason| !matches!(reason, WaitReason::FileLock | WaitReason::Kernel);
-    let has_stall =
-        profile.waits().longest.iter().any(|it| it.ns >= STALL_NS && is_storage(it.reason));
-    if file_io_ns < own_ns * FILE_IO_SHARE && !has_stall {
+    let waited_ns = |is_wanted: &dyn Fn(&FileWait) -> bool| {
+        profile.all_files().map(|file| file.waited(is_wanted).ns).fold(0, u64::saturating_add)
+    };
+    if waited_ns(&|it| it.reason == WaitReason::Swap) as f64 >= own_ns * FILE_IO_SHARE {
+        return lacks("a cause for its waits for swap, which mean that memory is short");
+    }
+    let stalled: Vec<&FileProfile> =
+        profile.all_files().filter(|it| stall_ns(it) >= STALL_NS).collect();
+    if let Some(file) = stalled.iter().find(|file| !is_explained_by_size(file)) {
+        return lacks(&format!("a cause for a stall of {}", show_nanos(stall_ns(file))));
+    }
+    if file_io_ns < own_ns * FILE_IO_SHARE && stalled.is_empty() {
         // Without spans, the rest of the time could be page faults or anything else.
         let is_accounted_for = evidence.has(Facts::SPANS) || wall.ns(TimeUse::Other) < own_ns / 2.0;
         return if is_accounted_for {
@@ -99,9 +107,6 @@ pub(super) fn without_findings(
         return lacks("every call, and the device's traffic for it");
     }
     let is_much = |task_ns: u64| wall.of_file_io(task_ns) >= file_io_ns * FILE_IO_SHARE;
-    let waited_ns = |is_wanted: &dyn Fn(&FileWait) -> bool| {
-        profile.all_files().map(|file| file.waited(is_wanted).ns).fold(0, u64::saturating_add)
-    };
     let remote = profile.files().filter(|file| file.info.kind == FileKind::Remote);
     if is_much(remote.map(FileProfile::spent_ns).fold(0, u64::saturating_add) / 2) {
         return lacks("the traffic of a remote filesystem");
@@ -112,8 +117,10 @@ pub(super) fn without_findings(
         return lacks("the device's writes, for which it waited");
     }
     use WaitReason::*;
-    for reason in [Frozen, MemoryReclaim, Swap, InodeLock, Remote, DirtyLimit, Unknown] {
-        if evidence.has(Facts::WAITS) && is_much(waited_ns(&|it| it.reason == reason)) {
+    for reason in [Frozen, MemoryReclaim, InodeLock, Remote, DirtyLimit, Kernel, Unknown] {
+        if evidence.has(Facts::WAITS)
+            && is_much(waited_ns(&|it| it.reason == reason && it.work.is_some()))
+        {
             return lacks(&format!("a cause for its {reason} waits"));
         }
     }
@@ -177,4 +184,46 @@ fn uncalled_reads(profile: &Profile) -> Option<String> {
     let all_bytes = data().map(|file| file.device_reads.bytes).fold(0, u64::saturating_add);
     (bytes >= UNCALLED_BYTES.max(all_bytes / 2))
         .then(|| format!("the calls or faults behind {} that the device read", show_bytes(bytes)))
+}
+
+/// The longest that one call on a file, or one wait outside a call, slept on storage.
+fn stall_ns(file: &FileProfile) -> u64 {
+    let waits = file.waited(|it| it.work.is_some());
+    waits.longest_ns.max(file.longest_call_ns.min(waits.ns))
+}
+
+/// Moving a gigabyte takes a while on any device, and is no stall.
+fn is_explained_by_size(file: &FileProfile) -> bool {
+    const SLOWDOWN: f64 = 3.0;
+    let bytes =
+        (file.reads + file.writes).bytes.max((file.device_reads + file.device_writes).bytes);
+    let (calls, stall_ns) = (file.work(Work::Flush).count.max(1), stall_ns(file));
+    let is_flush = file.waited(|it| it.work == Some(Work::Flush)).ns >= stall_ns / 2;
+    let bytes = bytes / if is_flush { calls } else { (file.reads + file.writes).count.max(1) };
+    modest_transfer_ns(bytes) * SLOWDOWN >= stall_ns as f64
+}
+
+/// Without root, another user's process is unreadable, and the program's own write-back is unseen.
+/// A busy device that moved far more than both can account for may have a neighbour.
+fn unowned_traffic(profile: &Profile) -> Option<Gap> {
+    /// What a flush can make a filesystem write of its own.
+    const FLUSH_BYTES: u64 = 256 << 10;
+    let own = |file: &FileProfile| {
+        let flushed_bytes = file.work(Work::Flush).count.saturating_mul(FLUSH_BYTES);
+        (file.device_reads + file.writes).bytes.saturating_mul(2).saturating_add(flushed_bytes)
+    };
+    let own_bytes = profile.all_files().map(own).fold(4 * MIB, u64::saturating_add);
+    let (devices, elapsed_ns) = (&profile.host().devices, profile.elapsed_ns());
+    let device = devices.used().filter(|_| !profile.evidence().has(Facts::DEVICE_REQUESTS)).find(
+        |device| {
+            let all: Window = devices.windows(device, elapsed_ns, elapsed_ns).iter().sum();
+            let known_bytes = own_bytes.saturating_add((all.others[0] + all.others[1]).bytes);
+            let has_waited = all.all_waits().ns as f64 >= elapsed_ns as f64 * FILE_IO_SHARE;
+            has_waited && all.busy_share() >= 0.5 && all.all_requests().bytes / 2 > known_bytes
+        },
+    )?;
+    Some(Gap {
+        facts: Facts::NEIGHBOURS,
+        missing: format!("who made most of the traffic on {}", device.info.name),
+    })
 }

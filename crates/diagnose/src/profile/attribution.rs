@@ -31,7 +31,7 @@ const FALLOC_FL_PUNCH_HOLE: u8 = 2;
 const EINVAL: u16 = 22;
 
 /// Where a call's time went.
-pub(super) struct Division {
+pub(super) struct CallTimeSplit {
     /// The time that it slept, measured or else inferred from what it did.
     pub blocked_ns: u64,
     work: Work,
@@ -40,7 +40,7 @@ pub(super) struct Division {
     hidden_read: Option<bool>,
 }
 
-impl Division {
+impl CallTimeSplit {
     /// The kind of work that holds the call's waits for `reason`.
     pub fn work_of(&self, reason: WaitReason) -> Work {
         match (reason, self.hidden_read) {
@@ -58,7 +58,7 @@ impl FileProfile {
         caused: &CallTraffic,
         waits: &CallWaits,
         process: Option<&Arc<Process>>,
-    ) -> Division {
+    ) -> CallTimeSplit {
         let timing = call.timing.unwrap_or_default();
         let blocked_ns = timing.blocked_ns.unwrap_or_else(|| {
             let sleeps = !caused.is_empty()
@@ -95,7 +95,7 @@ impl FileProfile {
         self.work[work as usize].record(call.count.into(), bytes, time.remaining_ns);
         let has_hidden_read =
             matches!(call.op, Op::Write { .. }) && caused.reads_of(self.info.id).is_some();
-        Division {
+        CallTimeSplit {
             blocked_ns,
             work,
             was_throttled: timing.throttled_ns > 0,
@@ -160,7 +160,7 @@ impl FileProfile {
             self.read_scans.follow_read(offset, moved_bytes, block).filter(|_| call.count == 1);
         self.sequential_reads += u64::from(scan == Some(Scan::Forward));
         let is_scattered = is_placed
-            && scan.is_none()
+            && scan != Some(Scan::Forward)
             && offset > 0
             && len <= MAX_SCATTERED_READ_BYTES
             && !matches!(call.via, Via::Aio | Via::IoUring);
@@ -196,7 +196,7 @@ impl FileProfile {
                 Work::MissedRead
             }
             _ => {
-                if is_scattered && !caused.read_ranges.iter().any(is_ahead) {
+                if is_scattered && scan.is_none() && !caused.read_ranges.iter().any(is_ahead) {
                     self.scattered_reads.record(1, moved_bytes, time.remaining_ns);
                     caused.read_stack.inspect(|stack| self.scattered_stack.vote(stack, 1));
                 }
@@ -216,7 +216,9 @@ impl FileProfile {
         }
         self.coverage.mark(Mark::Written, offset, moved_bytes);
         if count == 1 && !call.offset_guessed && call.via != Via::Fault {
-            self.rewrites.record_write(offset, moved_bytes);
+            if !call.flags.contains(OpenFlags::APPEND) {
+                self.rewrites.record_write(offset, moved_bytes);
+            }
             if !call.flags.contains(OpenFlags::DIRECT) {
                 self.coverage.mark(Mark::Cached, offset, moved_bytes);
             }

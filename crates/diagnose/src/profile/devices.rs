@@ -11,6 +11,7 @@ use std::ops::Range;
 use strum::EnumCount;
 
 const MAX_DEVICES: usize = 64;
+const MAX_FILESYSTEMS: usize = 256;
 const MAX_NEIGHBOURS: usize = 256;
 const MAX_LIMITS: usize = 16;
 const MAX_LATENCY_BUCKETS: usize = 1024;
@@ -252,10 +253,10 @@ impl Devices {
 
     /// A time that the quickest tenth of the program's calls did not wait beyond.
     pub fn quick_wait_ns(&self, device: &Device, direction: Direction) -> Option<u64> {
-        let count_at = |power: usize| -> u64 {
-            self.waits_on(device).map(|waits| waits.histograms[direction as usize][power]).sum()
-        };
-        let counts: Vec<u64> = (0..64).map(count_at).collect();
+        let histograms: Vec<_> =
+            self.waits_on(device).map(|it| &it.histograms[direction as usize]).collect();
+        let counts: Vec<u64> =
+            (0..64).map(|power| histograms.iter().map(|it| it[power]).sum()).collect();
         let (all, mut seen) = (counts.iter().sum::<u64>(), 0);
         let power = counts.iter().position(|count| {
             seen += count;
@@ -285,18 +286,20 @@ impl Devices {
     }
 
     pub(super) fn describe(&mut self, info: &DeviceInfo) {
+        let mut info = info.clone();
+        info.filesystems.truncate(MAX_FILESYSTEMS);
         if let Some(device) = self.devices.get_mut(&info.id) {
-            device.info = info.clone();
+            device.info = info;
         } else if self.devices.len() < MAX_DEVICES {
             let device = Device {
-                info: info.clone(),
+                info,
                 max_in_flight: 0,
                 latencies: Default::default(),
                 neighbours: BTreeMap::new(),
                 limits: Vec::new(),
                 load: Series::default(),
             };
-            self.devices.insert(info.id, device);
+            self.devices.insert(device.info.id, device);
         }
     }
 
@@ -315,6 +318,14 @@ impl Device {
         self.limits
             .iter()
             .map(move |(limit, used)| (limit, used.windows(min_ns, elapsed_ns).1.concat()))
+    }
+
+    /// Everyone's reads and writes.
+    pub fn all_requests(&self) -> Tally {
+        let both = |sums: &[u64; _]| {
+            tally_at(sums, Row::Reads as usize) + tally_at(sums, Row::Writes as usize)
+        };
+        self.load.0.slices().iter().map(both).sum()
     }
 
     pub(super) fn record_load(&mut self, load: &DeviceLoad) {

@@ -84,6 +84,7 @@ impl FileWait {
             DataWrite | MetadataWrite | DeviceFlush | Journal | Discard | DirtyLimit => {
                 Some(Direction::Write)
             }
+            PageLock if self.call == CallKind::Fault => Some(Direction::Write),
             RequestQueue | PageLock => Some(of_call),
             // Without root, few sleeps are caught in the act, but these calls sleep for little else.
             Unknown => matches!(self.work?, Work::Flush | Work::FlushBehind | Work::Direct)

@@ -3,7 +3,7 @@
 use super::{Advice, Step};
 use crate::Cause;
 use crate::diagnosis::diagnose;
-use crate::manager::{IoCap, Manager};
+use crate::manager::{CgroupManager, IoCap};
 use crate::profile::Profile;
 use crate::programs::{self, FileRole, Program, Relation};
 use iocause_core::event::*;
@@ -225,7 +225,8 @@ fn command(step: Option<Step>) -> String {
 #[test]
 fn each_manager_raises_an_io_limit_in_its_own_way() {
     let raise = |cgroup, file| {
-        Manager::of(Some(cgroup)).raise_io_limit(file, &cap(Direction::Read, LimitUnit::Requests))
+        CgroupManager::of(Some(cgroup))
+            .raise_io_limit(file, &cap(Direction::Read, LimitUnit::Requests))
     };
     let (v1, v2) = ("/c/blkio.throttle.read_iops_device", "/c/io.max");
     let (to_v1, to_v2) =
@@ -248,7 +249,7 @@ fn each_manager_raises_an_io_limit_in_its_own_way() {
 
 #[test]
 fn each_manager_raises_a_memory_limit_in_its_own_way() {
-    let raise = |cgroup, file| Manager::of(Some(cgroup)).raise_memory_limit(file, 512);
+    let raise = |cgroup, file| CgroupManager::of(Some(cgroup)).raise_memory_limit(file, 512);
     assert_eq!(
         command(raise("/db.slice", "/c/memory.high")),
         "systemctl set-property db.slice MemoryHigh=512M"
@@ -272,7 +273,8 @@ fn each_manager_raises_a_memory_limit_in_its_own_way() {
 fn a_neighbour_is_capped_only_in_a_cgroup_of_its_own() {
     let commands = |cgroup: &str| {
         let neighbour = Neighbour { pid: Some(71), process: None, cgroup: Some(cgroup.into()) };
-        let (manager, cap) = (Manager::of(Some(cgroup)), cap(Direction::Write, LimitUnit::Bytes));
+        let (manager, cap) =
+            (CgroupManager::of(Some(cgroup)), cap(Direction::Write, LimitUnit::Bytes));
         [Some(manager.cap_neighbour(&neighbour, &cap)), manager.demote_neighbour(&neighbour)]
             .map(command)
     };

@@ -1,8 +1,7 @@
 //! The top of a report: what is wrong, who was watched, and how the time split.
 
-use super::{DIM, Names, View, files, finding, waits};
+use super::{DIM, Names, Tone, View, files, finding, waits};
 use crate::table::{cut_end, cut_start};
-use anstyle::{AnsiColor, Style};
 use iocause_core::evidence::Tracer;
 use iocause_core::text::printable;
 use iocause_core::units::{show_plural, show_seconds, show_share};
@@ -18,25 +17,6 @@ const SHOWN_SHARE: f64 = 0.01;
 const UNCLAIMED_SHARE: f64 = 0.2;
 const NAME_COLUMNS: usize = 48;
 const MIN_SUBJECT_COLUMNS: usize = 20;
-
-/// How a verdict should strike the reader.
-#[derive(Clone, Copy)]
-pub(crate) enum Tone {
-    Problem,
-    Fine,
-    Doubt,
-}
-
-impl Tone {
-    pub(super) fn style(self) -> Style {
-        let colour = match self {
-            Tone::Problem => AnsiColor::Red,
-            Tone::Fine => AnsiColor::Green,
-            Tone::Doubt => AnsiColor::Yellow,
-        };
-        colour.on_default().bold()
-    }
-}
 
 pub(super) fn text(explanation: &Explanation, view: &View) -> String {
     let diagnosis = &explanation.diagnosis;

@@ -10,10 +10,11 @@ pub(crate) mod finding;
 pub(crate) mod foot;
 pub(crate) mod head;
 mod names;
+mod tone;
 pub(crate) mod waits;
 
-pub(crate) use head::Tone;
 pub(crate) use names::Names;
+pub(crate) use tone::Tone;
 
 use crate::screen::Screen;
 use crate::table::wrap;

@@ -14,7 +14,7 @@ const MAX_VECTORS: usize = libc::UIO_MAXIOV as usize;
 const MAX_CALL_BYTES: u64 = 1 << 30;
 
 pub struct Vectored {
-    run: Option<Run>,
+    run: Option<Batch>,
     vectors: Vec<libc::iovec>,
     slots: Vec<u32>,
     finished: VecDeque<Completion>,
@@ -22,7 +22,7 @@ pub struct Vectored {
 
 /// Where the held requests go.
 #[derive(Clone, Copy)]
-struct Run {
+struct Batch {
     fd: RawFd,
     direction: Direction,
     start: u64,
@@ -40,7 +40,7 @@ pub fn start(_: &Worker, buffers: &Buffers) -> Result<Vectored> {
 }
 
 impl Vectored {
-    fn transfer(&self, run: Run) -> Result<usize> {
+    fn transfer(&self, run: Batch) -> Result<usize> {
         // SAFETY: a file is never closed while it has requests outstanding.
         seek(unsafe { BorrowedFd::borrow_raw(run.fd) }, SeekFrom::Start(run.start))?;
         let call = if run.direction == Direction::Read { libc::readv } else { libc::writev };
@@ -66,7 +66,7 @@ impl Engine for Vectored {
     unsafe fn queue(&mut self, file: &mut OwnedFd, request: Request) -> Queued {
         let Request { slot, direction, offset, buffer, len } = request;
         let fd = file.as_raw_fd();
-        let run = self.run.get_or_insert(Run { fd, direction, start: offset, end: offset });
+        let run = self.run.get_or_insert(Batch { fd, direction, start: offset, end: offset });
         let is_full =
             self.vectors.len() == MAX_VECTORS || run.end - run.start + len as u64 > MAX_CALL_BYTES;
         if (run.fd, run.direction, run.end) != (fd, direction, offset) || is_full {

@@ -9,20 +9,6 @@ use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-/// The descriptor under a stream that the program passed to stdio, or -1.
-pub fn descriptor_of(stream: usize) -> c_int {
-    if stream == 0 {
-        return -1;
-    }
-    // Calling it by name would come back to its hook.
-    let function = super::table::fileno_unlocked::HOOK.next();
-    // SAFETY: that is libc's function of this type, and libc is about to use the same stream.
-    keeping_errno(|| unsafe {
-        core::mem::transmute::<*mut c_void, Option<extern "C" fn(usize) -> c_int>>(function)
-            .map_or(-1, |fileno| fileno(stream))
-    })
-}
-
 /// The record of what `fd` leads to now, for the calls that must not rely on memory.
 fn record_at(process: Process, fd: c_int) -> Option<&'static Record> {
     process.ledger.find(sys::status(fd).ok()?.identity)
@@ -87,7 +73,7 @@ pub fn stream_descriptor(process: Process, fd: c_int) {
     }
 }
 
-pub fn flush_stream(process: Process, stream: usize) {
+pub fn flush_stream(process: Process, stream: usize, descriptor_of: fn(usize) -> c_int) {
     if stream == 0 {
         process.flush_own();
     } else if process.ledger.holds_anything() {
@@ -224,8 +210,8 @@ pub fn close(process: Process, fd: c_int) -> Answer {
     Some(failure)
 }
 
-pub fn close_stream(process: Process, stream: usize) {
-    release(process, descriptor_of(stream));
+pub fn close_stream(process: Process, fd: c_int) {
+    release(process, fd);
 }
 
 pub fn release_many(process: Process) {

@@ -1,10 +1,10 @@
 //! Every function that is hooked, and what it means for held bytes.
 
-use super::observe::{self, descriptor_of};
+use super::observe;
 use super::write::{note_signal_jump_target, write as gather};
-use super::{Answer, Hook, raw};
+use super::{Answer, Hook, keeping_errno, raw};
 use crate::Reason;
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int, c_void};
 use core::sync::atomic::AtomicPtr;
 use libc::AT_FDCWD;
 
@@ -121,13 +121,13 @@ hooks! {
         // The end of a descriptor.
         close __close => |p, a| observe::close(p, a.int(0));
         dup2 __dup2 dup3 => |p, a| observe::duplicate_over(p, a.int(0), a.int(1));
-        fclose _IO_fclose pclose => |p, a| observe::close_stream(p, a.word(0));
+        fclose _IO_fclose pclose => |p, a| observe::close_stream(p, descriptor_of(a.word(0)));
         close_range closefrom closedir fcloseall login_tty => |p, _| observe::release_many(p);
 
         // Ways to the file that pass no hook.
         fopen fopen64 _IO_fopen => |p, a| observe::open_stream(p, a.word(0));
         freopen freopen64 => |p, a| {
-            observe::close_stream(p, a.word(2));
+            observe::close_stream(p, descriptor_of(a.word(2)));
             observe::open_stream(p, a.word(0));
         };
         fdopen _IO_fdopen dprintf vdprintf __dprintf_chk __vdprintf_chk
@@ -136,7 +136,7 @@ hooks! {
             => |p, a| observe::stream_descriptor(p, descriptor_of(a.word(0)));
         fflush fflush_unlocked fseek fseeko fseeko64 fsetpos fsetpos64 rewind _IO_fflush
         _IO_fsetpos _IO_fsetpos64
-            => |p, a| observe::flush_stream(p, a.word(0));
+            => |p, a| observe::flush_stream(p, a.word(0), descriptor_of);
         mmap mmap64 => |p, a| observe::map(p, a.int(3), a.int(4));
         aio_read aio_read64 aio_write aio_write64 aio_fsync aio_fsync64 lio_listio lio_listio64
             => |p, _| p.stop(Reason::AsyncIo);
@@ -168,4 +168,18 @@ hooks! {
 
         __sigsetjmp => |_, a| if a.int(1) != 0 { note_signal_jump_target() };
     }
+}
+
+/// The descriptor under a stream that the program passed to stdio, or -1.
+fn descriptor_of(stream: usize) -> c_int {
+    if stream == 0 {
+        return -1;
+    }
+    // Calling it by name would come back to its hook.
+    let function = fileno_unlocked::HOOK.next();
+    // SAFETY: that is libc's function of this type, and libc is about to use the same stream.
+    keeping_errno(|| unsafe {
+        core::mem::transmute::<*mut c_void, Option<extern "C" fn(usize) -> c_int>>(function)
+            .map_or(-1, |fileno| fileno(stream))
+    })
 }

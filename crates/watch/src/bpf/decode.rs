@@ -5,7 +5,9 @@ use super::calls;
 use super::files::{Files, path_named};
 use super::neighbours::Paths;
 use super::record::traffic_bits::{BY_KERNEL_FAULT, HAS_OFFSET, IS_DIRECT, IS_METADATA};
-use super::record::{COMMAND_BYTES, Doing, IDLE_SHIFT, Kind, Notice, Record, WaitCode, until_nul};
+use super::record::{
+    COMMAND_BYTES, IDLE_SHIFT, Kind, Notice, Record, WaitCode, WaitContext, until_nul,
+};
 use super::record::{NeighbourKey, device_number};
 use super::syscalls::SyscallTable;
 use super::waits::Waits;
@@ -217,12 +219,12 @@ impl Decoder {
     }
 
     fn call_kind(&self, run: &Record) -> CallKind {
-        match Doing::from_repr(run.result).unwrap_or(Doing::ItsCall) {
-            Doing::ItsCall => self.syscalls.kind(run.number),
-            Doing::Reading => CallKind::Read,
-            Doing::Writing => CallKind::Write,
-            Doing::Flushing => CallKind::Flush,
-            Doing::Faulting => CallKind::Fault,
+        match WaitContext::from_repr(run.result).unwrap_or(WaitContext::ItsCall) {
+            WaitContext::ItsCall => self.syscalls.kind(run.number),
+            WaitContext::Reading => CallKind::Read,
+            WaitContext::Writing => CallKind::Write,
+            WaitContext::Flushing => CallKind::Flush,
+            WaitContext::Faulting => CallKind::Fault,
         }
     }
 

@@ -53,7 +53,7 @@ fn constants() -> Vec<(String, u64)> {
     [
         variants(|it: Kind| it as u64),
         variants(|it: WaitCode| it as u64),
-        variants(|it: Doing| it as u64),
+        variants(|it: WaitContext| it as u64),
         variants(|it: Notice| it as u64),
         variants(|it: Shape| it as u64),
         variants(|it: Order| it as u64),

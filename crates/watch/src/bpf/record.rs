@@ -135,7 +135,7 @@ impl WaitCode {
 /// What a waiting task was doing, where its call does not say: the `result` of a [`Kind::Run`].
 #[derive(Debug, Clone, Copy, EnumIter, FromRepr)]
 #[repr(i32)]
-pub enum Doing {
+pub enum WaitContext {
     ItsCall,
     Reading,
     Writing,
@@ -321,4 +321,19 @@ pub fn split_frames<'a>(
 /// The bytes of `text` before its first NUL.
 pub fn until_nul(text: &[u8]) -> &[u8] {
     text.split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+pub const NOTHING: Layout = Layout {
+    shape: Shape::Ignored as u8,
+    bits: 0,
+    descriptor_at: ABSENT,
+    path_at: ABSENT,
+    second_at: ABSENT,
+    offset_at: ABSENT,
+    len_at: ABSENT,
+    extra_at: ABSENT,
+};
+
+pub fn shaped(shape: Shape) -> Layout {
+    Layout { shape: shape as u8, ..NOTHING }
 }

@@ -1,7 +1,9 @@
 //! Turns the table of system calls into the arrays that the BPF programs are handed. The object
 //! itself holds no call number, since those differ between architectures.
 
-use super::record::{ABSENT, FILE_TYPES, IS_WRITE, Layout, SYSCALLS, Shape, WaitCode};
+use super::record::{
+    ABSENT, FILE_TYPES, IS_WRITE, Layout, NOTHING, SYSCALLS, Shape, WaitCode, shaped,
+};
 use super::unreported;
 use crate::inspect::requests::{Args, FlagBits, Length, Name, Request};
 use iocause_core::FileId;
@@ -13,17 +15,6 @@ use iocause_traces::syscalls::{self, Poll, Rwf, Syscall, Tracers, Wait};
 const MARKERS: Args = [1 << 20, 2 << 20, 3 << 20, 4 << 20, 5 << 20, 6 << 20];
 
 const _: () = assert!(syscalls::NUMBER_LIMIT <= SYSCALLS);
-
-const NOTHING: Layout = Layout {
-    shape: Shape::Ignored as u8,
-    bits: 0,
-    descriptor_at: ABSENT,
-    path_at: ABSENT,
-    second_at: ABSENT,
-    offset_at: ABSENT,
-    len_at: ABSENT,
-    extra_at: ABSENT,
-};
 
 pub struct SyscallTable {
     pub layouts: [Layout; SYSCALLS],
@@ -97,10 +88,6 @@ fn call_kind(kind: Syscall, request: Request) -> CallKind {
         _ if kind == Syscall::Fcntl => CallKind::Lock,
         _ => CallKind::Other,
     }
-}
-
-pub fn shaped(shape: Shape) -> Layout {
-    Layout { shape: shape as u8, ..NOTHING }
 }
 
 fn on_name(shape: Shape, name: Name) -> Layout {

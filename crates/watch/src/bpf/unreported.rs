@@ -1,7 +1,6 @@
 //! Calls that no tracer reports, but in which a task may wait for a file.
 
-use super::record::{ABSENT, Layout, MAY_COPY_UP, Shape};
-use super::syscalls::shaped;
+use super::record::{ABSENT, Layout, MAY_COPY_UP, Shape, shaped};
 use iocause_core::wait::CallKind::{self, Close, Exec, Lock, Other, Stat, Unmount};
 use libc::c_long;
 

@@ -17,16 +17,16 @@ use std::collections::VecDeque;
 /// How many sightings in calls of one kind are kept for later ones.
 const RECENT_LIMIT: usize = 64;
 
-pub const FAULTS: CallLikeness = CallLikeness { kind: CallKind::Fault, has_read_device: true };
+pub const FAULTS: CallKey = CallKey { kind: CallKind::Fault, has_read_device: true };
 
 /// What makes calls alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct CallLikeness {
+pub struct CallKey {
     pub kind: CallKind,
     has_read_device: bool,
 }
 
-impl CallLikeness {
+impl CallKey {
     pub fn of(pending: &Pending, interval: Interval) -> Self {
         let has_read_device = interval.read_bytes > 0;
         Self { kind: pending.kind(has_read_device), has_read_device }
@@ -35,7 +35,7 @@ impl CallLikeness {
 
 #[derive(Default)]
 pub struct RecentSightings {
-    by_likeness: FxHashMap<CallLikeness, VecDeque<(Option<FileId>, StackId)>>,
+    by_likeness: FxHashMap<CallKey, VecDeque<(Option<FileId>, StackId)>>,
     turn: usize,
 }
 
@@ -43,7 +43,7 @@ impl RecentSightings {
     /// Keeps the brief sleeps that were seen in a call that has ended. A long one is always seen.
     pub fn remember(
         &mut self,
-        like: CallLikeness,
+        like: CallKey,
         file: Option<FileId>,
         samples: &mut SleepSamples<Waiting>,
     ) {
@@ -63,7 +63,7 @@ impl RecentSightings {
     pub fn complete(
         &mut self,
         waits: &mut Vec<Share<Option<StackId>>>,
-        like: CallLikeness,
+        like: CallKey,
         file: Option<FileId>,
         sightings: &mut Sightings,
     ) {
@@ -80,7 +80,7 @@ impl RecentSightings {
     /// A sighting on another file serves only for what any file on a device is waited for.
     pub fn next(
         &mut self,
-        like: CallLikeness,
+        like: CallKey,
         file: Option<FileId>,
         sightings: &mut Sightings,
     ) -> Option<StackId> {

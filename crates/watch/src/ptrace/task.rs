@@ -1,12 +1,12 @@
 //! One traced thread: what happens at each of its stops.
 
-use super::call_waits::{CallLikeness, FAULTS, RecentSightings, take_storage_in};
+use super::call_waits::{CallKey, FAULTS, RecentSightings, take_storage_in};
 use super::calls::{Completion, Pending};
 use super::clock::{Clock, TaskClock};
 use super::exit_skipper::ExitSkipper;
 use super::meter::{Interval, Meter};
 use super::tracee::{CallInfo, Stop, Tracee};
-use super::wait_samples::{Place, WaitSamples, task_state};
+use super::wait_samples::{WaitSamples, WaitSite, task_state};
 use crate::inspect::copy_up;
 use crate::inspect::descriptors::{Handles, Process, Resolver};
 use crate::inspect::faults::Faults;
@@ -215,7 +215,7 @@ impl Task {
         let mut waits = Vec::new();
         if asleep_ns > 0 {
             context.shared.recent_sightings.remember(
-                CallLikeness::of(&pending, interval),
+                CallKey::of(&pending, interval),
                 pending.file(),
                 &mut self.wait_samples.samples,
             );
@@ -246,7 +246,7 @@ impl Task {
         context: &mut StopContext<'_>,
     ) -> Option<FileId> {
         if !waits.is_empty() {
-            let like = CallLikeness::of(&pending, interval);
+            let like = CallKey::of(&pending, interval);
             timing.throttled_ns =
                 self.report_waits((like, pending.file()), start_ns, waits, context);
         }
@@ -260,7 +260,7 @@ impl Task {
     /// Reports the waits of the call that comes next, and returns how long it was throttled.
     fn report_waits(
         &self,
-        (like, file): (CallLikeness, Option<FileId>),
+        (like, file): (CallKey, Option<FileId>),
         start_ns: u64,
         mut waits: Vec<Share<Option<StackId>>>,
         context: &mut StopContext<'_>,
@@ -396,9 +396,9 @@ impl Task {
     ) {
         let place = match self.phase {
             _ if self.meter.resumed_at.elapsed() < SETTLED => return,
-            Phase::Call(pending) => Place::Call(pending.kind(false), pending.file()),
-            _ if self.is_native => Place::BetweenCalls,
-            _ => Place::ForeignProgram,
+            Phase::Call(pending) => WaitSite::Call(pending.kind(false), pending.file()),
+            _ if self.is_native => WaitSite::BetweenCalls,
+            _ => WaitSite::ForeignProgram,
         };
         let (task, files) = (&mut self.handles, &mut shared.files);
         let mut resolver = Resolver { task, process, files, sink, stream: &mut None };

@@ -21,7 +21,7 @@ pub struct WaitSamples {
 
 /// Where a task is when it is sampled.
 #[derive(Debug, Clone, Copy)]
-pub enum Place {
+pub enum WaitSite {
     /// In a call that is followed to its exit.
     Call(CallKind, Option<FileId>),
     BetweenCalls,
@@ -32,7 +32,7 @@ pub enum Place {
 impl WaitSamples {
     pub fn sample(
         &mut self,
-        place: Place,
+        place: WaitSite,
         meter: &Meter,
         resolver: &mut Resolver<'_>,
         sightings: &mut Sightings,
@@ -75,17 +75,21 @@ impl WaitSamples {
     }
 }
 
-fn look(place: Place, resolver: &mut Resolver<'_>, sightings: &mut Sightings) -> Option<Waiting> {
+fn look(
+    place: WaitSite,
+    resolver: &mut Resolver<'_>,
+    sightings: &mut Sightings,
+) -> Option<Waiting> {
     let task = &resolver.task.directory;
     let function = task.wait_channel();
     let (call, file) = match place {
-        Place::Call(call, file) => (call, file),
+        WaitSite::Call(call, file) => (call, file),
         // A task that has come to its next stop is not asleep.
         _ if function == STOPPED => return None,
         _ => match (task_state(resolver.task), place) {
             (Some(TaskState::Running), _) => return None,
             (Some(TaskState::InFault), _) => (CallKind::Fault, None),
-            (Some(TaskState::InCall(call)), Place::BetweenCalls) => {
+            (Some(TaskState::InCall(call)), WaitSite::BetweenCalls) => {
                 return waiting_for(&call, resolver, sightings);
             }
             _ => return Some(Waiting::Elsewhere(Activity::Unseen)),

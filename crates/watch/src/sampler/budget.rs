@@ -25,6 +25,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// `cpu` was spent on this thread for something else than sampling.
+    pub fn excuse(&mut self, cpu: Duration) {
+        self.paid_until += cpu;
+    }
+
     pub fn new(shortest_interval: Duration) -> Self {
         let now = Instant::now();
         Self {

@@ -147,6 +147,10 @@ impl Sampler {
 }
 
 impl Source for Sampler {
+    fn excuse(&mut self, cpu_time: Duration) {
+        self.windows.excuse(cpu_time);
+    }
+
     fn evidence(&self) -> Evidence {
         self.evidence
     }

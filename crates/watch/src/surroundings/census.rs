@@ -71,9 +71,9 @@ pub struct Growth {
 }
 
 #[derive(Default)]
-pub struct Census(FxHashMap<u32, Entry>);
+pub struct ProcessTable(FxHashMap<u32, Entry>);
 
-impl Census {
+impl ProcessTable {
     pub fn is_first(&self) -> bool {
         self.0.is_empty()
     }

@@ -5,7 +5,7 @@
 //! to its growth. What is still left has no name, and is reported only if it exceeds all that the
 //! program could have caused through write-back and the journal.
 
-use super::census::{Census, Counters};
+use super::census::{Counters, ProcessTable};
 use super::family::Family;
 use super::filesystems::{self, Filesystems};
 use super::outbox::Outbox;
@@ -62,7 +62,7 @@ struct Ledger {
 }
 
 /// A process whose counters grew.
-struct Suspect {
+struct ActiveProcess {
     neighbour: Neighbour,
     /// What it asked for that no device has yet been seen to do.
     owed_bytes: [u64; 2],
@@ -79,8 +79,8 @@ pub struct Estimator {
     /// Running total of what the watched processes made dirty.
     dirtied_bytes: u64,
     ledgers: FxHashMap<DeviceId, Ledger>,
-    suspects: FxHashMap<u32, Suspect>,
-    census: Census,
+    suspects: FxHashMap<u32, ActiveProcess>,
+    census: ProcessTable,
     pace: Pace,
 }
 
@@ -237,10 +237,11 @@ impl Estimator {
             return;
         }
         let neighbour = owners::describe(proc, pid);
-        let Some(process) = proc.process(pid).ok().filter(|_| !owners::is_ours(&neighbour)) else {
+        let Some(process) = proc.process(pid).ok().filter(|_| !super::helpers::is_ours(&neighbour))
+        else {
             return;
         };
-        let suspect = self.suspects.entry(pid).or_insert_with(|| Suspect {
+        let suspect = self.suspects.entry(pid).or_insert_with(|| ActiveProcess {
             neighbour: Neighbour::default(),
             owed_bytes: [0; 2],
             files: Default::default(),
@@ -314,7 +315,7 @@ struct Share {
 
 /// Gives `bytes` of a device's traffic to the suspects, in proportion to what each is owed.
 fn claim(
-    suspects: &mut FxHashMap<u32, Suspect>,
+    suspects: &mut FxHashMap<u32, ActiveProcess>,
     device: DeviceId,
     side: usize,
     bytes: u64,

@@ -1,6 +1,5 @@
 //! The watched processes that are still running, and their cgroups.
 
-use super::owners;
 use iocause_core::text::printable;
 use iocause_sys::cgroups::Membership;
 use iocause_sys::procfs::ProcDir;
@@ -124,7 +123,7 @@ impl Family {
         };
         let mut left: Vec<u32> = running.keys().copied().filter(is_left).collect();
         // A helper that was started with the command looks like an orphan until it has its name.
-        left.retain(|pid| !owners::is_helper(proc, *pid));
+        left.retain(|pid| !super::helpers::is_helper(proc, *pid));
         left.sort_unstable();
         let name = |pid: &u32| {
             let program = proc.process(*pid).map(|it| it.program()).unwrap_or_default();

@@ -18,7 +18,7 @@ const MAX_OVERLAY_DEPTH: u32 = 2;
 const TRIED_PROCESSES: usize = 8;
 
 /// A filesystem that the program uses.
-pub struct Found {
+pub struct UsedFilesystem {
     /// As the stream's inodes give it.
     pub filesystem: u64,
     pub devices: Vec<DeviceId>,
@@ -98,7 +98,7 @@ impl Filesystems {
     }
 
     /// The filesystems that were noted since the last call.
-    pub fn resolve(&mut self, proc: &ProcDir, family: &Family) -> Vec<Found> {
+    pub fn resolve(&mut self, proc: &ProcDir, family: &Family) -> Vec<UsedFilesystem> {
         let unresolved = std::mem::take(&mut self.unresolved);
         let earlier = self.has_own_table_changed().then(|| {
             // The number of a filesystem that was unmounted goes to the next one.
@@ -114,7 +114,7 @@ impl Filesystems {
             };
             let is_stored =
                 is_data(kind) && !["/proc", "/sys"].iter().any(|it| path.starts_with(it));
-            Found { filesystem, devices, name: is_stored.then(|| from_os(&path)) }
+            UsedFilesystem { filesystem, devices, name: is_stored.then(|| from_os(&path)) }
         });
         found.collect()
     }

@@ -11,6 +11,7 @@ mod devices;
 mod estimate;
 mod family;
 mod filesystems;
+mod helpers;
 mod io_limits;
 mod memory;
 mod orphans;

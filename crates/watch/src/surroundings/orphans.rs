@@ -3,7 +3,6 @@
 //! A daemon's parent ends at once, and nothing in `/proc` then ties it to the command. So we take
 //! the place of `init` as the parent of the command's orphans, and reap them as it would.
 
-use super::owners;
 use iocause_sys::procfs::{ProcDir, numbers};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, waitpid};
 
@@ -27,7 +26,7 @@ impl Orphans {
             let is_running = || {
                 matches!(waitpid(Pid::from_raw(pid.cast_signed()), WaitOptions::NOHANG), Ok(None))
             };
-            !self.own.contains(pid) && !owners::is_helper(proc, *pid) && is_running()
+            !self.own.contains(pid) && !super::helpers::is_helper(proc, *pid) && is_running()
         });
         pids
     }

@@ -1,6 +1,7 @@
 //! Says who a process outside the watch is, and what it has open.
 
 use super::family::{Family, Identity};
+use super::helpers::is_ours;
 use super::pace::{self, Pace};
 use iocause_core::surroundings::{Neighbour, NeighbourTraffic};
 use iocause_sys::cgroups::Membership;
@@ -16,7 +17,6 @@ const MIN_SEARCHED_BYTES: u64 = 1 << 20;
 const MAX_SEARCH_TIME: Duration = Duration::from_millis(10);
 /// Answers are dropped after this long, since ids and paths are used again.
 const REMEMBERED_TIME: Duration = Duration::from_secs(10);
-const HELPER_NAMES: [&str; 4] = ["io-tracer", "signal-witness", "lab-disk", "lab-keeper"];
 
 pub fn describe(proc: &ProcDir, pid: u32) -> Neighbour {
     let process = proc.process(pid).map(|process| process.program()).ok();
@@ -25,16 +25,6 @@ pub fn describe(proc: &ProcDir, pid: u32) -> Neighbour {
 
 fn cgroup_of(proc: &ProcDir, pid: u32) -> Option<String> {
     Membership(proc.read(&format!("{pid}/cgroup"))?).most_telling()
-}
-
-/// Whether it is iocause, or works for it.
-pub fn is_ours(neighbour: &Neighbour) -> bool {
-    neighbour.pid == Some(std::process::id())
-        || neighbour.process.as_deref().is_some_and(|name| HELPER_NAMES.contains(&name))
-}
-
-pub fn is_helper(proc: &ProcDir, pid: u32) -> bool {
-    proc.process(pid).is_ok_and(|process| HELPER_NAMES.contains(&&*process.program()))
 }
 
 /// A process's descriptors that have a path, the highest first.

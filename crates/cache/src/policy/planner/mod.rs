@@ -23,7 +23,7 @@ mod write_back;
 pub use job::{Frame, Job, JobKind, Memory, Piece, Push, Stall};
 pub use limits::DEFAULT_BUDGET_BYTES;
 
-use super::lru_map::{LruMap, Place};
+use super::lru_map::{LruMap, SlotIndex};
 use super::{BlockSize, Validity};
 use limits::Limits;
 use schedule::Schedule;
@@ -186,7 +186,11 @@ impl<M: Memory> Planner<M> {
     }
 
     /// Makes a block dirty, in a frame that it has to itself.
-    fn begin_change(&mut self, index: u64, bytes: &Range<u32>) -> Result<(Place, Frame), Stall> {
+    fn begin_change(
+        &mut self,
+        index: u64,
+        bytes: &Range<u32>,
+    ) -> Result<(SlotIndex, Frame), Stall> {
         if self.dirty.len() + self.frames_writing >= self.limits.dirty() {
             return Err(self.make_room());
         }
@@ -209,7 +213,7 @@ impl<M: Memory> Planner<M> {
     }
 
     /// What lies past the end of the backing file is known without a read. Returns where that begins.
-    fn zero_past_end(&mut self, index: u64, place: Place) -> u32 {
+    fn zero_past_end(&mut self, index: u64, place: SlotIndex) -> u32 {
         let past_end = self.length_within(index, self.stored_bytes)..self.whole().end;
         let block = &mut self.blocks[place];
         if let Some(frame) = block.frame {
@@ -236,7 +240,7 @@ impl<M: Memory> Planner<M> {
         self.free_frames.extend(self.blocks.remove(&index).and_then(|block| block.frame));
     }
 
-    fn mark_used(&mut self, place: Place) {
+    fn mark_used(&mut self, place: SlotIndex) {
         if self.blocks[place].is_evictable() {
             self.blocks.touch(place);
         }

@@ -19,7 +19,12 @@ pub struct Plot<'a> {
 impl Plot<'_> {
     /// `marks` are drawn in a square of side 100, whose origin is at the bottom left.
     pub fn draw(&self, marks: Markup) -> Markup {
-        let letters = self.y.ticks.iter().map(|(_, label)| label.chars().count()).max();
+        let letters = self
+            .y
+            .ticks
+            .iter()
+            .map(|(_, label)| unicode_width::UnicodeWidthStr::width(label.as_str()))
+            .max();
         html! {
             div.plot style={ "--letters:" (letters.unwrap_or(0)) } {
                 svg height=(self.height_px) role="img" aria-label=(self.description) {

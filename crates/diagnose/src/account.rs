@@ -13,6 +13,7 @@ use crate::profile::{
     BlockUse, FileProfile, FileWait, Profile, Tally, TimeUse, WaitTally, WallTime, Work,
 };
 use iocause_core::evidence::Facts;
+use iocause_core::wait::WaitReason;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use strum::IntoEnumIterator;
@@ -148,13 +149,29 @@ impl<'a> Account<'a> {
         let chosen =
             self.data_files().filter_map(|file| Some((file.info.id, (file, fraction_of(file)?))));
         let chosen: rustc_hash::FxHashMap<_, _> = chosen.collect();
-        let fraction = |cell: &Cell<'_>| {
+        let fraction = |_, cell: &Cell<'_>| {
             chosen
                 .get(&cell.file.info.id)
                 .filter(|_| works.contains(&cell.work))
                 .map_or(0.0, |it| it.1)
         };
         self.gather(chosen.values().map(|(file, _)| *file), fraction)
+    }
+
+    /// `cost`, with the queue for each file's lock where `cost` is most of what the lock's holders did.
+    pub fn with_lock_queue(&self, cost: &Cost<'a>) -> Cost<'a> {
+        let is_queue =
+            |cell: &Cell<'_>| cell.wait.is_some_and(|wait| wait.reason == WaitReason::InodeLock);
+        let parts: rustc_hash::FxHashMap<_, _> = cost.parts.iter().copied().collect();
+        let mut surplus_ns = rustc_hash::FxHashMap::default();
+        for (index, cell) in self.cells.iter().enumerate().filter(|(_, cell)| !is_queue(cell)) {
+            let inside = parts.get(&index).unwrap_or(&0.0);
+            *surplus_ns.entry(cell.file.info.id).or_insert(0.0) += cell.ns * (2.0 * inside - 1.0);
+        }
+        self.gather(cost.files.iter().copied(), |index, cell| {
+            let holds_lock = || surplus_ns.get(&cell.file.info.id).is_some_and(|ns| *ns > 0.0);
+            if is_queue(cell) && holds_lock() { 1.0 } else { *parts.get(&index).unwrap_or(&0.0) }
+        })
     }
 
     /// Each wait that `is_wanted`, on any file.
@@ -164,20 +181,20 @@ impl<'a> Account<'a> {
 
     /// A fraction of each cell, on any file.
     pub fn cells(&self, fraction_of: impl Fn(&Cell<'a>) -> f64) -> Cost<'a> {
-        self.gather([], fraction_of)
+        self.gather([], |_, cell| fraction_of(cell))
     }
 
     /// `untimed` are listed even if they have no time, as in a log that has none.
     fn gather(
         &self,
         untimed: impl IntoIterator<Item = &'a FileProfile>,
-        fraction_of: impl Fn(&Cell<'a>) -> f64,
+        fraction_of: impl Fn(usize, &Cell<'a>) -> f64,
     ) -> Cost<'a> {
         let mut files: rustc_hash::FxHashMap<_, _> =
             untimed.into_iter().map(|file| (file.info.id, (file, 0.0, 0.0))).collect();
         let (mut parts, mut waits) = (Vec::new(), WaitTally::default());
         for (index, cell) in self.cells.iter().enumerate() {
-            let fraction = fraction_of(cell).min(1.0);
+            let fraction = fraction_of(index, cell).min(1.0);
             if fraction > 0.0 {
                 let (_, ns, gross_ns) =
                     files.entry(cell.file.info.id).or_insert((cell.file, 0.0, 0.0));

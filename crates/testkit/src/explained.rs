@@ -95,6 +95,13 @@ impl Explained {
         causes(&self.json)
     }
 
+    /// The causes that lie in the program. What lies around it depends on the machine's other work.
+    pub fn own_causes(&self) -> Vec<&str> {
+        let around =
+            ["noisy-neighbour", "io-limit", "slow-device", "cache-thrash", "journal-stall"];
+        self.causes().into_iter().filter(|cause| !around.contains(cause)).collect()
+    }
+
     /// The finding of `cause`, whose first file's path must hold `name`.
     #[track_caller]
     pub fn finding(&self, cause: &str, name: &str) -> &Value {

@@ -85,7 +85,9 @@ fn needed_reads_are_innocent() {
     {
         place.cold("data", 64 * MIB);
         let explained = place.explain(&format!("./patterns {pattern}"));
-        assert!(explained.has_no_findings().count("data", "device_read_bytes") >= 4000 * KIB);
+        assert!(explained.count("data", "device_read_bytes") >= 4000 * KIB);
+        // On a slow disk these reads take long enough to be named, but never as waste.
+        assert!(explained.own_causes().iter().all(|it| *it == "random-reads"), "{explained}");
     }
 }
 

@@ -5,6 +5,8 @@ use iocause_core::wait::CallKind;
 
 const MIN_SHARE: f64 = 0.1;
 const MIN_COST_NS: u64 = 20_000_000;
+/// So much takes most disks a noticeable time, even if this one took it quickly.
+const LARGE_FLUSH_BYTES: u64 = 64 * MIB;
 
 #[derive(Serialize)]
 pub struct HiddenFlush {
@@ -63,8 +65,9 @@ impl Rule for HiddenFlush {
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.cost(&[Work::HiddenFlush], |file| file.work(Work::HiddenFlush).ns > 0);
         let flushes = cost.work(Work::HiddenFlush);
-        let is_felt =
-            account.takes(cost.gross_ns, MIN_SHARE) || cost.waits.longest_ns >= crate::STALL_NS;
+        let is_felt = account.takes(cost.gross_ns, MIN_SHARE)
+            || flushes.bytes >= LARGE_FLUSH_BYTES
+            || cost.waits.longest_ns >= crate::STALL_NS;
         if cost.gross_ns < MIN_COST_NS || !is_felt {
             return Judgement::too_few(flushes.count.max(cost.waits.count), "hidden flush")
                 .costing(account, &cost);

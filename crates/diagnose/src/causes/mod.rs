@@ -75,18 +75,19 @@ causes! {
     noisy_neighbour::NoisyNeighbour,
     cache_thrash::CacheThrash,
     remote_round_trips::RemoteRoundTrips,
-    inode_contention::InodeContention,
 
     // These make requests that need not be made at all. On a slow device they are still the thing to cure.
     overlay_copy_up::OverlayCopyUp,
     read_before_write::ReadBeforeWrite,
+    inode_contention::InodeContention,
     missed_readahead::MissedReadahead,
     wasted_readahead::WastedReadahead,
     read_write_interference::ReadWriteInterference,
 
+    // Any device is slower than memory, so a paused writer is no evidence against it.
+    dirty_throttling::DirtyThrottling,
     slow_device::SlowDevice,
     journal_stall::JournalStall,
-    dirty_throttling::DirtyThrottling,
     direct_io_misaligned::DirectIoMisaligned,
     whole_file_rewrite::WholeFileRewrite,
     hidden_flush::HiddenFlush,

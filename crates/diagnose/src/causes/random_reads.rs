@@ -4,6 +4,9 @@ use super::prelude::*;
 use crate::loading::is_program_file;
 
 const MIN_READS: u64 = 100;
+/// These reads are needed, so fewer than this are a finding only if a person would notice their time.
+const MANY_READS: u64 = 500;
+const NOTICEABLE_NS: u64 = 100_000_000;
 /// A file with fewer is read too little for its order to matter.
 const MIN_READS_OF_A_FILE: u64 = 8;
 const MIN_SHARE: f64 = 0.15;
@@ -94,8 +97,9 @@ impl Rule for RandomReads {
             .then(|| Share::of(file.scattered_reads.ns, all_ns).0)
         });
         let reads = cost.sum(|file| file.scattered_reads);
-        if reads.count < MIN_READS || !account.trusts_times() || !account.takes(cost.ns, MIN_SHARE)
-        {
+        let is_many =
+            reads.count >= MANY_READS || (reads.count >= MIN_READS && reads.ns >= NOTICEABLE_NS);
+        if !is_many || !account.trusts_times() || !account.takes(cost.ns, MIN_SHARE) {
             return Judgement::too_few(reads.count, "scattered read").costing(account, &cost);
         }
         let (worst, file_bytes) =

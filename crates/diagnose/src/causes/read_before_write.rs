@@ -135,7 +135,8 @@ impl Rule for ReadBeforeWrite {
         if is_costly(account, &in_place) {
             let is_mapped = in_place.files[0].hidden_via.leader() == Some(&Via::Fault);
             let kind = if is_mapped { WriteKind::Mapped } else { WriteKind::Overwrite };
-            return found(account, in_place, kind);
+            // The read is made under the file's lock, so other writers wait for it too.
+            return found(account, account.with_lock_queue(&in_place), kind);
         }
         let appended = account.cost(&[Work::HiddenRead], |file| file.hidden_appends > 0);
         if appended.total(|file| file.hidden_appends) >= MIN_READING_WRITES

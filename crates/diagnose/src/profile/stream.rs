@@ -102,7 +102,8 @@ impl Profile {
     /// A copy is an untimed read and a timed write. The time that it waited for the source's data is
     /// moved to the source, and the rest of the call is returned.
     fn charge_source_of_copy(&mut self, call: &Call, waits: &mut CallWaits) -> Call {
-        if !matches!(call.via, Via::CopyFileRange | Via::Sendfile | Via::Splice) {
+        let is_copy = matches!(call.via, Via::CopyFileRange | Via::Sendfile | Via::Splice);
+        if !is_copy || !self.evidence().has(Facts::WAITS) {
             return *call;
         }
         let Task { copy_source, caused, .. } = self.tasks.get_or_default(call.task);

@@ -69,7 +69,8 @@ rocksdb() {
     $bench --benchmarks=fillseq,flush >/dev/null 2>&1
     evict data; watch cold -- sh -c "${reads/--duration=2/--reads=8000}"
     evict data; cap 200; watch capped -- sh -c "${reads/--duration=2/--reads=300}"; cap 0
-    evict data; echo 48M >"$memory/memory.limit_in_bytes"; watch memory -- sh -c "${reads/--duration=2/--reads=40000}"
+    evict data; echo 48M >"$memory/memory.limit_in_bytes"
+    sh -c "${reads/--duration=2/--reads=40000}"; watch memory -- sh -c "${reads/--duration=2/--reads=20000}"
     echo 1G >"$memory/memory.limit_in_bytes"
     hog; watch hog -- sh -c "$bench --use_existing_db --benchmarks=overwrite --sync --writes=60 >/dev/null 2>&1"
 }

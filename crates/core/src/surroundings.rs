@@ -42,6 +42,9 @@ pub struct DeviceInfo {
     /// The `device` of each of the stream's inodes that lies on it. Empty for a device that the
     /// program did not use, but that was busy while it waited for another process.
     pub filesystems: Vec<u64>,
+    /// It is known to be a spinning disk, or built only on such disks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_spinning: bool,
 }
 
 /// Requests that completed.

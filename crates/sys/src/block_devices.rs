@@ -135,6 +135,23 @@ pub fn btrfs_members(member: DeviceId) -> Vec<DeviceId> {
     list.map_or_else(|| vec![whole(member)], |list| ids_under(&list))
 }
 
+/// Whether a device is known to spin. Virtual disks and cloud volumes often set `rotational` too, so
+/// a SCSI or SATA disk must also state its speed. A loop device has only the flag, which a lab sets.
+pub fn is_spinning(id: DeviceId) -> bool {
+    let directory = directory_of(id);
+    let lower = ids_under(&directory.join("slaves"));
+    if !lower.is_empty() {
+        return lower.into_iter().all(is_spinning);
+    }
+    let read = |name| fs::read(directory.join(name)).unwrap_or_default();
+    // In the page of Block Device Characteristics, 0 is "not reported" and 1 is solid state.
+    let has_speed = matches!(
+        read("device/vpd_pgb1")[..],
+        [_, _, _, _, high, low, ..] if u16::from_be_bytes([high, low]) > 0x400
+    );
+    read("queue/rotational").starts_with(b"1") && (has_speed || directory.join("loop").exists())
+}
+
 /// The whole devices that a volume of LVM, dm-crypt or RAID is built on, at any depth.
 pub fn beneath(id: DeviceId) -> Vec<DeviceId> {
     let lower = ids_under(&directory_of(id).join("slaves"));

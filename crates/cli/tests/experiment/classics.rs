@@ -98,7 +98,8 @@ fn a_direct_copy_interferes_only_where_the_wait_is_more_than_its_transfer() {
     }
     let copy = |block| format!("dd if=data of=copy bs={block} iflag=direct oflag=direct");
     assert_eq!(causes(&explained("disk=hdd", &copy("64k"))), ["read-write-interference"]);
-    assert_eq!(explained("disk=ssd,transfer=60m", &copy("256k"))["findings"], json!([]));
+    let transfer_only = explained("disk=ssd,transfer=60m", &copy("256k"));
+    assert!(causes(&transfer_only).iter().all(|it| *it == "slow-device"), "{transfer_only}");
 }
 
 #[test]

@@ -8,6 +8,11 @@ use crate::profile::{Device, Window};
 const WINDOW_NS: u64 = 100_000_000;
 /// A device is slow if it needs this many times as long as a modest SSD.
 const MIN_SLOWDOWN: f64 = 3.0;
+/// A spinning disk is held to what a quick one needs for a request and for a flush, and to its share
+/// of an SSD's transfer rate.
+const DISK_REQUEST_NS: f64 = 5e6;
+const DISK_FLUSH_NS: f64 = 15e6;
+const DISK_TRANSFER_SHARE: f64 = 0.35;
 /// The yardstick serves this many small requests at once...
 const MODEST_PARALLELISM: f64 = 8.0;
 /// ...and a queue deeper than this is the program's own doing.
@@ -184,6 +189,14 @@ fn expected_ns(window: &Window) -> f64 {
     modest_ns(window.all_requests()) + flush_ns + window.discards.ns as f64
 }
 
+fn expected_of_disk_ns(window: &Window) -> f64 {
+    let requests = window.all_requests();
+    requests.count as f64 * DISK_REQUEST_NS
+        + modest_transfer_ns(requests.bytes) / DISK_TRANSFER_SHARE
+        + window.flushes.count as f64 * DISK_FLUSH_NS
+        + window.discards.ns as f64
+}
+
 fn is_mostly_bytes(window: &Window) -> bool {
     modest_transfer_ns(window.all_requests().bytes) > expected_ns(window) / 2.0
 }
@@ -199,7 +212,7 @@ fn taken_ns(window: &Window, busy_ns: f64) -> f64 {
 ///
 /// A device with a cache takes writes at once and pays for them at the next flush. So the time that
 /// writes were allowed and did not use is kept as credit, for write waits up to that flush.
-fn slow_windows<'a>(windows: &'a [Window]) -> Vec<(&'a Window, f64)> {
+fn slow_windows<'a>(windows: &'a [Window], is_spinning: bool) -> Vec<(&'a Window, f64)> {
     let whole: Window = windows.iter().sum();
     // Before Linux 6.10, a device counts as busy for the whole of each clock tick that has a request.
     let has_unfinished =
@@ -208,8 +221,11 @@ fn slow_windows<'a>(windows: &'a [Window]) -> Vec<(&'a Window, f64)> {
         if has_unfinished { 1.0 } else { Share::of(whole.queued_ns(), whole.busy_ns).0 };
     let mut credit_ns = 0.0;
     let excess = |window: &'a Window| {
-        let (expected_ns, taken_ns) =
-            (expected_ns(window), taken_ns(window, window.busy_ns as f64 * busy_scale));
+        let busy_ns = window.busy_ns as f64 * busy_scale;
+        let (expected_ns, taken_ns) = match is_spinning {
+            true => (expected_of_disk_ns(window), busy_ns),
+            false => (expected_ns(window), taken_ns(window, busy_ns)),
+        };
         let spare_ns = expected_ns * MIN_SLOWDOWN - taken_ns;
         let earned_ns = modest_transfer_ns(window.requests[1].bytes) * MIN_SLOWDOWN;
         let is_writing = window.waits[1].ns >= window.waits[0].ns || window.requests[1].bytes > 0;
@@ -258,8 +274,9 @@ fn longest_stall_ns(slow: &[(&Window, f64)]) -> u64 {
 fn on_device<'a>(account: &Account<'a>, device: &Device) -> Option<(SlowDevice, Cost<'a>)> {
     let windows =
         account.profile.host().devices.windows(device, WINDOW_NS, account.profile.elapsed_ns());
-    let is_flat = is_at_flat_ceiling(account, device);
-    let mut slow = slow_windows(&windows);
+    // A platter gives a scan a flat rate too.
+    let is_flat = !device.info.is_spinning && is_at_flat_ceiling(account, device);
+    let mut slow = slow_windows(&windows, device.info.is_spinning);
     if is_flat && slow.len() < windows.len() / 2 {
         slow = windows.iter().filter(|it| it.busy_share() > 0.9).map(|it| (it, 0.9)).collect();
     }

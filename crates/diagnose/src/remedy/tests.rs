@@ -192,7 +192,8 @@ fn a_limits_command_has_the_findings_device_and_direction() {
         unit: LimitUnit::Requests,
         per_second: 1000,
     };
-    let info = DeviceInfo { id: DEVICE, name: "nvme0n1".into(), filesystems: vec![7] };
+    let info =
+        DeviceInfo { id: DEVICE, name: "nvme0n1".into(), filesystems: vec![7], is_spinning: false };
     let inode = Some(Inode { device: 7, number: 1 });
     let start = [
         Event::Surroundings(Surroundings::Device(info).into()),

@@ -81,7 +81,9 @@ impl LoopDevice {
             fs::write(path, value.to_string()).map_err(failed_to(action))
         };
         if let Some(volume) = spec.emulated_disk {
-            let spins = volume.drive.is_some_and(|drive| drive.rotation_ns > 0);
+            // A cloud volume shows nothing of the drives behind it.
+            let is_capped = volume.requests_per_second.or(volume.bytes_per_second).is_some();
+            let spins = volume.drive.is_some_and(|drive| drive.rotation_ns > 0) && !is_capped;
             set(self.sysfs().join("queue/rotational"), spins.into(), "say whether its disk spins")?;
         }
         for bdi in [self.sysfs().join("bdi")].into_iter().chain(self.btrfs_bdi()) {

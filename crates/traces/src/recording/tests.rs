@@ -126,6 +126,7 @@ fn version_2_samples() -> Vec<Event> {
             id: device,
             name: "nvme0n1".into(),
             filesystems: vec![1, 2],
+            is_spinning: false,
         }),
         Surroundings::DeviceLoad(DeviceLoad {
             device,

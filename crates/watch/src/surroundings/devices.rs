@@ -61,6 +61,7 @@ impl Devices {
         let device = self.0.entry(id).or_insert_with(|| Device::new(id, name));
         if !device.info.filesystems.contains(&filesystem) {
             device.info.filesystems.push(filesystem);
+            device.info.is_spinning = block_devices::is_spinning(id);
             device.beneath = block_devices::beneath(id);
             outbox.push(Surroundings::Device(device.info.clone()));
         }
@@ -88,7 +89,7 @@ impl Devices {
 impl Device {
     fn new(id: DeviceId, name: String) -> Self {
         Self {
-            info: DeviceInfo { id, name, filesystems: Vec::new() },
+            info: DeviceInfo { id, name, filesystems: Vec::new(), is_spinning: false },
             is_whole: None,
             counters: DiskCounters::default(),
             busy_ns: 0,

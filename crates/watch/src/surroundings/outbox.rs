@@ -149,7 +149,12 @@ mod tests {
             };
             outbox.push(Surroundings::DeviceLoad(load));
         }
-        let info = DeviceInfo { id: DeviceId(1), name: "sda".into(), filesystems: vec![1] };
+        let info = DeviceInfo {
+            id: DeviceId(1),
+            name: "sda".into(),
+            filesystems: vec![1],
+            is_spinning: false,
+        };
         outbox.push(Surroundings::Device(info.clone()));
         let mut sent = Vec::new();
         outbox.send(&mut |event: &Event| {

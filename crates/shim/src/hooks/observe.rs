@@ -1,11 +1,11 @@
 //! What must happen before each kind of call that could notice held bytes.
 
+use super::Answer;
 use super::descriptors::{self, Target};
 use super::process::Process;
-use super::{Answer, keeping_errno};
 use crate::sys::{self, Handle};
 use crate::{Reason, Record};
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::{CStr, c_int};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 

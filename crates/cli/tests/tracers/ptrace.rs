@@ -122,3 +122,19 @@ fn a_lease_is_not_broken() {
         succeed(place.explain_command(tracer).args(["--", "./holder"]));
     }
 }
+
+#[test]
+fn a_file_whose_path_is_too_long_for_the_kernel_to_print_is_counted() {
+    let place = Place::new();
+    // The first file's path is 5,000 bytes long, and the second's 10,000.
+    let script = "descend() { for _ in $(seq 25); do mkdir $1; cd -P $1; done; }
+        write() { dd if=/dev/zero of=$1 bs=4k count=$2 status=none; }
+        descend $(printf %0200d 1); write first 7; descend $(printf %0200d 2); write second 9";
+    let mut explain = place.explain_command("ptrace");
+    iocause_testkit::succeed(explain.args(["--", "bash", "-ec", script]));
+    let explained = place.explained();
+    for (name, calls) in [("first", 7), ("second", 9)] {
+        assert_eq!(explained.counts(name, ["write_calls", "write_bytes"]), [calls, calls << 12]);
+        assert!(explained.file(name)["path"].as_str().unwrap().starts_with("/…/inode "));
+    }
+}

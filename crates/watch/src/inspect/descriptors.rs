@@ -4,11 +4,10 @@
 //! `fcntl`, inheritance and descriptors passed over sockets need no tracking.
 
 use super::faults::{Faults, Mappings};
-use super::files::{DescriptorTarget, Files, KnownFile, without_deleted_mark};
+use super::files::{DescriptorTarget, Files, KnownFile};
 use super::memory::Memory;
 use super::requests::{Name, open_flags};
 use iocause_core::event::{Activity, Call, TaskId};
-use iocause_core::file_table::join_lexically;
 use iocause_core::op::OpenFlags;
 use iocause_core::{EventSink, FileId};
 use iocause_sys::procfs::{DescriptorInfo, ProcDir};
@@ -123,11 +122,22 @@ pub struct Resolver<'a> {
 
 impl Resolver<'_> {
     pub fn open_file(&mut self, descriptor: i32) -> Option<OpenFile> {
+        self.find(descriptor, None)
+    }
+
+    /// The file of a descriptor that an open of `name` has just returned.
+    pub fn opened_file(&mut self, descriptor: i32, name: Name) -> Option<OpenFile> {
+        // The filesystem may have given a new file the inode number of the descriptor's last one.
+        self.process.forget(descriptor);
+        self.find(descriptor, Some(name))
+    }
+
+    fn find(&mut self, descriptor: i32, opened_as: Option<Name>) -> Option<OpenFile> {
         let info = self.task.info(descriptor)?;
         let known = self.process.targets.get(&descriptor);
         let target = match known.filter(|(identity, _)| Some(*identity) == info.identity) {
             Some((_, target)) => *target,
-            None => self.look_up(descriptor, info)?,
+            None => self.look_up(descriptor, info, opened_as)?,
         };
         match target {
             DescriptorTarget::File(file) => {
@@ -142,19 +152,22 @@ impl Resolver<'_> {
         }
     }
 
-    fn look_up(&mut self, descriptor: i32, info: DescriptorInfo) -> Option<DescriptorTarget> {
-        let task = &self.task.directory;
-        let target = self.files.of_descriptor(task, descriptor, info.has_lease, self.sink)?;
+    fn look_up(
+        &mut self,
+        descriptor: i32,
+        info: DescriptorInfo,
+        opened_as: Option<Name>,
+    ) -> Option<DescriptorTarget> {
+        let (task, opened_as) =
+            (&self.task.directory, opened_as.map(|name| (self.task.memory, name)));
+        let target =
+            self.files.of_opened(task, descriptor, opened_as, info.has_lease, self.sink)?;
         self.process.targets.extend(info.identity.map(|identity| (descriptor, (identity, target))));
         Some(target)
     }
 
-    pub fn path_of(&self, descriptor: i32) -> Option<PathBuf> {
-        let link = match descriptor {
-            libc::AT_FDCWD => self.task.directory.link("cwd"),
-            _ => self.task.directory.link(&format!("fd/{descriptor}")),
-        };
-        link.map(without_deleted_mark)
+    pub fn path_of(&mut self, descriptor: i32) -> Option<PathBuf> {
+        self.files.paths.behind(&self.task.directory, descriptor, None)
     }
 
     pub fn named(&mut self, name: Name) -> Option<FileId> {
@@ -163,16 +176,14 @@ impl Resolver<'_> {
 
     /// Also gives the descriptor's flags, where an empty name stands for a descriptor.
     pub fn named_or_open(&mut self, name: Name) -> Option<(FileId, OpenFlags)> {
-        let mut path = match name.address {
+        let path = match name.address {
             0 => PathBuf::new(),
             address => self.task.memory.path(address)?,
         };
         if path.as_os_str().is_empty() && name.directory != libc::AT_FDCWD {
             return self.open_file(name.directory).map(|open| (open.file.id, open.flags));
         }
-        let directory =
-            if path.is_absolute() { PathBuf::new() } else { self.path_of(name.directory)? };
-        path = join_lexically(&directory, &path);
+        let path = self.files.paths.joined(&self.task.directory, name.directory, &path)?;
         Some((self.files.of_name(&path, self.sink)?, OpenFlags::empty()))
     }
 }

@@ -1,5 +1,10 @@
 //! Tells which file a descriptor or a name stands for, and announces each file once.
 
+pub use super::paths::without_deleted_mark;
+
+use super::memory::Memory;
+use super::paths::Paths;
+use super::requests::Name;
 use iocause_core::event::{Activity, FileInfo, FileKind, Inode};
 use iocause_core::file_table::{FileTable, LruMap};
 use iocause_core::op::OpenFlags;
@@ -9,7 +14,6 @@ use iocause_sys::procfs::ProcDir;
 use iocause_traces::syscalls::wait_on_mode;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatVfsMountFlags, Statx, StatxFlags};
-use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -58,6 +62,7 @@ struct Filesystem {
 }
 
 pub struct Files {
+    pub(super) paths: Paths,
     table: FileTable,
     described: LruMap<FileId, Inode>,
     filesystems: FxHashMap<u64, Filesystem>,
@@ -66,6 +71,7 @@ pub struct Files {
 impl Default for Files {
     fn default() -> Self {
         Self {
+            paths: Paths::default(),
             table: FileTable::default(),
             described: LruMap::new(FileTable::REMEMBERED_PATHS),
             filesystems: FxHashMap::default(),
@@ -82,12 +88,24 @@ impl Files {
         has_lease: bool,
         sink: &mut dyn EventSink,
     ) -> Option<DescriptorTarget> {
+        self.of_opened(task, descriptor, None, has_lease, sink)
+    }
+
+    /// As [`Self::of_descriptor`], where the name that it was opened with may be known.
+    pub(super) fn of_opened(
+        &mut self,
+        task: &ProcDir,
+        descriptor: i32,
+        opened_as: Option<(Memory, Name)>,
+        has_lease: bool,
+        sink: &mut dyn EventSink,
+    ) -> Option<DescriptorTarget> {
         let link = format!("fd/{descriptor}");
         let status = status_of(task, &link)?;
         if let Some(activity) = activity_of(&status) {
             return Some(DescriptorTarget::Stream(activity));
         }
-        let path = without_deleted_mark(task.link(&link)?);
+        let path = self.paths.behind(task, descriptor, opened_as)?;
         Some(self.describe(&LinkedFile { task, link: &link, status, path, has_lease }, sink))
     }
 
@@ -252,13 +270,6 @@ pub(crate) fn stream_activity(task: &ProcDir, descriptor: i32) -> Option<Activit
 
 fn activity_of(status: &Statx) -> Option<Activity> {
     wait_on_mode(status.stx_mode.into(), Some(status.stx_rdev_major))
-}
-
-pub fn without_deleted_mark(path: PathBuf) -> PathBuf {
-    match path.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
-        Some(name) => OsStr::from_bytes(name).into(),
-        None => path,
-    }
 }
 
 /// The loader reads a library's header before it maps it, so only the name can tell in time.

@@ -7,6 +7,7 @@ pub(crate) mod faults;
 pub mod files;
 pub(crate) mod maps;
 pub mod memory;
+mod paths;
 pub mod requests;
 pub(crate) mod sightings;
 pub(crate) mod sleep_samples;

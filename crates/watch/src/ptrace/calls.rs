@@ -291,11 +291,7 @@ fn finish_open(
     resolver: &mut Resolver<'_>,
 ) -> Option<()> {
     let file = match completion.result {
-        Ok(descriptor) => {
-            // The filesystem may have given a new file the inode number of the descriptor's last one.
-            resolver.process.forget(descriptor as i32);
-            resolver.open_file(descriptor as i32)?.file.id
-        }
+        Ok(descriptor) => resolver.opened_file(descriptor as i32, name)?.file.id,
         Err(_) => resolver.named(name)?,
     };
     let result = completion.result.map(|_| 0);

@@ -179,7 +179,7 @@ impl Task {
                 None => Phase::Call(pending),
             };
         }
-        if self.meter.is_refused && self.handles.directory.link("cwd").is_none() {
+        if self.meter.is_refused && self.handles.directory.link("root").is_none() {
             context.shared.report_blind_spot(CLOSED_PROGRAM, context.sink);
         }
     }

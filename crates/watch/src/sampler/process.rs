@@ -138,7 +138,7 @@ impl SampledProcess {
             if !self.is_native {
                 all.blind_spots.insert("the calls of a 32-bit program");
             }
-            if self.directory.link("cwd").is_none()
+            if self.directory.link("root").is_none()
                 && Stat::of(&self.directory).is_some_and(|stat| !stat.is_exiting)
             {
                 all.blind_spots.insert("the calls of a program that its own user may not inspect");

@@ -5,6 +5,7 @@ mod experiment;
 mod explain;
 mod fix;
 mod fixtures;
+mod guest;
 mod hostile;
 mod install;
 mod library;

@@ -17,6 +17,8 @@ enum Test {
     In(&'static [Primitive], Names),
     /// As `In`, for a wait for a transfer whose direction only the kind of call gives.
     Transfer(CallKind, Names),
+    /// Any other wait for I/O under the code for direct I/O, whose inner names change often.
+    Direct(CallKind),
     /// The stack ends at this primitive, as a `wchan` does, in one of these calls.
     Only(Primitive, &'static [CallKind]),
 }
@@ -31,6 +33,8 @@ const TRANSFERS: Names = "blk_io_schedule iomap_dio_rw blkdev_direct_IO* blockde
     do_blockdev_direct_IO dio_await_* btrfs_dio_read btrfs_dio_write read_events do_io_getevents
     io_cqring_wait* io_iopoll_check do_sys_io_uring_enter x64_sys_io_uring_enter
     arm64_sys_io_uring_enter";
+
+const DIRECT_IO: Names = "iomap_dio_* blkdev_direct_* *_direct_IO *_dio_read_iter *_dio_write_iter";
 
 /// The first row that fits wins, so what can happen inside other work comes before that work.
 const ROWS: &[(WaitReason, Test)] = &[
@@ -280,6 +284,8 @@ const ROWS: &[(WaitReason, Test)] = &[
         ),
     ),
     (PageLock, Under("wait_extent_bit lock_extent* btrfs_lock_extent*")),
+    (DataRead, Direct(CallKind::Read)),
+    (DataWrite, Direct(CallKind::Write)),
     (DataRead, On(IO, "zfs_read zfs_getpage")),
     (MetadataRead, On(IO, "zfs_lookup zfs_readdir zfs_zget")),
     // A `wchan` that is a general routine. A write is left out, since it can be any of these.
@@ -315,6 +321,7 @@ pub(super) fn find(stack: &SleepStack, call: CallKind) -> WaitReason {
         On(primitives, names) => primitives.contains(&stack.primitive) && stack.has(names),
         In(primitives, names) => primitives.contains(&stack.primitive) && stack.sleeps_in(names),
         Transfer(kind, names) => call == kind && stack.sleeps_in(names),
+        Direct(kind) => call == kind && IO.contains(&stack.primitive) && stack.has(DIRECT_IO),
         Only(primitive, calls) => {
             stack.primitive == primitive && !stack.has_callers() && calls.contains(&call)
         }

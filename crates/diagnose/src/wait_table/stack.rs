@@ -43,7 +43,7 @@ const PRIMITIVES: &[(Primitive, Names)] = &[
     ),
     (Primitive::Writeback, "folio_wait_writeback* wait_on_page_writeback*"),
     (Primitive::Buffer, "wait_on_buffer lock_buffer"),
-    (Primitive::Request, "submit_bio_wait bio_await* bio_submit_or_kill blk_wait_io bdev_rw_virt"),
+    (Primitive::Request, "*_bio_wait bio_await* bio_submit_or_kill blk_wait_io bdev_rw_virt"),
 ];
 
 pub(super) struct SleepStack<'a> {

@@ -17,6 +17,15 @@ const SHORT_FLAGS: [(&str, &str); 4] = [
     (r"(?:curl|etcdctl)", r"(?:-u\s*|--user[=\s]+)[^\s:]*:"),
 ];
 
+/// Each pattern needs one of these in the text. The patterns are slow, and most text has none.
+const HINTS: &str = "pass pwd secret token credential key auth identified :// redis mysql mariadb 7z \
+    mongo cqlsh login curl etcdctl";
+
+fn may_hold_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    HINTS.split(' ').any(|hint| text.contains(hint))
+}
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the patterns are constants")
 }
@@ -51,13 +60,23 @@ pub fn masked(line: &str) -> String {
 
 /// A value that ends an argument may hold any letter, and may belong to the flag before it.
 fn mask_argument(earlier: &[String], word: &str) -> String {
-    // Only the program and the nearest words bear on it, and a line can have very many.
-    const CONTEXT_WORDS: usize = 32;
+    // A line can have very many words. A flag's program may be far before it, but otherwise only
+    // the nearest words bear on this one, and only their ends.
+    const CONTEXT_BYTES: usize = 64;
+    let is_flag = |word: &str| word.starts_with('-');
+    let is_after_flag = earlier.last().is_some_and(|last| is_flag(last));
+    let context_words = if is_flag(word) || is_after_flag { 32 } else { 2 };
     let is_plain = |letter: char| !letter.is_whitespace() && !";&|'\"".contains(letter);
     let flat = |word: &str| word.replace(|letter| !is_plain(letter), "_");
-    let context = earlier[earlier.len().saturating_sub(CONTEXT_WORDS)..].iter();
-    let context: String = context.map(|word| flat(word) + " ").collect();
+    let end = |word: &String| {
+        flat(&word[word.floor_char_boundary(word.len().saturating_sub(CONTEXT_BYTES))..])
+    };
+    let context = earlier[earlier.len().saturating_sub(context_words)..].iter();
+    let context: String = context.map(|word| end(word) + " ").collect();
     let text = format!("{context}{}", flat(word));
+    if !may_hold_secret(&text) {
+        return word.to_owned();
+    }
     let kept_bytes = PATTERNS.iter().flat_map(|it| it.captures_iter(&text)).filter_map(|found| {
         let (kept, all) = (found.get(1)?, found.get(0)?);
         let start = kept.end().checked_sub(context.len())?;
@@ -71,6 +90,9 @@ fn mask_argument(earlier: &[String], word: &str) -> String {
 }
 
 fn mask_text(text: &str) -> String {
+    if !may_hold_secret(text) {
+        return text.to_owned();
+    }
     let text =
         URL.replace_all(text, |found: &Captures<'_>| format!("{}{MASK}{}", &found[1], &found[2]));
     PATTERNS.iter().fold(text.into_owned(), |text, pattern| {
@@ -106,6 +128,15 @@ mod tests {
             assert_eq!(masked(expected), expected);
         }
         assert!(!masked(r"env $'TOKEN=s3cr3t\n\'' a").contains("s3cr3t"));
+    }
+
+    #[test]
+    fn a_password_is_found_after_very_many_words() {
+        let files = "data/part-00000.parquet ".repeat(20_000);
+        assert_eq!(
+            masked(&format!("app {files}--token s3cr3t")),
+            format!("app {files}--token xxxxx")
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What is no fault, but changes how a run should be read.
 
 use crate::profile::{FileProfile, Profile};
-use iocause_core::event::FileKind;
+use iocause_core::event::{Direction, FileKind};
 use iocause_core::text;
 use iocause_core::units::{MIB, show_bytes};
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ const MAX_LISTED_FILES: usize = 20;
 pub enum NoteKind {
     ServedFromCache,
     NeverReachedDevice,
+    FilesystemWrites,
 }
 
 impl NoteKind {
@@ -35,7 +36,8 @@ pub struct Note {
 }
 
 pub(super) fn notes(profile: &Profile) -> Vec<Note> {
-    [served_from_cache(profile), never_reached_device(profile)].into_iter().flatten().collect()
+    let all = [served_from_cache, never_reached_device, filesystem_writes];
+    all.into_iter().filter_map(|note| note(profile)).collect()
 }
 
 fn served_from_cache(profile: &Profile) -> Option<Note> {
@@ -60,7 +62,8 @@ fn never_reached_device(profile: &Profile) -> Option<Note> {
     let mut has_dirty = false;
     let (bytes, files) = gather(profile, |file| {
         let device_bytes = file.counts(profile.evidence()).device_write_bytes?;
-        let unwritten_bytes = file.block_use().unwritten_bytes.min(file.writes.bytes);
+        let unflushed_bytes = file.writes.bytes.saturating_sub(file.flushed_bytes);
+        let unwritten_bytes = file.block_use().unwritten_bytes.min(unflushed_bytes);
         // Traffic without offsets marks no block, so the totals must agree too.
         let is_unwritten =
             unwritten_bytes > 0 && device_bytes < file.writes.bytes - unwritten_bytes / 2;
@@ -83,6 +86,20 @@ fn never_reached_device(profile: &Profile) -> Option<Note> {
         files,
         text,
     })
+}
+
+/// The counts of files leave these writes out, and so can be a small part of what the device did.
+fn filesystem_writes(profile: &Profile) -> Option<Note> {
+    let bytes = profile.metadata_traffic(Direction::Write).bytes;
+    let data_bytes = profile.totals().device_write_bytes?;
+    let text = format!(
+        "Beside {} of file data, the filesystem wrote at least {} of its own: metadata, logs and \
+         extra copies.",
+        show_bytes(data_bytes),
+        show_bytes(bytes)
+    );
+    let note = Note { note: NoteKind::FilesystemWrites, bytes, files: Vec::new(), text };
+    (bytes >= LARGE_WRITE_BYTES.max(data_bytes / 2)).then_some(note)
 }
 
 /// The sum of `bytes_of` over the data files that have any, and the names of the largest.

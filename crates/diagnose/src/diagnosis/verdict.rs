@@ -60,7 +60,12 @@ pub(super) fn gaps(profile: &Profile, wall: &WallTime) -> Vec<Gap> {
     let reported = profile.gaps().map(|(what, facts)| Gap { facts, missing: what.to_owned() });
     let reads = uncalled_reads(profile)
         .map(|missing| Gap { facts: Facts::DEVICE_READ_BYTES | Facts::DEVICE_REQUESTS, missing });
-    everything.chain(reported).chain(reads).chain(unowned_traffic(profile)).collect()
+    everything
+        .chain(reported)
+        .chain(reads)
+        .chain(unseen_write_back(profile))
+        .chain(unowned_traffic(profile))
+        .collect()
 }
 
 /// The verdict, or else the evidence that it would take to give one.
@@ -184,6 +189,16 @@ fn uncalled_reads(profile: &Profile) -> Option<String> {
     let all_bytes = data().map(|file| file.device_reads.bytes).fold(0, u64::saturating_add);
     (bytes >= UNCALLED_BYTES.max(all_bytes / 2))
         .then(|| format!("the calls or faults behind {} that the device read", show_bytes(bytes)))
+}
+
+/// Flushed data for which a tracer of device writes saw none.
+fn unseen_write_back(profile: &Profile) -> Option<Gap> {
+    let unseen = profile.files().filter(|file| file.has_unseen_write_back());
+    let bytes = unseen.map(|file| file.flushed_bytes).fold(0, u64::saturating_add);
+    (bytes >= MIB && profile.evidence().has(Facts::DEVICE_WRITE_BYTES)).then(|| Gap {
+        facts: Facts::DEVICE_WRITE_BYTES,
+        missing: format!("the device's writes for {} that was flushed", show_bytes(bytes)),
+    })
 }
 
 /// The longest that one call on a file, or one wait outside a call, slept on storage.

@@ -133,6 +133,7 @@ impl FileProfile {
     fn note_created(&mut self) {
         if self.is_deleted {
             self.rewrites.end_pass();
+            self.unflushed_bytes = 0;
             self.past_use += std::mem::take(&mut self.coverage).block_use();
         }
         self.lives += 1;
@@ -215,6 +216,13 @@ impl FileProfile {
             self.write_size.vote(&(moved_bytes / count.max(1)), count);
         }
         self.coverage.mark(Mark::Written, offset, moved_bytes);
+        // A copy may share its source's blocks, and then has nothing to flush.
+        if !matches!(call.via, Via::Fault | Via::CopyFileRange) {
+            self.unflushed_bytes = self.unflushed_bytes.saturating_add(moved_bytes);
+            if call.flags.is_synchronous() {
+                self.record_flush();
+            }
+        }
         if count == 1 && !call.offset_guessed && call.via != Via::Fault {
             if !call.flags.contains(OpenFlags::APPEND) {
                 self.rewrites.record_write(offset, moved_bytes);
@@ -312,7 +320,10 @@ impl FileProfile {
                 Work::Lookup
             }
             (Op::ListDirectory { .. }, _) => Work::List,
-            (Op::Sync { .. }, _) => {
+            (Op::Sync { .. }, result) => {
+                if result.is_ok() {
+                    self.record_flush();
+                }
                 self.sync_calls += u64::from(call.count);
                 Work::Flush
             }

@@ -26,6 +26,9 @@ pub struct FileProfile {
     pub sequential_reads: u64,
     pub writes: Tally,
     pub sync_calls: u64,
+    /// The written bytes that a flush has since covered, and so must have left memory.
+    pub flushed_bytes: u64,
+    pub(super) unflushed_bytes: u64,
     pub read_faults: u64,
     pub write_faults: u64,
     /// Their count is of requests.
@@ -81,6 +84,8 @@ impl FileProfile {
             sequential_reads: 0,
             writes: Tally::default(),
             sync_calls: 0,
+            flushed_bytes: 0,
+            unflushed_bytes: 0,
             read_faults: 0,
             write_faults: 0,
             device_reads: Tally::default(),
@@ -187,13 +192,27 @@ impl FileProfile {
         self.spent_ns().saturating_add(untimed_ns).saturating_add(locked_ns)
     }
 
+    /// Whether data was flushed and yet no request was tied to the file, as when a filesystem writes
+    /// from pages of its own. A smaller file may be stored within its inode.
+    pub fn has_unseen_write_back(&self) -> bool {
+        self.flushed_bytes >= 64 * KIB && self.device_writes.bytes == 0
+    }
+
+    pub(super) fn record_flush(&mut self) {
+        let bytes = std::mem::take(&mut self.unflushed_bytes);
+        if !matches!(self.info.kind, FileKind::Memory | FileKind::Remote) {
+            self.flushed_bytes = self.flushed_bytes.saturating_add(bytes);
+        }
+    }
+
     pub fn counts(&self, evidence: Evidence) -> Counts {
         let is_measured =
             !evidence.has(Facts::PREDICTED_TRAFFIC) && self.info.kind != FileKind::Remote;
         let sees_reads = is_measured && evidence.has(Facts::DEVICE_READ_BYTES);
         let sees_writes = is_measured
             && evidence.has(Facts::DEVICE_WRITE_BYTES)
-            && self.info.kind != FileKind::Compressed;
+            && self.info.kind != FileKind::Compressed
+            && !self.has_unseen_write_back();
         let sees_requests = evidence.has(Facts::DEVICE_REQUESTS);
         Counts {
             read_calls: Some(self.reads.count),
@@ -256,6 +275,7 @@ impl FileProfile {
         self.device_reads += other.device_reads;
         self.device_writes += other.device_writes;
         self.sync_calls += other.sync_calls;
+        self.flushed_bytes = self.flushed_bytes.saturating_add(other.flushed_bytes);
     }
 
     /// Adds all of `other`'s figures to this file's.
@@ -296,6 +316,7 @@ impl FileProfile {
         self.past_use += replaced.block_use();
         self.rewrites.end_pass();
         self.replacements += 1;
+        self.unflushed_bytes = renamed.unflushed_bytes;
         self.absorb(&renamed);
         self.info.learn(&renamed.info);
         (self.is_alive, self.is_deleted) = (true, false);

@@ -67,9 +67,12 @@ struct vector_sum {
     struct record *record;
 };
 
-static long add_vector(u64 index, struct vector_sum *sum) {
+// The record's `result` holds the number of vectors.
+STEP(add_vector, struct vector_sum *sum) {
     u64 len;
-    probe_read_user(&len, sizeof len, (void *)(sum->address + 16 * index + 8));
+    if (*turn >= sum->record->result)
+        return 1;
+    probe_read_user(&len, sizeof len, (void *)(sum->address + 16 * *turn + 8));
     sum->record->len += len;
     return 0;
 }
@@ -83,18 +86,20 @@ INLINE bool read_aio_request(u64 list, u64 index, struct aio_request *request) {
 struct aio_batch {
     struct task *task;
     u64 list;
+    u32 count;
 };
 
 // Programs may collect results without a call, so a request is sent as it is accepted, with the
 // length that it asked for. The first of a batch carries the time of the whole call.
-static long send_aio_request(u64 index, struct aio_batch *batch) {
+STEP(send_aio_request, struct aio_batch *batch) {
     struct aio_request request;
-    if (!read_aio_request(batch->list, index, &request))
+    u32 index = *turn;
+    if (index >= batch->count || !read_aio_request(batch->list, index, &request))
         return 1;
     u16 opcode = request.opcode;
     bool is_write = opcode == AIO_WRITE || opcode == AIO_WRITEV;
     bool is_flush = opcode == AIO_FSYNC || opcode == AIO_FDATASYNC;
-    struct resolved *resolved = resolve(current_task(), batch->task, request.descriptor, is_write);
+    struct resolved *resolved = resolve(current_task(), batch->task, request.descriptor, is_write, FOR_RETURNS);
     if (!resolved->id || (opcode > AIO_FDATASYNC && opcode < AIO_READV))
         return 0;
     struct record *record = &batch->task->work;
@@ -106,7 +111,8 @@ static long send_aio_request(u64 index, struct aio_batch *batch) {
     record->offset = request.offset;
     record->len = opcode < AIO_READV ? request.len : 0;
     struct vector_sum sum = {request.buffer, record};
-    loop(opcode < AIO_READV || request.len > 1024 ? 0 : request.len, add_vector, &sum, 0);
+    record->result = opcode < AIO_READV || request.len > 1024 ? 0 : request.len;
+    REPEAT(add_vector, &sum);
     record->result = record->len;
     send(record);
     struct queue *queue = map_lookup(&queues, &batch->task->queue);
@@ -147,6 +153,8 @@ int io_uring_submit_req(u64 *context) {
     struct task *task = followed(current);
     if (!task)
         return 0;
+    // Without this field the program does not load, and the loader then goes without io_uring.
+    read_word(&request->cmd);
     u8 opcode = request->opcode;
     u64 address = (u64)request;
     task->uring_request = request;
@@ -219,7 +227,7 @@ int io_uring_complete(u64 *context) {
 
 // The request that one of io_uring's workers is carrying out.
 INLINE struct io_kiocb *request_of_worker(struct task_struct *member) {
-    if (!HAS_FIELD(((struct io_worker *)0)->cur_work) || !(member->flags & PF_IO_WORKER))
+    if (!HAS_URING || !HAS_FIELD(((struct io_worker *)0)->cur_work) || !(member->flags & PF_IO_WORKER))
         return NULL;
     struct io_worker *worker = READ(member, worker_private);
     u64 work = (u64)READ(worker, cur_work);
@@ -235,5 +243,5 @@ INLINE enum doing doing_of_request(struct io_kiocb *request) {
 
 // The request that a task is carrying out, itself or as one of io_uring's workers.
 INLINE struct io_kiocb *current_uring_request(struct task_struct *current, struct task *task) {
-    return request_of_worker(current) ?: task->uring_request;
+    return HAS_URING ? request_of_worker(current) ?: task->uring_request : NULL;
 }

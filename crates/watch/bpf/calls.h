@@ -20,11 +20,11 @@ INLINE u64 offset_for_copy(struct file *file, u64 pointer) {
 }
 
 OUTLINE bool enter_copy(struct task *task, const volatile struct syscall *call, struct arguments *arguments) {
-    struct resolved *resolved = resolve(current_task(), task, argument(arguments, call->descriptor_at), false);
+    struct resolved *resolved = resolve(current_task(), task, argument(arguments, call->descriptor_at), false, FOR_CALLS);
     task->source_id = resolved->id;
     task->source_flags = READ(resolved->file, f_flags);
     task->source_offset = offset_for_copy(resolved->file, argument(arguments, call->path_at));
-    resolved = resolve(current_task(), task, argument(arguments, call->second_at), true);
+    resolved = resolve(current_task(), task, argument(arguments, call->second_at), true, FOR_CALLS);
     task->work.flags = READ(resolved->file, f_flags);
     task->work.offset = offset_for_copy(resolved->file, task->work.offset);
     task->work.bits = IS_WRITE;
@@ -32,21 +32,16 @@ OUTLINE bool enter_copy(struct task *task, const volatile struct syscall *call, 
 }
 
 // Turns `work.offset` from an address into a position in the file.
-static long note_mapped_file(struct task_struct *current, struct vm_area_struct *area, struct task **task) {
-    (*task)->work_file = area->vm_file;
-    (*task)->work.offset += (area->vm_pgoff << page_shift) - area->vm_start;
-    return 0;
-}
-
 OUTLINE bool enter_on_mapping(struct task *task) {
     struct resolved resolved;
-    task->work_file = NULL;
-    find_vma(current_task(), task->work.offset, note_mapped_file, &task, 0);
+    struct vm_area_struct *area = area_at(task->work.offset);
+    task->work_file = READ(area, vm_file);
     if (!task->work_file)
         return false;
-    // Under overlayfs this is the real file, whose path is not the one that the program opened.
+    task->work.offset = offset_in_file(area, task->work.offset);
+    // Under overlayfs this is the real file, which has the id of the one that the program opened.
     struct known_file *entry = known(inode_of(task->work_file));
-    if (entry)
+    if (entry && entry->name_hash != NAMED_WITHOUT_MOUNT)
         return task->work.file = entry->id;
     resolve_slowly(&resolved, task->work_file, false, FOR_CALLS);
     return note_file(task, &resolved);
@@ -94,7 +89,7 @@ OUTLINE bool enter_rare(struct task *task, const volatile struct syscall *call, 
     default:
         return true;
     }
-    bool is_file = note_file(task, resolve(current, task, descriptor, false));
+    bool is_file = note_file(task, resolve(current, task, descriptor, false, FOR_CALLS));
     task->work.flags = READ(task->work_file, f_flags);
     // The descriptor may be about to close, and its `struct file` to be reused.
     if (call->bits)
@@ -107,22 +102,20 @@ OUTLINE bool enter_rare(struct task *task, const volatile struct syscall *call, 
     return is_file;
 }
 
-SECTION("tp_btf/sys_enter")
-int sys_enter(u64 *context) {
-    void *registers = (void *)context[0];
-    const volatile struct syscall *call = syscall_at(context[1]);
+INLINE void enter_call(void *registers, u64 number) {
+    const volatile struct syscall *call = syscall_at(number);
     if (!call || call->shape < READ_WRITE)
-        return 0;
+        return;
     struct task_struct *current = current_task();
     struct task *task = followed(current);
     if (!task || is_32_bit(registers))
-        return 0;
+        return;
     end_fault(task);
     struct arguments arguments;
     load_arguments(registers, &arguments);
     task->work = (struct record){
         .kind = CALL,
-        .number = context[1],
+        .number = number,
         .task = current->pid,
         .offset = argument(&arguments, call->offset_at),
         .len = argument(&arguments, call->len_at),
@@ -130,26 +123,27 @@ int sys_enter(u64 *context) {
     };
     if (call->shape == READ_WRITE) {
         task->work.bits = call->bits | sync_bits(task->work.extra);
-        task->is_in_call = note_file(task, resolve(current, task, arguments.at[0], call->bits));
+        task->is_in_call = note_file(task, resolve(current, task, arguments.at[0], call->bits, FOR_CALLS));
         if (!task->is_in_call)
-            return 0;
+            return;
         task->work.flags = READ(task->work_file, f_flags);
         if (call->offset_at == ABSENT || task->work.offset == -1)
             task->work.offset = READ(task->work_file, f_pos);
-    } else if (!(task->is_in_call = enter_rare(task, call, &arguments))) {
-        return 0;
+    } else {
+        end_bursts(task);
+        if (!(task->is_in_call = enter_rare(task, call, &arguments)))
+            return;
     }
     task->queued_ns = task->throttled_ns = 0;
     task->is_throttling_next = false;
     task->direct_request = NULL;
     task->direct_offset = task->work.offset;
     task->work.time_ns = now_ns();
-    return 0;
 }
 
 // Names are read at exit, when the kernel has already faulted them in.
 OUTLINE void send_named(struct task *task, const volatile struct syscall *call, struct arguments *arguments) {
-    struct long_record *record = buffer(FOR_CALLS);
+    struct long_record *record = buffer(FOR_RETURNS);
     if (!record)
         return;
     bool has_directory = call->descriptor_at != ABSENT;
@@ -170,10 +164,10 @@ OUTLINE void send_named(struct task *task, const volatile struct syscall *call, 
 OUTLINE void exit_aio_submit(struct task *task, void *registers) {
     struct arguments arguments;
     load_arguments(registers, &arguments);
-    struct aio_batch batch = {task, arguments.at[2]};
     s64 accepted = task->work.result > 0 ? task->work.result : 0;
+    struct aio_batch batch = {task, arguments.at[2], accepted};
     add_in_flight(task->queue, accepted - (s32)arguments.at[1]);
-    loop(accepted, send_aio_request, &batch, 0);
+    REPEAT(send_aio_request, &batch);
 }
 
 OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, void *registers, long result) {
@@ -188,7 +182,7 @@ OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, v
         // openat2 keeps its flags in a structure.
         if (call->bits)
             probe_read_user(&work->extra, sizeof work->extra, (void *)arguments.at[2]);
-        if (work->result >= 0 && !note_file(task, resolve(current_task(), task, work->result, false)))
+        if (work->result >= 0 && !note_file(task, resolve(current_task(), task, work->result, false, FOR_RETURNS)))
             return;
     } else if (shape == COPY && task->source_id) {
         struct record read = *work;
@@ -215,38 +209,66 @@ OUTLINE void exit_rare(struct task *task, const volatile struct syscall *call, v
         send_named(task, call, &arguments);
 }
 
-SECTION("tp_btf/sys_exit")
-int sys_exit(u64 *context) {
-    void *registers = (void *)context[0];
-    const volatile struct syscall *call = syscall_at(syscall_number(registers));
+INLINE void exit_call(void *registers, long result) {
+    u64 number = syscall_number(registers);
+    const volatile struct syscall *call = syscall_at(number);
     if (!call || call->shape < FUTEX)
-        return 0;
+        return;
     struct task_struct *current = current_task();
     struct task *task = followed(current);
-    long result = context[1];
     if (!task)
-        return 0;
+        return;
     if (!task->is_in_call) {
         if (call->shape == AIO_WAIT)
             add_in_flight(aio_queue_key(current, first_argument(registers)), result > 0 ? -result : 0);
         else if (task->undecided.blocked_ns && call->shape < AIO_WAIT)
             decide(current, task, call, result == (call->shape == FUTEX ? -ETIMEDOUT : 0));
-        return 0;
+        return;
     }
     struct record *work = &task->work;
-    work->elapsed_ns = now_ns() - work->time_ns - task->queued_ns;
+    // Where probes can be preempted, time in the queue may be counted that lies outside the two readings.
+    s64 elapsed_ns = now_ns() - work->time_ns - task->queued_ns;
+    work->elapsed_ns = elapsed_ns > 0 ? elapsed_ns : 0;
     work->result = result;
     task->is_in_call = false;
+    // The kernel skipped the probe at the end of that call, which the loader counts as lost.
+    if (work->number != number)
+        return;
     if (work->bits & IS_WRITE) {
         work->extra = task->throttled_ns / 1000;
         if (work->flags & O_APPEND && result > 0)
             work->offset = READ(inode_of(task->work_file), i_size) - result;
     }
     if (call->shape == READ_WRITE)
-        send(work);
+        send_transfer(task);
     else if (call->shape == AIO_SUBMIT)
         exit_aio_submit(task, registers);
     else
         exit_rare(task, call, registers, result);
+}
+
+SECTION("tp_btf/sys_enter")
+int sys_enter(u64 *context) {
+    enter_call((void *)context[0], context[1]);
     return 0;
+}
+
+SECTION("tp_btf/sys_exit")
+int sys_exit(u64 *context) {
+    exit_call((void *)context[0], context[1]);
+    return 0;
+}
+
+// The same two for perf's tracepoints, which take their place where those above could be preempted. The
+// context is a header, the call's number, and its arguments or result. A 0 would hide the event from perf.
+SECTION("tracepoint/raw_syscalls/sys_enter")
+int perf_sys_enter(u64 *context) {
+    enter_call(task_registers(current_task()), context[1]);
+    return 1;
+}
+
+SECTION("tracepoint/raw_syscalls/sys_exit")
+int perf_sys_exit(u64 *context) {
+    exit_call(task_registers(current_task()), context[2]);
+    return 1;
 }

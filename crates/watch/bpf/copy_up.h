@@ -2,6 +2,7 @@
 // overlayfs has no tracepoint for copying a file up. But it acts with its mounter's credentials, and
 // nothing else moves a file's data under borrowed credentials in a call that only names the file.
 #pragma once
+#include "bursts.h"
 #include "faults.h"
 
 // The call that the current task is in, if overlayfs may be copying a file for it.
@@ -24,11 +25,12 @@ INLINE const volatile struct syscall *copying_call(struct task *task) {
 }
 
 // Returns an id for the file that the call names, which has not been opened yet.
-OUTLINE u32 begin_copy_up(struct task *task, const volatile struct syscall *call) {
+OUTLINE u32 begin_copy_up(struct task *task, const volatile struct syscall *call, enum buffer which) {
     struct task_struct *current = current_task();
     if (!task->is_in_call) {
         // A call that is otherwise not reported is reported from here on.
         end_fault(task);
+        end_bursts(task);
         task->work = (struct record){CALL, .number = syscall_number(task_registers(current)), .task = current->pid,
                                      .time_ns = now_ns()};
         task->queued_ns = 0;
@@ -38,15 +40,15 @@ OUTLINE u32 begin_copy_up(struct task *task, const volatile struct syscall *call
         return task->work.file;
     if (!task->copy_id) {
         task->copy_id = new_file_id();
-        send_name(call, task->copy_id, FOR_TRAFFIC);
+        send_name(call, task->copy_id, which);
     }
     return task->copy_id;
 }
 
 // For a regular file's page that is read. Returns the id of the file being copied, or 0.
-INLINE u32 note_copy_source(struct task *task) {
+INLINE u32 note_copy_source(struct task *task, enum buffer which) {
     const volatile struct syscall *call = copying_call(task);
-    return call && !(task->is_in_call && task->work.file) ? begin_copy_up(task, call) : 0;
+    return call && !(task->is_in_call && task->work.file) ? begin_copy_up(task, call, which) : 0;
 }
 
 // For a regular file's page that is dirtied. Returns whether the file is a copy.
@@ -56,9 +58,9 @@ OUTLINE bool note_copy_target(struct task *task, struct inode *inode) {
         // Truncating dirties a page too, but a copy is made under a temporary name.
         if (!call || (call->shape != OPEN && (char)read_word(READ(first_dentry(inode), d_name.name)) != '#'))
             return false;
-        struct file_key key = key_of(inode);
-        struct known_file alias = {begin_copy_up(task, call), .is_written = true};
-        map_update(&known_files, &key, &alias, 0);
+        struct known_file *entry = alias(inode, begin_copy_up(task, call, FOR_DIRTYING));
+        if (entry)
+            entry->is_written = true;
         task->copy = inode;
         task->copied_bytes = 0;
     }

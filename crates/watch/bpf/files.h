@@ -20,6 +20,9 @@ struct known_file {
     u64 name_hash;
 };
 
+// In place of a hash: it was named without its mount, or it has the id of the overlay's file above it.
+enum { NAMED_WITHOUT_MOUNT = 0, NAMED_BY_OVERLAY = 1 };
+
 struct {
     MAP_NUMBER(type, MAP_LRU_HASH);
     MAP_NUMBER(max_entries, KNOWN_FILES);
@@ -44,7 +47,7 @@ INLINE u32 new_file_id(void) {
 #define WALK_DENTRY head.elapsed_ns
 #define WALK_MOUNT head.blocked_ns
 #define WALK_END head.extra
-enum { MAX_DEPTH = 256, NAME_BYTES = 256 };
+enum { MAX_DEPTH = PATH_BYTES, NAME_BYTES = 256, LAST_PART_AT = 5 * PATH_BYTES - NAME_BYTES };
 
 struct walk {
     struct long_record *record;
@@ -52,12 +55,12 @@ struct walk {
     u32 limit;
 };
 
-static long walk_up(u64 step, struct walk *walk) {
+STEP(walk_up, struct walk *walk) {
     struct long_record *record = walk->record;
     struct dentry *dentry = (void *)record->WALK_DENTRY;
     struct mount *mount = (void *)record->WALK_MOUNT;
     struct dentry *parent = READ(dentry, d_parent);
-    if (dentry == walk->root)
+    if (dentry == walk->root || !dentry || *turn >= MAX_DEPTH)
         return 1;
     if (mount && dentry == READ(mount, mnt.mnt_root)) {
         struct mount *above = READ(mount, mnt_parent);
@@ -67,21 +70,28 @@ static long walk_up(u64 step, struct walk *walk) {
     }
     u64 end = record->WALK_END;
     OPAQUE(end);
-    if (end > 4 * PATH_BYTES || end > walk->limit)
+    if (end > LAST_PART_AT)
         return 1;
+    if (end > walk->limit && parent != dentry) {
+        // This part stands for all that are left.
+        __builtin_memcpy(&record->text[end], "…", sizeof "…");
+        record->WALK_END = end + sizeof "…";
+        return 1;
+    }
     long bytes = probe_read_kernel_str(&record->text[end], NAME_BYTES, READ(dentry, d_name.name));
     record->WALK_END = end + (bytes > 0 ? bytes : 0);
     record->WALK_DENTRY = (u64)parent;
     return parent == dentry;
 }
 
-// Appends a path's parts at `head.extra`, the last part first, each ending in NUL.
+// Appends a path's parts at `head.extra`, the last part first, each ending in NUL. A path longer
+// than the kernel would accept loses its start.
 OUTLINE void append_path(struct long_record *record, struct dentry *dentry, struct vfsmount *mount) {
     u64 elapsed_ns = record->head.elapsed_ns, blocked_ns = record->head.blocked_ns;
-    struct walk walk = {record, mount ? current_task()->fs->root.dentry : NULL, record->WALK_END + PATH_BYTES - NAME_BYTES};
+    struct walk walk = {record, mount ? current_task()->fs->root.dentry : NULL, record->WALK_END + PATH_BYTES};
     record->WALK_DENTRY = (u64)dentry;
     record->WALK_MOUNT = mount ? (u64)mount - FIELD_OFFSET(struct mount, mnt) : 0;
-    loop(MAX_DEPTH, walk_up, &walk, 0);
+    REPEAT(walk_up, &walk);
     record->head.elapsed_ns = elapsed_ns;
     record->head.blocked_ns = blocked_ns;
 }
@@ -91,7 +101,7 @@ OUTLINE void append_path(struct long_record *record, struct dentry *dentry, stru
 OUTLINE void append_name(struct long_record *record, struct task_struct *member, u64 address, s32 directory) {
     u64 start = record->WALK_END;
     OPAQUE(start);
-    if (start > 2 * PATH_BYTES + 1)
+    if (start > 2 * PATH_BYTES + 2 * NAME_BYTES)
         return;
     long bytes = member->pid == current_task()->pid ? probe_read_user_str(&record->text[start], PATH_BYTES, (void *)address)
                                                     : probe_read_kernel_str(&record->text[start], PATH_BYTES, (void *)address);
@@ -124,12 +134,31 @@ OUTLINE void send_name(const volatile struct syscall *call, u32 id, enum buffer 
 // Sends the path that another task is looking up, if it is doing so.
 INLINE void send_lookup(struct task_struct *member) {
     struct nameidata *lookup = READ(member, nameidata);
-    struct long_record *record = buffer(FOR_SLEEPS);
+    struct long_record *record = buffer(FOR_VISITS);
     if (!lookup || !record)
         return;
     record->head = (struct record){NAME, .task = member->pid};
     append_name(record, member, (u64)READ(READ(lookup, name), name), READ(lookup, dfd));
     send_with_text(record, record->WALK_END);
+}
+
+// Field by field: a literal would be built on the stack, of which older kernels have none to spare.
+OUTLINE void describe_inode(struct record *head, struct inode *inode, struct file *file) {
+    struct super_block *filesystem = READ(inode, i_sb);
+    head->kind = FILE;
+    head->number = READ(inode, i_mode);
+    head->task = READ(filesystem, s_dev);
+    head->flags = READ(filesystem, s_magic);
+    head->time_ns = READ(inode, i_ino);
+    head->len = READ(inode, i_size);
+    head->result = READ(filesystem, s_blocksize);
+    // An overlay's inode has neither the pages nor the blocks of the file under it.
+    struct inode *stored = head->flags == OVERLAY_MAGIC ? inode_under(file) : inode;
+    head->bits = (file ? 0 : HAS_NO_MOUNT) | (stored ? 0 : HAS_NO_STATE);
+    head->offset = READ(stored, i_blocks);
+    head->elapsed_ns = READ(READ(stored, i_mapping), nrpages);
+    head->blocked_ns = 0;
+    head->extra = 0;
 }
 
 // Returns the inode's entry, announcing the file if it is new or has a new name. Without `file`,
@@ -139,44 +168,50 @@ OUTLINE struct known_file *introduce(struct inode *inode, struct file *file, enu
     struct known_file *entry = map_lookup(&known_files, &key);
     if (entry && !file)
         return entry;
-    struct dentry *dentry = file ? READ(file, f_path.dentry) : first_dentry(inode);
-    u64 name_hash = file ? READ(dentry, d_name.hash_len) ^ (u64)READ(dentry, d_parent) : 0;
-    if (entry && entry->name_hash == name_hash)
+    struct path *path = file ? path_of(file) : NULL;
+    struct dentry *dentry = file ? READ(path, dentry) : first_dentry(inode);
+    struct known_file fresh = {.name_hash = file ? READ(dentry, d_name.hash_len) ^ (u64)READ(dentry, d_parent) : NAMED_WITHOUT_MOUNT};
+    if (entry && entry->name_hash == fresh.name_hash)
         return entry;
     struct long_record *record = buffer(which);
     if (!record || !dentry)
         return entry;
-    struct super_block *filesystem = READ(inode, i_sb);
-    struct address_space *mapping = READ(inode, i_mapping);
-    struct known_file fresh = {entry ? entry->id : new_file_id(), .name_hash = name_hash};
-    // Field by field: a literal would be built on the stack, of which older kernels have none to spare.
-    struct record *head = &record->head;
-    head->kind = FILE;
-    head->bits = file ? 0 : HAS_NO_MOUNT;
-    head->number = READ(inode, i_mode);
-    head->task = READ(filesystem, s_dev);
-    head->file = fresh.id;
-    head->flags = READ(filesystem, s_magic);
-    head->time_ns = READ(inode, i_ino);
-    head->offset = READ(inode, i_blocks);
-    head->len = READ(inode, i_size);
-    head->elapsed_ns = READ(mapping, nrpages);
-    head->blocked_ns = 0;
-    head->result = READ(filesystem, s_blocksize);
-    record->WALK_END = 0;
-    append_path(record, dentry, file ? READ(file, f_path.mnt) : NULL);
+    // A real file that is opened by its own name must not rename the overlay's.
+    fresh.id = record->head.file = entry && entry->name_hash != NAMED_BY_OVERLAY ? entry->id : new_file_id();
+    describe_inode(&record->head, inode, file);
+    append_path(record, dentry, READ(path, mnt));
     if (!send_with_text(record, record->WALK_END))
         return entry;
-    if (entry)
-        entry->name_hash = name_hash;
-    else
+    if (!entry) {
         map_update(&known_files, &key, &fresh, UPDATE_IF_ABSENT);
-    return map_lookup(&known_files, &key);
+        return map_lookup(&known_files, &key);
+    }
+    entry->id = fresh.id;
+    entry->name_hash = fresh.name_hash;
+    return entry;
+}
+
+// On overlayfs a file's pages belong to another inode than the one that was opened. This gives that
+// inode the `id` of the opened one.
+OUTLINE struct known_file *alias(struct inode *real, u32 id) {
+    if (!real)
+        return NULL;
+    struct file_key key = key_of(real);
+    struct known_file fresh = {id}, *entry = map_lookup(&known_files, &key);
+    if (!entry) {
+        map_update(&known_files, &key, &fresh, UPDATE_IF_ABSENT);
+        entry = map_lookup(&known_files, &key);
+    }
+    if (entry) {
+        entry->id = id;
+        entry->name_hash = NAMED_BY_OVERLAY;
+    }
+    return entry;
 }
 
 INLINE bool is_stored(struct inode *inode) {
     u32 type = READ(inode, i_mode) & S_IFMT;
-    return (type == S_IFREG || type == S_IFDIR || type == S_IFBLK) && !is_pseudo_filesystem(READ(READ(inode, i_sb), s_magic));
+    return (type == S_IFREG || type == S_IFDIR || type == S_IFBLK) && !is_pseudo_filesystem(magic_of(inode));
 }
 
 // Sets `resolved` to what `file` is.
@@ -194,41 +229,38 @@ OUTLINE void resolve_slowly(struct resolved *resolved, struct file *file, bool i
     }
     if (is_write)
         entry->is_written = true;
+    if (magic_of(inode) == OVERLAY_MAGIC)
+        alias(inode_under(file), entry->id);
     resolved->id = entry->id;
     resolved->is_marked_written = is_write;
     resolved->bits = READ(filesystem, s_flags) & SB_SYNCHRONOUS || READ(inode, i_flags) & S_SYNC ? ON_SYNC_MOUNT : 0;
 }
 
-INLINE struct resolved *resolve(struct task_struct *current, struct task *task, u32 descriptor, bool is_write) {
+INLINE struct resolved *resolve(struct task_struct *current, struct task *task, u32 descriptor, bool is_write,
+                                enum buffer which) {
     struct resolved *resolved = &task->descriptors[descriptor % CACHED_DESCRIPTORS];
     struct file *file = file_of(current, descriptor);
     if (resolved->file != file || resolved->epoch != descriptor_epoch || (is_write && !resolved->is_marked_written))
-        resolve_slowly(resolved, file, is_write, FOR_CALLS);
+        resolve_slowly(resolved, file, is_write, which);
     return resolved;
 }
 
-OUTLINE void mark_as_code(struct file *file, enum buffer which) {
-    struct known_file *entry = file ? introduce(inode_of(file), file, which) : NULL;
+OUTLINE void send_code(struct known_file *entry) {
     if (entry && !entry->is_code) {
         struct record record = {.kind = CODE, .file = entry->id};
         entry->is_code = send(&record);
     }
 }
 
-// The inode under a page, as `introduce` gives it. On overlayfs the pages belong to another inode
-// than the one that was opened, so that one takes the id of the file in the task's call.
-OUTLINE struct known_file *introduce_owner(struct task *task, struct inode *inode) {
-    struct known_file *entry = known(inode);
-    if (task->is_in_call && task->work.file && (!entry || entry->id != task->work.file)) {
-        struct super_block *filesystem = READ(inode_of(task->work_file), i_sb);
-        struct dentry *opened = READ(task->work_file, f_path.dentry), *real = first_dentry(inode);
-        // The hash differs between directories, so the length of the name has to do.
-        bool is_same_name = READ(opened, d_name.hash_len) >> 32 == READ(real, d_name.hash_len) >> 32;
-        if (READ(filesystem, s_magic) == OVERLAY_MAGIC && is_same_name) {
-            struct file_key key = key_of(inode);
-            struct known_file alias = {task->work.file};
-            map_update(&known_files, &key, &alias, 0);
-        }
-    }
-    return introduce(inode, NULL, FOR_TRAFFIC);
+OUTLINE void mark_as_code(struct file *file, enum buffer which) {
+    struct known_file *entry = file ? introduce(inode_of(file), file, which) : NULL;
+    if (!entry)
+        return;
+    send_code(entry);
+    struct inode *real = inode_under(file);
+    if (!real)
+        return;
+    // `exec` reads a program's start before anything shows its path, and so under the real file's name.
+    send_code(known(real));
+    send_code(alias(real, entry->id));
 }

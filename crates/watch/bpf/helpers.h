@@ -17,7 +17,7 @@
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
 enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERCPU_HASH = 5, MAP_PERCPU_ARRAY = 6, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
-enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WAKEUP = 1 };
+enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WAKEUP = 1, RING_UNREAD_BYTES = 0 };
 
 #define HAS_FIELD(field) __builtin_preserve_field_info(field, 2)
 #define FIELD_OFFSET(type, field) __builtin_preserve_field_info(((type *)0)->field, 0)
@@ -36,6 +36,7 @@ enum { MAP_NO_PREALLOC = 1, UPDATE_IF_ABSENT = 1, STORAGE_CREATE = 1, RING_NO_WA
         value_;                                                                                    \
     })
 
+// None of these is newer than Linux 5.15, whose last is number 175.
 struct task_struct;
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
@@ -47,13 +48,27 @@ static long (*const probe_read_kernel)(void *to, u32 bytes, const void *from) = 
 static long (*const probe_read_user_str)(void *to, u32 bytes, const void *from) = (void *)114;
 static long (*const probe_read_kernel_str)(void *to, u32 bytes, const void *from) = (void *)115;
 static long (*const ring_output)(void *ring, void *data, u64 bytes, u64 flags) = (void *)130;
+static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
 static long (*const get_task_stack)(struct task_struct *task, void *frames, u32 bytes, u64 flags) = (void *)141;
 static void *(*const task_storage_get)(void *map, struct task_struct *task, void *value, u64 flags) = (void *)156;
 static struct task_struct *(*const current_task)(void) = (void *)158;
+static long (*const for_each_entry)(void *map, void *callback, void *context, u64 flags) = (void *)164;
 static long (*const format)(char *to, u32 bytes, const char *pattern, u64 *values, u32 value_bytes) = (void *)165;
 static void *(*const task_registers)(struct task_struct *task) = (void *)175;
-static long (*const find_vma)(struct task_struct *task, u64 address, void *callback, void *context, u64 flags) = (void *)180;
-static long (*const loop)(u32 times, void *callback, void *context, u64 flags) = (void *)181;
+
+// Loops are walks over this array, since `bpf_loop` takes Linux 5.17. Like it, a walk is verified once and
+// not for each turn. A step must end the loop itself, by returning 1.
+enum { MAX_TURNS = 1 << 16 };
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, MAX_TURNS);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u32);
+} turns SECTION(".maps");
+
+#define STEP(name, context) static long name(void *map_, const u32 *turn, void *value_, context)
+#define REPEAT(step, context) for_each_entry(&turns, step, context, 0)
 
 INLINE u64 read_word(const void *address) {
     u64 word;

@@ -33,9 +33,10 @@ struct lock_search {
 
 // A waiter hangs on the lock in its way, or on an earlier waiter for that lock. So the holder is the
 // one with this process at the head of its queue, or else any that has a queue.
-static long check_lock(u64 index, struct lock_search *search) {
+STEP(check_lock, struct lock_search *search) {
+    enum { MAX_LOCKS = 1024 };
     struct list_head *link = search->next;
-    if (!link || link == search->list)
+    if (!link || link == search->list || *turn >= MAX_LOCKS)
         return 1;
     search->next = READ(link, next);
     void *lock = (void *)link - LOCK_OFFSET(list);
@@ -46,19 +47,18 @@ static long check_lock(u64 index, struct lock_search *search) {
     return (u32)read_word((void *)first - LOCK_OFFSET(blocked_member) + LOCK_OFFSET(pid)) == search->found->flags;
 }
 
-OUTLINE void send_holder(struct task_struct *sleeper, struct file *file, bool is_flock) {
-    enum { MAX_LOCKS = 1024 };
+OUTLINE void send_holder(struct task_struct *sleeper, struct file *file, bool is_flock, enum buffer which) {
     struct { struct record head; struct process holder; } record = {{HOLDER, .task = sleeper->pid, .flags = sleeper->tgid}};
     struct file_lock_context *locks = READ(READ(file, f_inode), i_flctx);
     struct list_head *list = (void *)locks + (is_flock ? FIELD_OFFSET(struct file_lock_context, flc_flock)
                                                        : FIELD_OFFSET(struct file_lock_context, flc_posix));
-    struct long_record *scratch = buffer(FOR_SLEEPS);
+    struct long_record *scratch = buffer(which);
     if (!scratch)
         return;
     // The search's result is in a map, where the verifier does not follow its every value.
     scratch->head = record.head;
     struct lock_search search = {list, READ(list, next), &scratch->head};
-    loop(MAX_LOCKS, check_lock, &search, 0);
+    REPEAT(check_lock, &search);
     struct process *holder = map_lookup(&lockers, &scratch->head.extra);
     if (holder)
         record.holder = *holder;

@@ -62,6 +62,32 @@ OUTLINE struct owner *take_ownership(struct owner_key *key, bool is_followed) {
     return owner;
 }
 
+// Gives the inode under an overlay's file that file's id, if the task's call or request is on such a file.
+OUTLINE void alias_if_in_use(struct task *task, struct inode *inode, struct known_file *entry, enum buffer which) {
+    struct io_kiocb *request = current_uring_request(current_task(), task);
+    if (request && HAS_URING) {
+        struct file *file = READ(request, file);
+        struct known_file *opened = !entry && inode_under(file) == inode ? introduce(inode_of(file), file, which) : NULL;
+        if (opened)
+            alias(inode, opened->id);
+    } else if (task->is_in_call && task->work.file && (!entry || entry->id != task->work.file)) {
+        // After a copy-up through another descriptor, the call uses an inode that its own does not lead to.
+        struct dentry *opened = READ(task->work_file, f_path.dentry), *real = first_dentry(inode);
+        // The hash differs between directories, so the length of the name has to do.
+        bool is_same_name = READ(opened, d_name.hash_len) >> 32 == READ(real, d_name.hash_len) >> 32;
+        bool is_another = entry && entry->name_hash != NAMED_WITHOUT_MOUNT && inode_under(task->work_file) != inode;
+        if (magic_of(inode_of(task->work_file)) == OVERLAY_MAGIC && is_same_name && !is_another)
+            alias(inode, task->work.file);
+    }
+}
+
+// The inode under a page, as `introduce` gives it.
+INLINE struct known_file *introduce_owner(struct task *task, struct inode *inode, enum buffer which) {
+    struct known_file *entry = known(inode);
+    alias_if_in_use(task, inode, entry, which);
+    return entry ?: introduce(inode, NULL, which);
+}
+
 INLINE u32 caller_of_request(struct task_struct *current, struct task *task) {
     return current_uring_request(current, task) ? 0 : current->pid;
 }
@@ -77,7 +103,7 @@ INLINE void note_dirtier(struct inode *inode) {
 SECTION("tp_btf/mm_filemap_add_to_page_cache")
 int mm_filemap_add_to_page_cache(u64 *context) {
     struct folio *folio = (void *)context[0];
-    struct inode *inode = folio->mapping->host;
+    struct inode *inode = HAS_FOLIOS ? folio->mapping->host : ((struct page *)folio)->mapping->host;
     struct task_struct *current = current_task();
     struct owner_key key = {inode, inode->i_ino, LAST_READER};
     struct owner *owner = map_lookup(&owners, &key);
@@ -85,8 +111,8 @@ int mm_filemap_add_to_page_cache(u64 *context) {
     if (!owner || owner->task != current->pid || owner->is_followed != (task != NULL)) {
         owner = take_ownership(&key, task);
         if (owner && task && (inode->i_mode & S_IFMT) == S_IFREG) {
-            owner->file = note_copy_source(task);
-            struct known_file *entry = owner->file ? NULL : introduce_owner(task, inode);
+            owner->file = note_copy_source(task, FOR_CACHING);
+            struct known_file *entry = owner->file ? NULL : introduce_owner(task, inode, FOR_CACHING);
             if (entry)
                 owner->file = entry->id;
         }
@@ -174,33 +200,24 @@ INLINE void end_flush_sleep(struct task *task) {
     task->is_flusher = false;
 }
 
-INLINE void claim(struct file *file) {
-    struct inode *inode = inode_of(file);
+INLINE void claim(struct inode *inode) {
     struct owner_key key = owner_key(LAST_DIRTIER, inode, inode);
     struct owner program = {.is_followed = true};
     map_update(&owners, &key, &program, 0);
 }
 
-static long claim_if_writable(u64 descriptor, struct file ***table) {
-    struct file *file = (void *)read_word(*table + descriptor);
+STEP(claim_if_writable, struct fdtable **table) {
+    if (*turn >= READ(*table, max_fds))
+        return 1;
+    struct file *file = (void *)read_word(READ(*table, fd) + *turn);
     struct inode *inode = inode_of(file);
-    if (!(READ(file, f_flags) & O_ACCMODE) || !is_stored(inode))
-        return 0;
-    claim(file);
-    if (READ(READ(inode, i_sb), s_magic) == OVERLAY_MAGIC) {
-        // This is the real file, or since Linux 6.13 a structure that starts with it.
-        void *real = READ(file, private_data);
-        claim(real);
-        claim((void *)read_word(real));
-    }
+    if (READ(file, f_flags) & O_ACCMODE && is_stored(inode))
+        claim(inode_under(file) ?: inode);
     return 0;
 }
 
 // What a process wrote before the watch is no neighbour's.
 INLINE void claim_open_files(struct task_struct *member) {
-    enum { MAX_DESCRIPTORS = 1 << 16 };
     struct fdtable *table = READ(READ(member, files), fdt);
-    struct file **files = READ(table, fd);
-    u32 count = READ(table, max_fds);
-    loop(count < MAX_DESCRIPTORS ? count : MAX_DESCRIPTORS, claim_if_writable, &files, 0);
+    REPEAT(claim_if_writable, &table);
 }

@@ -6,7 +6,7 @@
 
 enum kind {
     CALL, NAMED_CALL, ASYNC_CALL, ASYNC_TIME, FAULT, MAPPED, TRAFFIC, RUN, FILE, NAME, CODE, TASK, READ_STACK,
-    SLEEP_STACK, HOLDER, COPY_UP, NEIGHBOUR_FILE, NOTICE,
+    SLEEP_STACK, HOLDER, COPY_UP, NEIGHBOUR_FILE, NOTICE, BURST,
 };
 
 // Every record starts with this. Some kinds have text after it.
@@ -30,8 +30,18 @@ struct record {
 enum { IS_WRITE = 1, ON_SYNC_MOUNT = 2, IS_UNTIMED = 4, SYNCS_DATA = 8, SYNCS_ALL = 16, IS_FLUSH = 32, BY_URING = 64 };
 // The bits of traffic, with IS_WRITE.
 enum { IS_METADATA = 2, IS_DIRECT = 4, HAS_OFFSET = 8, BY_KERNEL_FAULT = 16 };
-// The bit of a file whose path starts at its filesystem's root.
-enum { HAS_NO_MOUNT = 1 };
+// The bits of a file whose path starts at its filesystem's root, and of one whose pages and blocks are unknown.
+enum { HAS_NO_MOUNT = 1, HAS_NO_STATE = 2 };
+
+// What follows a BURST, whose head is its first call with the time of them all.
+struct burst_sums {
+    u64 end_ns;
+    u64 bytes;
+    s64 stride;
+    u32 count;
+    // The calls differ only in their times, and in offsets that are `stride` apart.
+    u32 is_regular;
+};
 
 // What a task slept for: the `bits` of a RUN. Those up to FILE_LOCK are waits, and have a stack.
 enum wait {
@@ -44,7 +54,7 @@ enum doing { ITS_CALL, READING, WRITING, FLUSHING, FAULTING };
 enum { IDLE_SHIFT = 10 };
 
 // What could not be seen: the `bits` of a NOTICE.
-enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACED_URING, UNTRACKED_TASK };
+enum notice { COMPAT_CALLS, OTHER_URING_OPS, UNTRACED_URING, UNTRACKED_TASK, UNPLACED_FAULTS };
 
 enum shape {
     IGNORED,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Accounts for each followed task's time: on a CPU, asleep, or waiting for a CPU.
 #pragma once
+#include "bursts.h"
 #include "owners.h"
 #include "waits.h"
 
@@ -103,7 +104,7 @@ INLINE void begin_sleep(void *context, struct task_struct *sleeper, struct task 
     task->is_throttled = task->is_throttling_next && state == TASK_KILLABLE;
     if (state)
         task->is_throttling_next = false;
-    struct long_record *record = sees_everything && is_wait(task->wait) ? buffer(FOR_SLEEPS) : NULL;
+    struct long_record *record = sees_everything && is_wait(task->wait) ? buffer(context ? FOR_SLEEPS : FOR_VISITS) : NULL;
     if (!record)
         return;
     u32 bytes = KERNEL_FRAMES * sizeof(u64);
@@ -132,6 +133,9 @@ __attribute__((nonnull)) int sched_switch(u64 *context) {
     if (leaving) {
         bool is_preempted = (u8)context[0];
         u32 state = is_preempted ? 0 : previous->__state;
+        // A task that is preempted may be in the middle of adding to a burst.
+        if (state)
+            end_bursts(leaving);
         if (state & TASK_DEAD) {
             end_fault(leaving);
             end_run(previous, leaving, time_ns);

@@ -22,10 +22,13 @@ struct read_stack {
 };
 
 // The kernel names its own frames, which spares the loader a tenth of a second with /proc/kallsyms.
-static long name_frame(u64 index, struct kernel_stack **stack) {
+STEP(name_frame, struct kernel_stack **stack) {
     static const char pattern[] = "%ps";
-    if (index < KERNEL_FRAMES)
-        format((*stack)->names[index], FRAME_NAME_BYTES, pattern, &(*stack)->frames[index], 8);
+    u64 index = *turn;
+    OPAQUE(index);
+    if (index >= KERNEL_FRAMES || !(*stack)->frames[index])
+        return 1;
+    format((*stack)->names[index], FRAME_NAME_BYTES, pattern, &(*stack)->frames[index], 8);
     return 0;
 }
 
@@ -40,7 +43,7 @@ INLINE u64 hash_frames(struct kernel_stack *stack, u64 hash) {
 INLINE void send_stack(struct long_record *record, u64 text_bytes) {
     struct kernel_stack *stack = (void *)record->text;
     u8 is_sent = true;
-    loop(record->head.number, name_frame, &stack, 0);
+    REPEAT(name_frame, &stack);
     if (send_with_text(record, text_bytes))
         map_update(&sent_stacks, &record->head.offset, &is_sent, 0);
 }

@@ -11,7 +11,13 @@ const volatile u8 descriptor_waits[FILE_TYPES] = {};
 // Whether to describe waits, and to look at other processes. Set by the loader.
 const volatile u8 sees_everything = 0;
 
-enum { PATH_BYTES = 4096, USER_STACK_BYTES = 4096 };
+// Whether calls and faults are traced. Set by the loader.
+const volatile u8 traces_calls = 0;
+// Whether this kernel has `mm_filemap_fault` (Linux 6.12) and `page_fault_user` (x86). Set by the loader.
+const volatile u8 traces_file_faults = 0;
+const volatile u8 traces_user_faults = 0;
+
+enum { RING_BYTES = 16 << 20, PATH_BYTES = 4096, USER_STACK_BYTES = 4096 };
 
 // Changes whenever a descriptor may have come to mean another file or another name.
 u32 descriptor_epoch;
@@ -26,7 +32,12 @@ struct resolved {
     bool is_marked_written;
 };
 
-enum { CACHED_DESCRIPTORS = 8 };
+struct burst {
+    struct record head;
+    struct burst_sums sums;
+};
+
+enum { CACHED_DESCRIPTORS = 8, BURSTS = 4 };
 
 struct task {
     // The call in progress, or the last fault, which is sent when the task does something else.
@@ -39,6 +50,9 @@ struct task {
     bool is_throttling_next;
     bool has_async_files;
     bool is_flusher;
+    // An `enum backlog`, as last seen. It is never NO_BACKLOG while the task has a burst.
+    u8 backlog;
+    u8 sent_calls;
     struct file *work_file;
     struct address_space *fault_mapping;
     struct address_space *dirtied_mapping;
@@ -49,6 +63,11 @@ struct task {
     u32 source_id;
     u32 source_flags;
     u64 source_offset;
+    // The last page fault of any kind. Only `note_touch` sets the fields after the address.
+    u64 touched_address;
+    struct address_space *touched_mapping;
+    u64 touched_offset;
+    u64 touched_ns;
 
     // When the task last got a CPU, lost it and was woken. Each is 0 until it happens.
     u64 on_cpu_ns;
@@ -85,6 +104,7 @@ struct task {
     u32 stack_uses;
 
     struct resolved descriptors[CACHED_DESCRIPTORS];
+    struct burst bursts[BURSTS];
 };
 
 // A record with room for text. The slack lets the verifier see that the last write fits.
@@ -95,7 +115,7 @@ struct long_record {
 
 struct {
     MAP_NUMBER(type, MAP_RINGBUF);
-    MAP_NUMBER(max_entries, 16 << 20);
+    MAP_NUMBER(max_entries, RING_BYTES);
 } records SECTION(".maps");
 
 struct {
@@ -112,8 +132,12 @@ struct {
     MAP_TYPE(value, struct control);
 } control SECTION(".maps");
 
-// A program that interrupts another on the same CPU must not use its buffer.
-enum buffer { FOR_CALLS, FOR_TRAFFIC, FOR_TASKS, FOR_URING, FOR_SLEEPS, BUFFERS };
+// One program may interrupt or preempt another on the same CPU, but the kernel never starts a program where
+// it is already running. So no two programs that are loaded together may share a buffer.
+enum buffer {
+    FOR_CALLS, FOR_RETURNS, FOR_TRAFFIC, FOR_CACHING, FOR_DIRTYING, FOR_FAULTS, FOR_TASKS, FOR_URING, FOR_SLEEPS,
+    FOR_VISITS, BUFFERS,
+};
 
 struct {
     MAP_NUMBER(type, MAP_PERCPU_ARRAY);
@@ -151,17 +175,17 @@ INLINE u32 call_token(struct task_struct *member, struct task *task) {
     return task->work.time_ns + syscall_number(task_registers(member));
 }
 
-INLINE void count_lost(void) {
+INLINE void count_lost(u64 events) {
     struct control *shared = the_control();
     if (shared)
-        __sync_fetch_and_add(&shared->lost, 1);
+        __sync_fetch_and_add(&shared->lost, events);
 }
 
 // The reader polls on a timer, which costs the program far less than being woken for each record.
 INLINE bool send_bytes(void *record, u64 bytes) {
     if (ring_output(&records, record, bytes, RING_NO_WAKEUP) == 0)
         return true;
-    count_lost();
+    count_lost(1);
     return false;
 }
 

@@ -21,11 +21,12 @@ struct search {
     struct task_struct *sleeper;
     u64 address;
     enum wait *found;
+    u32 count;
 };
 
-static long check_polled(u64 index, struct search *search) {
+STEP(check_polled, struct search *search) {
     struct { s32 descriptor; u16 events, returned; } polled;
-    if (probe_read_user(&polled, sizeof polled, (void *)(search->address + index * sizeof polled)))
+    if (*turn >= search->count || probe_read_user(&polled, sizeof polled, (void *)(search->address + *turn * sizeof polled)))
         return 1;
     if (!polled.returned)
         return 0;
@@ -33,9 +34,10 @@ static long check_polled(u64 index, struct search *search) {
     return 1;
 }
 
-static long check_selected(u64 descriptor, struct search *search) {
+STEP(check_selected, struct search *search) {
+    u32 descriptor = *turn;
     u8 byte;
-    if (probe_read_user(&byte, 1, (void *)(search->address + descriptor / 8)))
+    if (descriptor >= search->count || probe_read_user(&byte, 1, (void *)(search->address + descriptor / 8)))
         return 1;
     if (!(byte >> (descriptor % 8) & 1))
         return 0;
@@ -43,10 +45,13 @@ static long check_selected(u64 descriptor, struct search *search) {
     return 1;
 }
 
-// Visits the node of a binary tree whose way from the root is spelt by the bits of `index + 1`.
-static long check_epolled(u64 index, struct search *search) {
+// Visits the node of a binary tree whose way from the root is spelt by the bits of `*turn + 1`.
+STEP(check_epolled, struct search *search) {
+    enum { MAX_EPOLLED = 15 };
+    if (*turn >= MAX_EPOLLED)
+        return 1;
     struct rb_node *node = (void *)search->address;
-    u64 way = index + 1;
+    u64 way = *turn + 1;
     for (int depth = 0; depth < 3; depth++, way >>= 1)
         if (way > 1)
             node = (void *)read_word(way & 1 ? &node->rb_right : &node->rb_left);
@@ -59,23 +64,24 @@ static long check_epolled(u64 index, struct search *search) {
 
 // What a poll, select or epoll call that did not time out was waiting for.
 OUTLINE enum wait wait_of_poll(struct task_struct *sleeper, enum shape shape, struct arguments *arguments) {
-    enum { MAX_DESCRIPTORS = 1024, MAX_EPOLLED = 15 };
+    enum { MAX_DESCRIPTORS = 1024 };
     enum wait found = OTHER;
     struct search search = {sleeper, arguments->at[0], &found};
     if (shape == POLL) {
-        loop(arguments->at[1] < MAX_DESCRIPTORS ? arguments->at[1] : MAX_DESCRIPTORS, check_polled, &search, 0);
+        search.count = arguments->at[1] < MAX_DESCRIPTORS ? arguments->at[1] : MAX_DESCRIPTORS;
+        REPEAT(check_polled, &search);
     } else if (shape == SELECT) {
         // Not a loop: clang would enter one in its middle, and Linux 6.1 refuses that.
-        u32 count = (u32)arguments->at[0] < MAX_DESCRIPTORS ? arguments->at[0] : MAX_DESCRIPTORS;
+        search.count = (u32)arguments->at[0] < MAX_DESCRIPTORS ? arguments->at[0] : MAX_DESCRIPTORS;
         search.address = arguments->at[1];
-        loop(count, check_selected, &search, 0);
+        REPEAT(check_selected, &search);
         search.address = arguments->at[2];
         if (found == OTHER)
-            loop(count, check_selected, &search, 0);
+            REPEAT(check_selected, &search);
     } else {
         struct eventpoll *set = READ(file_of(sleeper, arguments->at[0]), private_data);
         search.address = (u64)READ(set, rbr.rb_root.rb_node);
-        loop(MAX_EPOLLED, check_epolled, &search, 0);
+        REPEAT(check_epolled, &search);
     }
     return found;
 }

@@ -65,6 +65,7 @@ INLINE void end_following(struct task_struct *member) {
     struct task *task = followed(member);
     if (!task)
         return;
+    end_bursts(task);
     end_run(member, task, now_ns());
     end_fault(task);
     const volatile struct syscall *call = syscall_at(syscall_number(task_registers(member)));

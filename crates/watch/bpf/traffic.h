@@ -3,27 +3,13 @@
 #pragma once
 #include "neighbours.h"
 #include "stacks.h"
-
-INLINE struct block_device *device_of(struct inode *inode) {
-    struct super_block *filesystem = READ(inode, i_sb);
-    return READ(filesystem, s_bdev);
-}
-
-// The request behind a direct bio of ext4, XFS and other users of iomap. Nothing says what a bio's
-// private pointer is, so it counts only if following it leads back to the bio's own device.
-INLINE struct kiocb *direct_request_of(struct bio *bio) {
-    struct iomap_dio *transfer = READ(bio, bi_private);
-    if (!transfer || !HAS_FIELD(transfer->iocb))
-        return NULL;
-    struct kiocb *request = READ(transfer, iocb);
-    return request && device_of(inode_of(READ(request, ki_filp))) == READ(bio, bi_bdev) ? request : NULL;
-}
+#include "targets.h"
 
 // The file that a task's current call or request is about, for direct I/O that names no file itself.
 OUTLINE struct file *file_in_use(struct task *task) {
     struct task_struct *current = current_task();
     struct io_kiocb *request = current_uring_request(current, task);
-    if (request && HAS_FIELD(request->file))
+    if (request && HAS_URING)
         return READ(request, file);
     void *registers = task_registers(current);
     const volatile struct syscall *call = syscall_at(syscall_number(registers));
@@ -40,7 +26,7 @@ OUTLINE void describe_uncached(struct record *traffic, struct task *task, struct
     struct file *file = request ? READ(request, ki_filp) : file_in_use(task);
     struct inode *inode = inode_of(file);
     u32 type = READ(inode, i_mode) & S_IFMT;
-    struct known_file *entry = type == S_IFREG || type == S_IFBLK ? introduce_owner(task, inode) : NULL;
+    struct known_file *entry = type == S_IFREG || type == S_IFBLK ? introduce_owner(task, inode, FOR_TRAFFIC) : NULL;
     if (!entry && type == S_IFBLK)
         entry = introduce(inode, file, FOR_TRAFFIC);
     traffic->file = entry ? entry->id : 0;
@@ -65,7 +51,6 @@ OUTLINE void describe_uncached(struct record *traffic, struct task *task, struct
 
 // Whether a page is part of a folio larger than the window that a fault maps.
 INLINE bool is_in_huge_folio(struct page *page) {
-    enum { FAULT_AROUND_BYTES = 64 << 10 };
     void *folio = folio_of(page);
     return folio_of(folio + (FAULT_AROUND_BYTES >> page_shift) * TYPE_SIZE(struct page)) == folio;
 }
@@ -98,37 +83,6 @@ OUTLINE void describe_fetch(struct record *traffic, struct task *task, struct bi
     }
 }
 
-// What a bio's data belongs to.
-struct target {
-    // For direct I/O.
-    struct kiocb *request;
-    // For the cache of a regular file or of a device.
-    struct inode *inode;
-    struct folio *folio;
-    u64 offset;
-    u32 type;
-};
-
-OUTLINE void find_target(struct target *target, struct bio *bio) {
-    struct bio_vec *piece = (void *)READ(bio, bi_io_vec) + bio->bi_iter.bi_idx * TYPE_SIZE(struct bio_vec);
-    struct page *page = READ(piece, bv_page);
-    struct folio *folio = folio_of(page);
-    struct address_space *mapping = READ(folio, mapping);
-    *target = (struct target){direct_request_of(bio), .folio = folio};
-    // The low bits mark anonymous memory.
-    if (target->request || (u64)mapping & 3)
-        return;
-    struct inode *inode = READ(mapping, host);
-    u32 type = READ(inode, i_mode) & S_IFMT;
-    bool is_on_device = device_of(inode) == READ(bio, bi_bdev) || READ(READ(inode, i_sb), s_magic) == BTRFS_MAGIC;
-    if (type != S_IFBLK && (type != S_IFREG || !is_on_device))
-        return;
-    u64 pages_in = ((u64)page - (u64)folio) / TYPE_SIZE(struct page);
-    target->inode = inode;
-    target->type = type;
-    target->offset = ((READ(folio, index) + pages_in) << page_shift) + READ(piece, bv_offset) + bytes_done(bio);
-}
-
 INLINE void place(struct record *traffic, u32 file, u64 offset) {
     traffic->file = file;
     traffic->offset = offset;
@@ -137,19 +91,26 @@ INLINE void place(struct record *traffic, u32 file, u64 offset) {
 
 // For a bio that a followed task submits. Returns whether it is the program's.
 INLINE bool describe_own(struct record *traffic, struct task *task, struct bio *bio, struct target *target) {
+    if (!target->inode && traffic->bits & IS_WRITE && is_member(READ(bio, bi_bdev))) {
+        // The bitmap or the superblock of an array.
+        traffic->bits |= IS_METADATA;
+        return true;
+    }
     if (!target->inode) {
         describe_uncached(traffic, task, target->request);
         traffic->task = task->is_in_call && !task->uring_request ? current_task()->pid : 0;
         return true;
     }
     bool is_write = traffic->bits & IS_WRITE, is_fetch = !is_write && target->type == S_IFREG;
-    u32 copied = is_fetch ? note_copy_source(task) : 0;
+    u32 copied = is_fetch ? note_copy_source(task, FOR_TRAFFIC) : 0;
     if (copied) {
         traffic->file = copied;
         traffic->task = current_task()->pid;
         return true;
     }
-    struct known_file *entry = is_fetch ? introduce_owner(task, target->inode) : known(target->inode);
+    if (!is_write && !traces_file_faults && traces_calls)
+        find_fault_by_request(task, target->inode, target->offset, traffic->len);
+    struct known_file *entry = is_fetch ? introduce_owner(task, target->inode, FOR_TRAFFIC) : known(target->inode);
     if (!entry) {
         // The cache of a device that the program has not opened holds its filesystem's blocks.
         traffic->bits |= IS_METADATA;
@@ -250,8 +211,7 @@ int block_bio_queue(u64 *context) {
     struct task_struct *current = current_task();
     u32 operation = bio->bi_opf & REQ_OP_MASK;
     bool is_write = operation == REQ_OP_WRITE || operation == REQ_OP_ZONE_APPEND;
-    // With a bio list, a stacked driver is passing on a bio that was already counted.
-    if (!bio->bi_iter.bi_size || (!is_write && operation != REQ_OP_READ) || READ(current, bio_list))
+    if (!bio->bi_iter.bi_size || (!is_write && operation != REQ_OP_READ) || is_passed_on(current, bio))
         return 0;
     struct task *task = followed(current);
     if (!task && ((!is_write && !sees_everything) || bio->bi_opf & REQ_META))
@@ -264,6 +224,17 @@ int block_bio_queue(u64 *context) {
     }
     struct target target;
     find_target(&target, bio);
+    if (is_write && is_mirror_copy(bio, &target)) {
+        // A file's counts hold its data once. The other copies are the filesystem's own writes.
+        if (task || describe_other(&traffic, bio, &target)) {
+            traffic.bits = IS_WRITE | IS_METADATA;
+            traffic.file = traffic.task = 0;
+            send(&traffic);
+        }
+        return 0;
+    }
+    if (task)
+        end_bursts(task);
     if (!task || !describe_own(&traffic, task, bio, &target)) {
         if (describe_other(&traffic, bio, &target))
             send(&traffic);
@@ -296,7 +267,7 @@ int writeback_dirty_folio(u64 *context) {
         return 0;
     struct inode *inode = READ(mapping, host);
     bool is_regular = (READ(inode, i_mode) & S_IFMT) == S_IFREG;
-    struct known_file *entry = is_regular && !note_copy_target(task, inode) ? introduce_owner(task, inode) : NULL;
+    struct known_file *entry = is_regular && !note_copy_target(task, inode) ? introduce_owner(task, inode, FOR_DIRTYING) : NULL;
     if (!entry)
         return 0;
     entry->is_written = true;

@@ -13,7 +13,7 @@ INLINE bool is_wait(u8 wait) {
 
 // A ring's last request on a file, if it has not ended.
 INLINE struct io_kiocb *unfinished_request(struct task *task) {
-    return map_lookup(&uring_requests, &task->file_request) ? task->file_request : NULL;
+    return HAS_URING && map_lookup(&uring_requests, &task->file_request) ? task->file_request : NULL;
 }
 
 INLINE struct file *file_of_request(struct task_struct *member, struct io_kiocb *request) {
@@ -98,6 +98,8 @@ INLINE u8 wait_of(struct task_struct *sleeper, struct task *task, u32 state) {
     }
     if (number == NO_SYSCALL) {
         task->doing = FAULTING;
+        if (!traces_file_faults)
+            find_fault_by_sleep(sleeper, task);
         if (task->has_fault)
             return state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) ? IN_CALL : OTHER;
         return is_on_disk ? OTHER_DISK : OTHER;
@@ -145,13 +147,14 @@ OUTLINE bool has_path(struct task_struct *current, const volatile struct syscall
 INLINE void describe_wait(struct task_struct *sleeper, struct task *task, bool is_current) {
     const volatile struct syscall *call = syscall_at(task->sleep_number);
     bool is_fault = task->wait == IN_CALL && !task->is_in_call;
+    enum buffer which = is_current ? FOR_SLEEPS : FOR_VISITS;
     task->sleep_file = task->wait == IN_CALL ? task->work.file : 0;
     if (task->sleep_file)
         return;
     struct file *file = is_fault ? NULL : awaited_file(sleeper, task, call);
     // A fault that has no file yet waits for a read that somebody else began.
     struct inode *inode = is_fault ? READ(task->fault_mapping, host) : inode_of(file);
-    struct known_file *entry = inode && is_stored(inode) ? introduce(inode, file, FOR_SLEEPS) : NULL;
+    struct known_file *entry = inode && is_stored(inode) ? introduce(inode, file, which) : NULL;
     if (entry) {
         task->sleep_file = entry->id;
         if (is_fault)
@@ -166,5 +169,5 @@ INLINE void describe_wait(struct task_struct *sleeper, struct task *task, bool i
         task->sleep_file = task->requested_file;
     }
     if (call && task->wait == FILE_LOCK)
-        send_holder(sleeper, file, call->bits);
+        send_holder(sleeper, file, call->bits, which);
 }

@@ -94,7 +94,7 @@ fn start_source(tracer: Tracer) -> io::Result<Box<dyn Source>> {
     match tracer {
         Tracer::Proc => Ok(Box::new(Sampler::start()?)),
         Tracer::Ptrace => Err(io::Error::other("it cannot attach to a running process")),
-        _ => Ok(Box::new(BpfTracer::start(Scope::Everything)?)),
+        _ => Ok(Box::new(BpfTracer::start(Scope::Everything)?.with_priority())),
     }
 }
 

@@ -1,16 +1,16 @@
 //! Turns the kernel's records into events.
 
 use super::call_sites::CallSites;
-use super::calls;
 use super::files::{Files, path_named};
 use super::neighbours::Paths;
 use super::record::traffic_bits::{BY_KERNEL_FAULT, HAS_OFFSET, IS_DIRECT, IS_METADATA};
 use super::record::{
-    COMMAND_BYTES, IDLE_SHIFT, Kind, Notice, Record, WaitCode, WaitContext, until_nul,
+    BurstSums, COMMAND_BYTES, IDLE_SHIFT, Kind, Notice, Record, WaitCode, WaitContext, until_nul,
 };
 use super::record::{NeighbourKey, device_number};
 use super::syscalls::SyscallTable;
 use super::waits::Waits;
+use super::{bursts, calls};
 use iocause_core::event::{Activity, Call, Span, StackId, TaskId, TaskInfo, Traffic, Via};
 use iocause_core::file_table::LruMap;
 use iocause_core::wait::{CallKind, Wait};
@@ -18,6 +18,7 @@ use iocause_core::{Event, EventSink, Op, text};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 use std::time::Duration;
+use zerocopy::FromBytes;
 
 const REMEMBERED_TASKS: usize = 1 << 13;
 
@@ -35,6 +36,10 @@ pub struct Decoder {
     pids: LruMap<TaskId, u32>,
     /// Each task's latest io_uring request, which takes the time of the call that waited for it.
     completed: FxHashMap<TaskId, Call>,
+    /// Whether an irregular burst has been seen, and a regular one.
+    has_seen_burst: [bool; 2],
+    /// The records so far, and the calls in their bursts.
+    pub decoded: u64,
 }
 
 impl Decoder {
@@ -50,6 +55,8 @@ impl Decoder {
             last_run_end_ns: 0,
             pids: LruMap::new(REMEMBERED_TASKS),
             completed: FxHashMap::default(),
+            has_seen_burst: [false; 2],
+            decoded: 0,
         }
     }
 
@@ -71,6 +78,7 @@ impl Decoder {
     }
 
     pub fn decode(&mut self, bytes: &[u8], sink: &mut dyn EventSink) {
+        self.decoded += 1;
         let Some((mut record, text)) = Record::split(bytes) else { return };
         let Some(kind) = record.kind() else { return };
         let start_ns = self.start_ns.unwrap_or(0);
@@ -87,6 +95,7 @@ impl Decoder {
                     None => self.waits.release(task, &mut self.files, sink),
                 }
             }
+            Kind::Burst => self.send_burst(record, text, kernel_ns, sink),
             Kind::AsyncCall | Kind::Fault => {
                 let make =
                     if matches!(kind, Kind::Fault) { calls::fault } else { calls::async_call };
@@ -164,6 +173,26 @@ impl Decoder {
             return;
         }
         sink.record(&Event::Call(call));
+    }
+
+    fn send_burst(
+        &mut self,
+        record: &Record,
+        text: &[u8],
+        kernel_start_ns: u64,
+        sink: &mut dyn EventSink,
+    ) {
+        let Ok((sums, _)) = BurstSums::read_from_prefix(text) else { return };
+        let first = calls::system_call(record, &[], &self.syscalls, &mut self.files, sink);
+        let Some(first) = first else { return };
+        let is_regular = sums.is_regular != 0;
+        if !std::mem::replace(&mut self.has_seen_burst[usize::from(is_regular)], true) {
+            sink.record(&bursts::notice(is_regular));
+        }
+        self.decoded += u64::from(sums.count);
+        self.release_completed(first.task, sink);
+        let span_ns = sums.end_ns.saturating_sub(kernel_start_ns);
+        bursts::unpack(first, &sums, span_ns, |call| sink.record(&Event::Call(call)));
     }
 
     fn send_sleep_of_no_call(

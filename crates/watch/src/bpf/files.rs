@@ -1,6 +1,6 @@
 //! Names the files in records. The kernel's ids stand for inodes, and events' ids for paths.
 
-use super::record::{HAS_NO_MOUNT, KNOWN_FILES, Record, device_number};
+use super::record::{HAS_NO_MOUNT, HAS_NO_STATE, KNOWN_FILES, Record, device_number};
 use crate::inspect::files::{is_library, is_pseudo_file, kind_of_filesystem};
 use iocause_core::event::{FileInfo, FileKind, Inode};
 use iocause_core::file_table::{FileTable, LruMap, join_lexically};
@@ -8,11 +8,12 @@ use iocause_core::{Event, EventSink, FileId};
 use iocause_sys::mounts;
 use iocause_sys::mounts::Mount;
 use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const OVERLAY_MAGIC: u32 = 0x794c_7630;
+const BTRFS_MAGIC: u32 = 0x9123_683e;
 const MAX_FILESYSTEMS: usize = 256;
 
 pub struct Files {
@@ -22,6 +23,8 @@ pub struct Files {
     kernel_ids: LruMap<FileId, u32>,
     /// The paths of files that may turn out to be code.
     executables: LruMap<u32, PathBuf>,
+    /// Those of them that were named from their filesystem's root.
+    unmounted_executables: LruMap<u32, ()>,
     mounts: FxHashMap<u64, Vec<Mount>>,
 }
 
@@ -32,6 +35,7 @@ impl Files {
             by_kernel_id: LruMap::new(2 * KNOWN_FILES as usize),
             kernel_ids: LruMap::new(FileTable::REMEMBERED_PATHS),
             executables: LruMap::new(1 << 10),
+            unmounted_executables: LruMap::new(1 << 10),
             mounts: FxHashMap::default(),
         }
     }
@@ -46,25 +50,31 @@ impl Files {
             true => self.mounted_path(device, parts),
             false => path_of(parts.split(|byte| *byte == 0)),
         };
-        let is_compressed = (self.mounts_of(device).iter())
-            .any(|mount| mount.options.split(',').any(|option| option.starts_with("compress")));
         let mode = libc::mode_t::from(record.number);
         let kind = match (mode & libc::S_IFMT, kind_of_filesystem(record.flags)) {
             (libc::S_IFDIR, _) => FileKind::Directory,
             (libc::S_IFBLK, _) => FileKind::BlockDevice,
             _ if is_library(&path) => FileKind::Code,
-            _ if is_compressed => FileKind::Compressed,
+            _ if self.is_compressed(record, &path) => FileKind::Compressed,
             (_, kind) => kind.unwrap_or(FileKind::Memory),
         };
         let (id, _) = self.table.id(&path);
+        // Only `exec` reads a program before it has a descriptor or a mapping to name it by.
+        if self.unmounted_executables.remove(&record.file).is_some()
+            && self.id(record.file) != Some(id)
+        {
+            self.mark_as_code(record.file, sink);
+        }
         self.by_kernel_id.insert(record.file, id);
         self.kernel_ids.insert(id, record.file);
         if mode & 0o111 != 0 && kind != FileKind::Directory {
             self.executables.insert(record.file, path.clone());
+            if record.has(HAS_NO_MOUNT) {
+                self.unmounted_executables.insert(record.file, ());
+            }
         }
         let page_bytes = rustix::param::page_size() as u64;
-        // An overlay's inode has neither the pages nor the blocks of the file under it.
-        let is_real = record.flags != OVERLAY_MAGIC;
+        let has_state = !record.has(HAS_NO_STATE);
         let block_bytes = if kind == FileKind::Remote { 0 } else { record.result.unsigned_abs() };
         sink.record(&Event::File(FileInfo {
             id,
@@ -72,13 +82,13 @@ impl Files {
             kind,
             inode: Some(Inode { device, number: record.time_ns }),
             size_bytes: Some(record.len),
-            allocated_bytes: (is_real && kind != FileKind::BlockDevice)
+            allocated_bytes: (has_state && kind != FileKind::BlockDevice)
                 .then_some(record.offset * 512),
-            cached_bytes: is_real.then_some((record.elapsed_ns * page_bytes).min(record.len)),
+            cached_bytes: has_state.then_some((record.elapsed_ns * page_bytes).min(record.len)),
             block_bytes: Some(block_bytes.max(page_bytes as u32)),
         }));
         if kind == FileKind::Compressed {
-            sink.record(&Event::NotVisible("write-back on a compressed filesystem".to_owned()));
+            sink.record(&Event::NotVisible("the write-back of compressed files".to_owned()));
         } else if kind == FileKind::Remote {
             sink.record(&Event::NotVisible(
                 "the traffic of files on NFS, FUSE and the like".to_owned(),
@@ -89,6 +99,24 @@ impl Files {
                 "late write-back of the files used longest ago".to_owned(),
             ));
         }
+    }
+
+    /// By an option of its mount, or by its own attribute, as after `chattr +c`.
+    fn is_compressed(&mut self, file: &Record, path: &Path) -> bool {
+        let mounts = self.mounts_of(device_number(file.task));
+        let has_option =
+            |mount: &Mount| mount.options.split(',').any(|it| it.starts_with("compress"));
+        let has_attribute = || {
+            let flags =
+                AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+            statx(CWD, path, flags, StatxFlags::INO).is_ok_and(|it| {
+                it.stx_ino == file.time_ns
+                    && it.stx_attributes.contains(StatxAttributes::COMPRESSED)
+            })
+        };
+        let is_reachable = || mounts.iter().any(|mount| path.starts_with(&mount.point));
+        mounts.iter().any(has_option)
+            || (file.flags == BTRFS_MAGIC && is_reachable() && has_attribute())
     }
 
     /// Where a file is mounted, given the `parts` of its path from the root of its filesystem.

@@ -60,7 +60,7 @@ fn constants() -> Vec<(String, u64)> {
         named!(IS_WRITE ON_SYNC_MOUNT IS_UNTIMED SYNCS_DATA SYNCS_ALL IS_FLUSH BY_URING),
         named!(IS_METADATA IS_DIRECT HAS_OFFSET HAS_NO_MOUNT ABSENT SYSCALLS FILE_TYPES),
         named!(COMMAND_BYTES KERNEL_FRAMES FRAME_NAME_BYTES KNOWN_FILES KNOWN_STACKS),
-        named!(BY_KERNEL_FAULT IDLE_SHIFT MAY_COPY_UP LATENCY_BITS),
+        named!(BY_KERNEL_FAULT IDLE_SHIFT MAY_COPY_UP LATENCY_BITS HAS_NO_STATE),
     ]
     .concat()
 }
@@ -77,6 +77,7 @@ fn structs_and_constants_are_those_of_the_header() {
         layout!(NeighbourSum is "struct neighbour":
             reads read_bytes writes write_bytes leader named_ns lead_bytes process),
         layout!(LatencyKey is "struct latency_key": device is_write bucket),
+        layout!(BurstSums is "struct burst_sums": end_ns bytes stride count is_regular),
         layout!(Process is "struct process": pid command),
         constants().iter().map(|(name, value)| format!("{name} == {value}")).collect(),
     ];
@@ -102,4 +103,18 @@ fn the_header_has_no_constant_that_rust_lacks() {
     let in_c: BTreeSet<String> =
         words.filter(|word| word.starts_with(char::is_uppercase)).map(str::to_owned).collect();
     assert_eq!(in_c, constants().into_iter().map(|(name, _)| name).collect());
+}
+
+#[test]
+fn the_object_calls_no_helper_newer_than_linux_5_15() {
+    use object::{Object, ObjectSection, SectionKind};
+    const LAST_HELPER: u32 = 175;
+    let bytes = std::fs::read(format!("{DIRECTORY}/tracer.o")).unwrap();
+    let file = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).unwrap();
+    let code = file.sections().filter(|section| section.kind() == SectionKind::Text);
+    let newest = code.flat_map(|section| section.data().unwrap().chunks(8)).filter_map(|it| {
+        let is_call_of_helper = it[..2] == [0x85, 0];
+        is_call_of_helper.then(|| u32::from_le_bytes(it[4..].try_into().unwrap()))
+    });
+    assert_eq!(newest.max(), Some(LAST_HELPER));
 }

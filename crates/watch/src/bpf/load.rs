@@ -1,15 +1,18 @@
 //! Loads the BPF programs and attaches them to their tracepoints.
 
+use super::kernel::{self, has_tracepoint, refused, verifier_log_level, wants_verifier_log};
+use super::misses;
+use super::perf::PerfTracepoint;
 use super::syscalls::{SyscallTable, descriptor_waits};
 use aya::maps::{Map, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::{Btf, Ebpf, EbpfLoader};
 use iocause_core::Event;
 use iocause_core::evidence::Facts;
 use rustc_hash::FxHashMap;
-use rustix::thread::CapabilitySet;
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Mutex;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/tracer.o");
@@ -18,8 +21,16 @@ const VISITOR: &str = "visit_task";
 /// The kernel allocates all of a map's entries at once, which takes time.
 const MAPS_FOR_EVERYTHING: [&str; 4] = ["owners", "lockers", "neighbours", "latencies"];
 const FOR_TRAFFIC: [&str; 3] = ["task_newtask", "block_bio_queue", "writeback_dirty_folio"];
-const FOR_CALLS: [&str; 5] =
-    ["sys_exit", "sys_enter", "sched_switch", "sched_wakeup", "sched_process_exec"];
+const FOR_TIMES: [&str; 3] = ["sched_switch", "sched_wakeup", "sched_process_exec"];
+/// The end comes first, so that no call is seen to begin and never to end.
+const FOR_CALLS: [&str; 2] = ["sys_exit", "sys_enter"];
+const FOR_CALLS_BY_PERF: [(&str, &str); 2] =
+    [("perf_sys_exit", "raw_syscalls/sys_exit"), ("perf_sys_enter", "raw_syscalls/sys_enter")];
+/// In Linux 6.1, and in 5.15.
+const OLDER_NAMES: [(&str, &str); 2] = [
+    ("io_uring_submit_req", "io_uring_submit_sqe"),
+    ("writeback_dirty_folio", "writeback_dirty_page"),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -58,12 +69,18 @@ const fn unannounced(tracepoint: &'static str) -> OptionalTracepoint {
     OptionalTracepoint { tracepoint, facts: Facts::empty(), hides: None }
 }
 
-const MAPPINGS: &str = "page faults on mapped files, which take Linux 6.12";
+const MAPPINGS: &str = "page faults on mapped files";
 
-const OPTIONAL: [OptionalTracepoint; 6] = [
+/// `faults.h` has other ways for kernels that lack some of these three.
+const FOR_FILE_FAULTS: [OptionalTracepoint; 2] = [
     optional("mm_filemap_fault", Facts::FAULTS, MAPPINGS),
     optional("mm_filemap_map_pages", Facts::FAULTS, MAPPINGS),
-    optional("page_fault_user", Facts::empty(), "which page faults are writes"),
+];
+const FOR_USER_FAULTS: OptionalTracepoint = optional("page_fault_user", Facts::FAULTS, MAPPINGS);
+/// With none of them, faults are seen in part. The gap is reported once it matters.
+const NO_FAULTS: OptionalTracepoint = OptionalTracepoint { hides: None, ..FOR_USER_FAULTS };
+
+const OPTIONAL: [OptionalTracepoint; 3] = [
     optional("balance_dirty_pages", Facts::THROTTLING, "pauses for write-back"),
     unannounced("io_uring_complete"),
     unannounced("io_uring_submit_req"),
@@ -79,26 +96,31 @@ const FOR_EVERYTHING: [OptionalTracepoint; 4] = [
 pub struct Programs {
     object: Ebpf,
     links: Vec<BtfTracePointLink>,
+    perf_links: Vec<PerfTracepoint>,
     missing: Vec<OptionalTracepoint>,
+    /// The programs that lose an event when they are skipped.
+    reporters: Vec<&'static str>,
 }
 
 impl Programs {
     pub fn attach(scope: Scope, syscalls: &SyscallTable) -> io::Result<Self> {
-        check_privileges()?;
+        kernel::check_permission()?;
         // The loader parses the kernel's types for itself and does not lend them, so both go at once.
-        let parsing = std::thread::Builder::new().spawn(Btf::from_sys_fs)?;
+        let parsing = std::thread::Builder::new().spawn(kernel::types)?;
         let mut loader = EbpfLoader::new();
-        let btf = parsing.join().ok().and_then(Result::ok).ok_or_else(|| {
-            io::Error::other(
-                "this kernel has no BTF in /sys/kernel/btf/vmlinux; use one built with CONFIG_DEBUG_INFO_BTF=y",
-            )
-        })?;
+        let btf =
+            parsing.join().map_err(|_| io::Error::other("the kernel's BTF cannot be read"))??;
         let page_shift: u32 = rustix::param::page_size().trailing_zeros();
         let descriptor_waits = descriptor_waits();
         let sees_everything = u8::from(scope == Scope::Everything);
         for map in MAPS_FOR_EVERYTHING.into_iter().filter(|_| scope != Scope::Everything) {
             loader.map_max_entries(map, 1);
         }
+        let has_calls = scope != Scope::DeviceOnly;
+        let traces_file_faults =
+            FOR_FILE_FAULTS.iter().all(|it| has_tracepoint(&btf, it.tracepoint));
+        let traces_user_faults = has_tracepoint(&btf, FOR_USER_FAULTS.tracepoint);
+        let traces = [has_calls, traces_file_faults, traces_user_faults].map(u8::from);
         let mut object = loader
             .btf(Some(&btf))
             .allow_unsupported_maps()
@@ -106,27 +128,50 @@ impl Programs {
             .override_global("syscalls", syscalls.layouts.as_slice(), true)
             .override_global("descriptor_waits", descriptor_waits.as_slice(), true)
             .override_global("sees_everything", &sees_everything, true)
+            .override_global("traces_calls", &traces[0], true)
+            .override_global("traces_file_faults", &traces[1], true)
+            .override_global("traces_user_faults", &traces[2], true)
             .override_global("page_shift", &page_shift, true)
             .override_global("o_direct", &libc::O_DIRECT, true)
             .load(OBJECT)
             .map_err(|error| refused("the tracer", &error))?;
-        let has_calls = scope != Scope::DeviceOnly;
-        let required = FOR_TRAFFIC.into_iter().chain(FOR_CALLS.into_iter().filter(|_| has_calls));
-        let optional = (OPTIONAL.into_iter().filter(|_| has_calls))
-            .chain(FOR_EVERYTHING.into_iter().filter(|_| scope == Scope::Everything));
-        let mut wanted = vec![VISITOR];
-        wanted.extend(required.clone().chain(optional.clone().map(|it| it.tracepoint)));
+        let by_perf = has_calls.then(|| perf_tracepoints(&btf)).flatten();
+        let required = (FOR_TRAFFIC.into_iter())
+            .chain(FOR_TIMES.into_iter().filter(|_| has_calls))
+            .chain(FOR_CALLS.into_iter().filter(|_| has_calls && by_perf.is_none()));
+        let beside_calls = (OPTIONAL.into_iter())
+            .chain(FOR_FILE_FAULTS.into_iter().filter(|_| traces_file_faults))
+            .chain(traces_user_faults.then_some(FOR_USER_FAULTS))
+            .filter(|_| has_calls);
+        let for_everything = FOR_EVERYTHING.into_iter().filter(|_| scope == Scope::Everything);
+        let reporters: Vec<&str> = (required.clone())
+            .chain(by_perf.iter().flatten().map(|(program, _)| *program))
+            .chain(beside_calls.clone().map(|it| it.tracepoint))
+            .collect();
+        let mut wanted = [&[VISITOR], &reporters[..]].concat();
+        wanted.extend(for_everything.clone().map(|it| it.tracepoint));
+        let optional = beside_calls.chain(for_everything);
         let mut failures = load_all(&mut object, &wanted, &btf)?;
         if let Some(error) = failures.remove(VISITOR) {
             return Err(refused("the task iterator", &error));
         }
-        let mut programs = Self { object, links: Vec::new(), missing: Vec::new() };
+        let (links, perf_links) = (Vec::new(), Vec::new());
+        let mut programs = Self { object, links, perf_links, missing: Vec::new(), reporters };
         // The first order is to survey, which the probes need before they can name a process.
         if scope == Scope::Everything {
             programs.visit_tasks()?;
         }
         for tracepoint in required {
             programs.attach_to(tracepoint, failures.remove(tracepoint))?;
+        }
+        for (name, tracepoint) in by_perf.into_iter().flatten() {
+            let program = programs.object.program(name).ok_or(ProgramError::NotLoaded);
+            let descriptor = failures.remove(name).map_or(program, Err).and_then(Program::fd);
+            tracepoint.attach(descriptor.map_err(|error| refused(name, &error))?.as_fd())?;
+            programs.perf_links.push(tracepoint);
+        }
+        if has_calls && !traces_file_faults && !traces_user_faults {
+            programs.missing.push(NO_FAULTS);
         }
         for optional in optional {
             let failure = failures.remove(optional.tracepoint);
@@ -143,6 +188,12 @@ impl Programs {
 
     pub fn missing(&self) -> impl Iterator<Item = &OptionalTracepoint> {
         self.missing.iter()
+    }
+
+    /// How often the kernel has skipped a probe. That may have been for a task that is not followed.
+    pub fn misses(&self) -> u64 {
+        let loaded = self.reporters.iter().filter_map(|name| self.object.program(name)?.fd().ok());
+        loaded.map(|program| misses::of_program(program.as_fd())).sum()
     }
 
     pub fn traces_uring(&self) -> bool {
@@ -164,6 +215,7 @@ impl Programs {
 
     /// Stops all tracing. The maps keep what they hold.
     pub fn detach(&mut self) {
+        self.perf_links.clear();
         self.links.clear();
     }
 
@@ -211,51 +263,21 @@ fn load_all(
 }
 
 fn load(name: &str, program: &mut Program, btf: &Btf) -> Result<(), ProgramError> {
-    if let Program::Iter(visitor) = program {
-        return visitor.load("task", btf);
-    }
-    let probe: &mut BtfTracePoint = program.try_into()?;
-    match probe.load(name, btf) {
-        // Its name in Linux 6.1.
-        Err(ProgramError::Btf(_)) if name == "io_uring_submit_req" => {
-            probe.load("io_uring_submit_sqe", btf)
+    match program {
+        Program::Iter(visitor) => visitor.load("task", btf),
+        Program::TracePoint(probe) => probe.load(),
+        _ => {
+            let older = OLDER_NAMES.iter().find(|it| it.0 == name && !has_tracepoint(btf, name));
+            <&mut BtfTracePoint>::try_from(program)?.load(older.map_or(name, |it| it.1), btf)
         }
-        loaded => loaded,
     }
 }
 
-fn check_privileges() -> io::Result<()> {
-    let held = rustix::thread::capabilities(None)?.effective;
-    if held.contains(CapabilitySet::SYS_ADMIN)
-        || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
-    {
-        return Ok(());
+/// `None` if BTF tracepoints serve as well, or perf's cannot be had.
+fn perf_tracepoints(btf: &Btf) -> Option<Vec<(&'static str, PerfTracepoint)>> {
+    if has_tracepoint(btf, "sys_enter") && !kernel::preempts_call_probes(btf) {
+        return None;
     }
-    Err(io::Error::other("it needs root (or CAP_BPF and CAP_PERFMON); run iocause with sudo"))
-}
-
-fn wants_verifier_log() -> bool {
-    std::env::var_os("IOCAUSE_BPF_LOG").is_some()
-}
-
-fn verifier_log_level() -> VerifierLogLevel {
-    if wants_verifier_log() { VerifierLogLevel::default() } else { VerifierLogLevel::DISABLE }
-}
-
-fn refused(what: &str, error: &(dyn std::error::Error + 'static)) -> io::Error {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    if wants_verifier_log() {
-        let all: Vec<String> = causes.map(ToString::to_string).collect();
-        return io::Error::other(format!("the kernel refused {what}: {}", all.join(": ")));
-    }
-    let cause = causes.last().unwrap_or(error);
-    let is_forbidden = cause
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.raw_os_error() == Some(libc::EPERM));
-    let remedy = if is_forbidden {
-        "a container must be privileged, and the kernel not locked down"
-    } else {
-        "it needs Linux 6.1 or later, and IOCAUSE_BPF_LOG=1 shows the details"
-    };
-    io::Error::other(format!("the kernel refused {what}: {cause}; {remedy}"))
+    let open = |(program, name)| Some((program, PerfTracepoint::open(name).ok()?));
+    FOR_CALLS_BY_PERF.into_iter().map(open).collect()
 }

@@ -1,14 +1,19 @@
 //! The BPF tracer: programs in the kernel (`crates/watch/bpf`) write records to a ring, and this
 //! module loads them and turns the records into events.
 
+mod bursts;
 mod call_sites;
 mod calls;
 mod decode;
 mod files;
 #[cfg(test)]
 mod header_test;
+pub(crate) mod kernel;
 mod load;
+pub(crate) mod misses;
 mod neighbours;
+mod perf;
+mod priority;
 mod record;
 mod syscalls;
 mod unreported;
@@ -23,14 +28,17 @@ use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::{Event, EventSink, Evidence};
 use load::Programs;
 use neighbours::Neighbours;
+use priority::RaisedPriority;
 use record::{Control, Order};
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The ring holds over a tenth of a second of the fastest program's calls.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 /// A program that outruns us must not keep the watch loop from its other duties.
-const MAX_RECORDS_A_DRAIN: usize = 1 << 19;
+const MAX_RECORDS_A_DRAIN: u64 = 1 << 19;
+/// Asking for them takes a system call for each probe.
+const MISSES_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct BpfTracer {
     programs: Programs,
@@ -42,6 +50,11 @@ pub struct BpfTracer {
     /// What this kernel cannot show, until it has been reported.
     blind_spots: Vec<Event>,
     reported_lost: u64,
+    /// How often the kernel had skipped a probe, and when that was read.
+    misses: (u64, Instant),
+    /// Those from before anything was followed.
+    early_misses: u64,
+    priority: Option<RaisedPriority>,
     /// How long the command was followed before it was let go.
     held: Duration,
     /// When the last task ended, once the watch has. A watcher that is behind notices that late.
@@ -50,9 +63,19 @@ pub struct BpfTracer {
 
 impl BpfTracer {
     /// Loads and attaches the programs. They follow nothing yet. The error says what to do.
-    pub fn start(scope: Scope) -> io::Result<Self> {
+    pub fn start(mut scope: Scope) -> io::Result<Self> {
         let syscalls = syscalls::SyscallTable::new();
-        let mut programs = Programs::attach(scope, &syscalls)?;
+        let (mut programs, mut blind_spots) = match Programs::attach(scope, &syscalls) {
+            // An old verifier may accept the simpler half alone.
+            Err(error) if scope == Scope::Everything && !kernel::wants_verifier_log() => {
+                let Ok(programs) = Programs::attach(Scope::Calls, &syscalls) else {
+                    return Err(error);
+                };
+                scope = Scope::Calls;
+                (programs, vec![Event::NotVisible(format!("the stacks of waits, since {error}"))])
+            }
+            attached => (attached?, Vec::new()),
+        };
         let mut facts = match scope {
             Scope::Everything => Evidence::BPF.facts | Facts::WAITS | Facts::NEIGHBOURS,
             Scope::Calls => Evidence::BPF.facts,
@@ -61,7 +84,7 @@ impl BpfTracer {
             }
         };
         programs.missing().for_each(|missing| facts.remove(missing.facts));
-        let mut blind_spots: Vec<Event> = programs.missing().filter_map(|it| it.notice()).collect();
+        blind_spots.extend(programs.missing().filter_map(|it| it.notice()));
         blind_spots.dedup();
         let mut tracer = Self {
             records: programs.take_map("records")?,
@@ -74,6 +97,9 @@ impl BpfTracer {
             evidence: Evidence { tracer: Tracer::Bpf, facts },
             blind_spots,
             reported_lost: 0,
+            misses: (0, Instant::now()),
+            early_misses: 0,
+            priority: None,
             held: Duration::ZERO,
             ended_after: None,
         };
@@ -81,6 +107,26 @@ impl BpfTracer {
         let control = Control { owes_uring_notice, ..tracer.control()? };
         tracer.control.set(0, control, 0).map_err(io::Error::other)?;
         Ok(tracer)
+    }
+
+    /// Lets the calling thread, which must be the one that drains, go before the program until the end.
+    /// It must start no process meanwhile.
+    pub fn with_priority(self) -> Self {
+        Self { priority: RaisedPriority::new(), ..self }
+    }
+
+    /// Returns whether the ring was emptied.
+    fn decode_some(&mut self, sink: &mut dyn EventSink) -> bool {
+        let limit = self.decoder.decoded + MAX_RECORDS_A_DRAIN;
+        while self.decoder.decoded < limit {
+            let Some(bytes) = self.records.next() else { return true };
+            self.decoder.decode(&bytes, sink);
+        }
+        false
+    }
+
+    fn read_misses(&mut self) {
+        self.misses = (self.programs.misses().saturating_sub(self.early_misses), Instant::now());
     }
 
     /// Has the kernel carry `order` out on every task, and returns how many it applied to.
@@ -103,6 +149,7 @@ impl Source for BpfTracer {
 
     fn follow(&mut self, pid: u32) -> io::Result<()> {
         if self.decoder.start_clock() {
+            self.early_misses = self.programs.misses();
             self.neighbours.iter_mut().for_each(Neighbours::start);
         }
         match self.visit_tasks(Order::Follow, pid)? {
@@ -122,14 +169,14 @@ impl Source for BpfTracer {
 
     fn drain(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
         self.blind_spots.drain(..).for_each(|notice| sink.record(&notice));
-        for _ in 0..MAX_RECORDS_A_DRAIN {
-            let Some(bytes) = self.records.next() else { break };
-            self.decoder.decode(&bytes, sink);
-        }
+        self.decode_some(sink);
         if let Some(neighbours) = &mut self.neighbours {
             neighbours.drain(self.decoder.clock_ns(), &mut self.decoder.neighbour_paths, sink);
         }
-        let lost = self.control()?.lost;
+        if self.misses.1.elapsed() >= MISSES_INTERVAL {
+            self.read_misses();
+        }
+        let lost = self.control()?.lost + self.misses.0;
         if lost > self.reported_lost {
             sink.record(&Event::Lost(lost - self.reported_lost));
             self.reported_lost = lost;
@@ -143,8 +190,11 @@ impl Source for BpfTracer {
 
     fn finish(&mut self, sink: &mut dyn EventSink) -> io::Result<()> {
         self.programs.detach();
-        self.drain(sink)?;
+        self.priority = None;
+        self.read_misses();
+        while !self.decode_some(sink) {}
         self.visit_tasks(Order::Finish, 0)?;
+        while !self.decode_some(sink) {}
         self.drain(sink)?;
         if let Some(neighbours) = &mut self.neighbours {
             neighbours.finish(self.decoder.clock_ns(), &mut self.decoder.neighbour_paths, sink);

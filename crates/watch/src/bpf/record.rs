@@ -62,6 +62,7 @@ pub enum Kind {
     CopyUp,
     NeighbourFile,
     Notice,
+    Burst,
 }
 
 pub const IS_WRITE: u8 = 1;
@@ -83,6 +84,19 @@ pub mod traffic_bits {
 }
 
 pub const HAS_NO_MOUNT: u8 = 1;
+pub const HAS_NO_STATE: u8 = 2;
+
+/// What follows a [`Kind::Burst`], whose head is its first call with the time of them all.
+#[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct BurstSums {
+    pub end_ns: u64,
+    pub bytes: u64,
+    pub stride: i64,
+    pub count: u32,
+    /// The calls differ only in their times, and in offsets that are `stride` apart.
+    pub is_regular: u32,
+}
 
 /// What a task slept for: the `bits` of a [`Kind::Run`].
 #[derive(Debug, Clone, Copy, EnumIter, FromRepr)]
@@ -159,6 +173,8 @@ pub enum Notice {
     UntracedUring,
     #[strum(to_string = "a task that the kernel had no memory to follow")]
     UntrackedTask,
+    #[strum(to_string = "which pages of a mapped file were used, which takes Linux 6.12 here")]
+    UnplacedFaults,
 }
 
 impl Notice {
@@ -168,6 +184,7 @@ impl Notice {
         match self {
             Self::CompatCalls | Self::OtherUringOps => calls,
             Self::UntracedUring | Self::UntrackedTask => Evidence::BPF.facts | Facts::WAITS,
+            Self::UnplacedFaults => Facts::DEVICE_READ_BYTES | Facts::DEVICE_REQUESTS,
         }
     }
 }

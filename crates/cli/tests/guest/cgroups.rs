@@ -58,3 +58,20 @@ fn a_memory_limit_that_makes_it_read_again_is_named() {
     assert_eq!(figures["limit_bytes"], 16 << 20);
     assert!(figures["reread_bytes"].as_u64().unwrap() >= 8 << 20, "{short}");
 }
+
+#[test]
+#[ignore = "scripts/test-kernels runs it"]
+fn a_neighbour_is_named_by_its_cgroup() {
+    let Some(guest) = Guest::new() else { return };
+    let guest = guest.with_load().run(
+        "format /dev/vdc; cold 1; cgroup backup.service; cgroup db
+        fallocate --length 1500M backup
+        within backup.service dd if=/dev/zero of=backup bs=8M count=180 oflag=direct conv=notrunc &
+        within db explain crowded --tracer bpf -- load commit 12",
+    );
+    let crowded = guest.explained("crowded");
+    assert!(crowded.causes().contains(&"noisy-neighbour"), "{crowded}");
+    let culprit = &crowded.finding("noisy-neighbour", "data")["culprits"][0];
+    assert_eq!([&culprit["process"], &culprit["cgroup"]], ["dd", "/backup.service"], "{crowded}");
+    assert_eq!(crowded.count("data", "device_write_bytes"), 12 << 14, "{crowded}");
+}

@@ -9,7 +9,22 @@
 
 mod basics;
 mod cgroups;
+mod filesystems;
 mod machine;
 mod preemption;
+mod volumes;
 
+use iocause_testkit::Explained;
 use machine::Guest;
+use std::collections::BTreeSet;
+
+/// The reasons of a run's waits. Every kernel stack among them must fit a row of the wait table.
+#[track_caller]
+fn reasons(explained: &Explained) -> BTreeSet<&str> {
+    let stacks = explained.list("wait_stacks");
+    let is_unknown =
+        |it: &&serde_json::Value| it["reason"] == "unknown" && it["kernel_stack"][0].is_string();
+    let unknown: Vec<_> = stacks.iter().filter(is_unknown).map(ToString::to_string).collect();
+    assert!(unknown.is_empty(), "{}\n{explained}", unknown.join("\n"));
+    stacks.iter().map(|stack| stack["reason"].as_str().unwrap()).collect()
+}

@@ -32,6 +32,7 @@ pub(crate) trait Store: AsFd + Send + Sync {
 pub(crate) struct FileStore {
     file: File,
     direct: Option<Direct>,
+    is_on_overlay: bool,
 }
 
 struct Direct {
@@ -43,7 +44,9 @@ struct Direct {
 
 impl FileStore {
     pub fn buffered(file: File) -> Self {
-        Self { file, direct: None }
+        let is_on_overlay =
+            rustix::fs::fstatfs(&file).is_ok_and(|it| it.f_type == libc::OVERLAYFS_SUPER_MAGIC);
+        Self { file, direct: None, is_on_overlay }
     }
 
     pub fn direct(file: File, flags: OFlags, block: BlockSize) -> io::Result<Self> {
@@ -51,7 +54,10 @@ impl FileStore {
             let why = format!("this filesystem refuses direct I/O: {error}");
             io::Error::new(io::ErrorKind::Unsupported, why)
         })?;
-        Ok(Self { file, direct: Some(Direct { block, flags, mode: RwLock::new(()) }) })
+        Ok(Self {
+            direct: Some(Direct { block, flags, mode: RwLock::new(()) }),
+            ..Self::buffered(file)
+        })
     }
 
     /// Direct I/O cannot end inside a block. Padding the last block and truncating afterwards would
@@ -113,6 +119,13 @@ impl Store for FileStore {
 
     fn push(&self, range: Range<u64>, wait: bool) -> io::Result<()> {
         if self.direct.is_some() {
+            return Ok(());
+        }
+        if self.is_on_overlay {
+            // The pages belong to the file in the layer beneath, which `sync_file_range` does not
+            // reach. This advice does. It starts their write-back, and drops only clean pages.
+            let len = NonZeroU64::new(range.end - range.start);
+            let _ = rustix::fs::fadvise(&self.file, range.start, len, Advice::DontNeed);
             return Ok(());
         }
         let flags =

@@ -2,7 +2,7 @@
 
 use iocause_core::units::MIB;
 use iocause_sys::page_cache;
-use iocause_testkit::{Place, cold_file, warm_file};
+use iocause_testkit::{Place, cold_file, result, trial_count, warm_file};
 use std::fs::File;
 
 /// An overlay at `m`, whose lower layer is `l`.
@@ -48,4 +48,25 @@ fn cached_files_of_both_layers_are_seen_to_be_cached() {
         assert_eq!(page_cache::evict(&file).unwrap(), Some(0), "{name}");
         assert_eq!(cached(), [Some(0); 2], "{name}");
     }
+}
+
+#[test]
+fn a_run_flushes_behind_by_advice_and_says_where_a_call_did_nothing() {
+    let Some(overlay) = Place::for_root().map(Overlay::mount) else { return };
+    let run = |arguments: &str| {
+        result(overlay.0.dir(), "run", &format!("{arguments} --dir m --rounds 1"))["cells"][0]
+            .take()
+    };
+    let remarks = |cell: &serde_json::Value| cell["trials"][0]["remarks"].to_string();
+
+    let flushed = run("overwrite --set size=8m --set flush_behind=1m --set cache=warm");
+    assert_eq!(trial_count(&flushed, "device_write_bytes"), 8 * MIB);
+    assert_eq!(flushed["trials"][0]["cache"]["cached_bytes"], 8 * MIB);
+    assert!(remarks(&flushed).contains("POSIX_FADV_DONTNEED"), "{flushed}");
+
+    let library = run("overwrite --set size=32m --set layer=cached");
+    assert!(trial_count(&library, "device_write_bytes") >= 16 * MIB, "{library}");
+
+    let eager = run("seek-update --set updates=10 --set sync=eager");
+    assert!(remarks(&eager).contains("wrote nothing"), "{eager}");
 }

@@ -15,6 +15,7 @@ mod layout;
 mod meter;
 mod observer;
 mod options;
+mod overlay;
 mod phase;
 mod running_phase;
 mod safety;
@@ -141,6 +142,7 @@ fn measure(
             break;
         }
     }
+    remarks.extend(workspace.writeback.remarks());
     let mut trial = Trial { cache, remarks, stopped, ..Trial::of_phases(phases) };
     observer.iter_mut().for_each(|observer| observer.conclude(&mut trial));
     Ok((trial, observer.is_some_and(|observer| observer.gave_way())))

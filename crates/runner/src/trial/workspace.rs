@@ -2,6 +2,7 @@
 
 use super::error::TrialError;
 use super::options::TrialOptions;
+use super::overlay::OverlayWriteback;
 use super::safety;
 use crate::engine::Location;
 use iocause_core::event::{FileInfo, FileKind};
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Workspace<'a> {
     pub workload: &'a Workload,
+    pub writeback: OverlayWriteback,
     /// The directory that holds the scratch files.
     scratch: Option<Scratch>,
     /// What stands for each directory that the user named.
@@ -42,6 +44,7 @@ impl<'a> Workspace<'a> {
         let links = (0..).zip(&workload.files).filter(|(_, file)| is_link(file));
         let mut workspace = Self {
             workload,
+            writeback: OverlayWriteback::default(),
             scratch: None,
             nested_scratch: FxHashMap::default(),
             made: Vec::new(),
@@ -62,6 +65,8 @@ impl<'a> Workspace<'a> {
             workspace.scratch = Some(Scratch::create(options.dir, 0)?);
         }
         workspace.make_directories()?;
+        let is_flushing_behind = workload.settings.flush_behind_bytes > 0;
+        workspace.writeback = OverlayWriteback::new(&workspace.storage_paths(), is_flushing_behind);
         Ok(workspace)
     }
 

@@ -49,6 +49,7 @@ impl<E: Engine> Driver<'_, E> {
                 if !self.open_files.contains_key(&file) {
                     self.open_implicitly(file)?;
                 }
+                let op = workspace.writeback.translate(op);
                 self.engine.control(self.open_files.get_mut(&file).ok_or(Errno::BADF)?, op)
             }
             _ => {

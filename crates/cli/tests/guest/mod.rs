@@ -11,6 +11,8 @@ mod basics;
 mod cgroups;
 mod filesystems;
 mod machine;
+mod mirrors;
+mod older_tracepoints;
 mod preemption;
 mod volumes;
 

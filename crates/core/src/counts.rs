@@ -15,3 +15,11 @@ pub struct Counts {
     pub device_write_requests: Option<u64>,
     pub device_write_bytes: Option<u64>,
 }
+
+impl Counts {
+    /// Only what the device did.
+    pub fn without_calls(self) -> Self {
+        let (read_calls, read_bytes, write_calls, write_bytes, sync_calls) = Default::default();
+        Self { read_calls, read_bytes, write_calls, write_bytes, sync_calls, ..self }
+    }
+}

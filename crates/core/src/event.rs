@@ -8,13 +8,15 @@
 //! - Calls are on regular files, directories and block devices, never on pipes, sockets or terminals.
 
 pub use crate::op::Direction;
-pub use crate::task::{Process, StackId, TaskId};
+pub use crate::task::{Activity, Process, StackId, TaskId};
 
 use crate::evidence::Facts;
 use crate::op::{FileId, Op, OpenFlags};
+use crate::sums::Sums;
 use crate::surroundings::Surroundings;
 use crate::wait::Wait;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::path::PathBuf;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,6 +35,12 @@ pub enum Event {
         bytes: u64,
     },
     Surroundings(Box<Surroundings>),
+    /// All that one process did in a stretch of time, from a source that has [`Facts::SUMS`].
+    Sums {
+        task: TaskId,
+        during_ns: Range<u64>,
+        sums: Box<Sums>,
+    },
     /// The kernel mapped cached pages for a task, which may then use them without a trace.
     Mapped {
         file: FileId,
@@ -253,28 +261,4 @@ pub struct Span {
     pub start_ns: u64,
     pub duration_ns: u64,
     pub activity: Activity,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Activity {
-    /// On a CPU, inside file calls or not.
-    Cpu,
-    RunQueue,
-    /// Waiting for libaio or io_uring to finish file I/O.
-    AsyncFileIo,
-    /// Waiting for a device outside any call that is reported, as when a program is loaded.
-    OtherDisk,
-    Pipe,
-    Socket,
-    Terminal,
-    /// `flock`, `fcntl` locks and System V semaphores: waits for another process.
-    FileLock,
-    /// A futex, which idle threads wait on too.
-    Lock,
-    Timer,
-    Child,
-    /// In calls that the tracer cannot see into, which may or may not be file I/O.
-    Unseen,
-    /// Any other sleep, and one that only the end of the process ended.
-    Other,
 }

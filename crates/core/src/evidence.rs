@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[strum(serialize_all = "kebab-case")]
 pub enum Tracer {
     Bpf,
+    Waits,
     Ptrace,
     Proc,
     Strace,
@@ -47,6 +48,8 @@ bitflags::bitflags! {
         const NEIGHBOURS = 1 << 11;
         /// The program's limits on I/O and on memory, and their use.
         const LIMITS = 1 << 12;
+        /// There are no calls, only sums of those that slept. A call that did not sleep is not seen.
+        const SUMS = 1 << 13;
     }
 }
 
@@ -68,7 +71,8 @@ impl Evidence {
         facts: Facts::all()
             .difference(Facts::PREDICTED_TRAFFIC)
             .difference(Facts::SURROUNDINGS)
-            .difference(Facts::WAITS),
+            .difference(Facts::WAITS)
+            .difference(Facts::SUMS),
     };
 
     pub fn has(self, facts: Facts) -> bool {

@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod container;
 pub mod counts;
 pub mod disk;
 pub mod document;
@@ -20,6 +21,7 @@ pub mod op;
 pub mod range_set;
 pub mod secrets;
 pub mod stats;
+pub mod sums;
 pub mod surroundings;
 mod task;
 pub mod text;

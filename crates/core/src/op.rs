@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Names a file within one workload or one stream of events.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub u32);
 
 /// A file operation, with descriptors resolved to files and cursors to offsets.

@@ -8,7 +8,7 @@
 //! disk. The first to be judged gets that second. If its claim is [`Claim::Shared`], later causes are
 //! still judged as if it were theirs, and are reported as overlapping it.
 
-use crate::figures::{Count, Seconds};
+use crate::figures::{Bytes, Count, Seconds};
 use crate::profile::{
     BlockUse, FileProfile, FileWait, Profile, Tally, TimeUse, WaitTally, WallTime, Work,
 };
@@ -284,6 +284,20 @@ impl<'a> Account<'a> {
     /// A time as a figure, where times can be trusted.
     pub fn seconds(&self, ns: u64) -> Option<Seconds> {
         self.trusts_times().then(|| Seconds::from_ns(ns))
+    }
+
+    /// The bytes that calls asked for as a figure, where those that did not sleep were seen too.
+    pub fn asked(&self, bytes: u64) -> Option<Bytes> {
+        (!self.has(Facts::SUMS)).then_some(Bytes(bytes))
+    }
+
+    /// Stores through a mapping are in no call, and sums lack the writes that did not sleep, so for
+    /// those the device knows best.
+    pub fn written_bytes(&self, file: &FileProfile) -> u64 {
+        match file.writes.count == 0 || self.has(Facts::SUMS) {
+            true => file.device_writes.bytes.max(file.writes.bytes),
+            false => file.writes.bytes,
+        }
     }
 
     /// A number of device requests as a figure, where they were counted.

@@ -57,21 +57,42 @@ pub(crate) struct Needs {
     /// Device traffic, for which a model's prediction will do.
     traffic: Facts,
     pub words: &'static str,
+    /// What takes the place of those facts in a source of sums.
+    in_sums: Option<Facts>,
+    /// Sums can show the cause, but cannot rule it out: it need not make a call sleep.
+    hides_from_sums: bool,
 }
 
 impl Needs {
-    pub const NOTHING: Self = Self::measured(Facts::empty(), "nothing");
-
     pub const fn measured(facts: Facts, words: &'static str) -> Self {
-        Self { measured: facts, traffic: Facts::empty(), words }
+        Self {
+            measured: facts,
+            traffic: Facts::empty(),
+            words,
+            in_sums: None,
+            hides_from_sums: false,
+        }
     }
 
     pub const fn traffic(facts: Facts, words: &'static str) -> Self {
-        Self { measured: Facts::empty(), traffic: facts, words }
+        Self { traffic: facts, ..Self::measured(Facts::empty(), words) }
     }
 
     pub const fn and(self, facts: Facts) -> Self {
         Self { measured: self.measured.union(facts), ..self }
+    }
+
+    pub const fn in_sums(self, facts: Facts) -> Self {
+        Self { in_sums: Some(facts), ..self }
+    }
+
+    pub const fn partly_in_sums(self, facts: Facts) -> Self {
+        Self { hides_from_sums: true, ..self.in_sums(facts) }
+    }
+
+    /// The evidence that it would take to rule the cause out, if `evidence` cannot.
+    pub fn to_rule_out(self, evidence: Evidence) -> Option<&'static str> {
+        (self.hides_from_sums && evidence.has(Facts::SUMS)).then_some("every call")
     }
 
     pub fn facts(self) -> Facts {
@@ -79,6 +100,9 @@ impl Needs {
     }
 
     pub fn are_met_by(self, evidence: Evidence) -> bool {
+        if let Some(facts) = self.in_sums.filter(|_| evidence.has(Facts::SUMS)) {
+            return evidence.has(facts);
+        }
         evidence.has(self.measured)
             && (evidence.has(self.traffic) || evidence.has(Facts::PREDICTED_TRAFFIC))
     }

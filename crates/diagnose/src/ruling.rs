@@ -44,7 +44,10 @@ pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&s
     }
     let Found { figures, cost, basis, stack, device, culprits } = match R::judge(account) {
         Judgement::Found(found) => found,
-        Judgement::RuledOut(absence) => return Ruling::RuledOut(absence),
+        Judgement::RuledOut(absence) => {
+            let missing = needs.to_rule_out(profile.evidence());
+            return missing.map_or(Ruling::RuledOut(absence), Ruling::NotChecked);
+        }
     };
     let (name, claim) = (R::DEFINITION.name, R::DEFINITION.claim);
     let is_around_program = R::DEFINITION.scope == Scope::Surroundings;

@@ -209,11 +209,6 @@ OUTLINE struct known_file *alias(struct inode *real, u32 id) {
     return entry;
 }
 
-INLINE bool is_stored(struct inode *inode) {
-    u32 type = READ(inode, i_mode) & S_IFMT;
-    return (type == S_IFREG || type == S_IFDIR || type == S_IFBLK) && !is_pseudo_filesystem(magic_of(inode));
-}
-
 // Sets `resolved` to what `file` is.
 OUTLINE void resolve_slowly(struct resolved *resolved, struct file *file, bool is_write, enum buffer which) {
     struct inode *inode = inode_of(file);

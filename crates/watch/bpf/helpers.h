@@ -10,6 +10,8 @@
 #define SECTION(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
+// The verifier checks such a function once, and not for each way to reach it. It takes only numbers.
+#define APART __attribute__((noinline))
 
 // Stops clang from moving or merging a bounds check that the verifier has to see.
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))

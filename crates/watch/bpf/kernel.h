@@ -368,3 +368,16 @@ INLINE bool is_pseudo_filesystem(u32 magic) {
     }
     return false;
 }
+
+INLINE bool is_stored(struct inode *inode) {
+    u32 type = READ(inode, i_mode) & S_IFMT;
+    return (type == S_IFREG || type == S_IFDIR || type == S_IFBLK) && !is_pseudo_filesystem(magic_of(inode));
+}
+
+// A process's id in a PID namespace at some depth, which differs from the kernel's. It is 0 for a process
+// outside that namespace.
+INLINE u32 pid_in(struct task_struct *member, u32 level, u64 namespace) {
+    struct pid *pid = READ(READ(member, group_leader), thread_pid);
+    struct upid *number = upid_at(pid, level);
+    return READ(pid, level) >= level && (u64)READ(number, ns) == namespace ? READ(number, nr) : 0;
+}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Sums other processes' traffic, and everyone's latencies. The loader reads the sums as they grow.
 #pragma once
+#include "latency.h"
 #include "owners.h"
 
 #define SUMS(name, entries)                                                                        \
@@ -82,25 +83,11 @@ struct {
     MAP_TYPE(value, u64);
 } latencies SECTION(".maps");
 
-// The power of two and the bits after the first, as in a floating-point number.
-INLINE u16 bucket_of(u64 ns) {
-    u64 shift = 0;
-#pragma unroll
-    for (int step = 32; step; step /= 2)
-        // The sign bit in place of a comparison leaves the verifier one path.
-        shift += (((1 << LATENCY_BITS) - 1 - (ns >> shift >> step)) >> 63) * step;
-    return (shift << LATENCY_BITS) + (ns >> shift);
-}
-
 SECTION("tp_btf/block_rq_complete")
 int block_rq_complete(u64 *context) {
-    struct request *request = (void *)context[0];
-    u32 operation = request->cmd_flags & REQ_OP_MASK, bytes = context[2];
-    // A request may end in parts, and has no start on a device that keeps no statistics.
-    if (operation > REQ_OP_WRITE || !bytes || bytes < request->__data_len || !request->start_time_ns)
+    struct latency_key key;
+    if (!find_latency(&key, context))
         return 0;
-    s64 ns = now_ns() - request->start_time_ns;
-    struct latency_key key = {request->q->disk->part0->bd_dev, operation, bucket_of(ns > 0 ? ns : 0)};
     u64 *count = map_lookup(&latencies, &key), one = 1;
     if (count)
         ++*count;

@@ -3,13 +3,8 @@
 #pragma once
 #include "state.h"
 
-// A process's id as the loader sees it, which differs from the kernel's inside a PID namespace. It is
-// 0 for a process outside that namespace.
 INLINE u32 visible_pid(struct task_struct *member, struct control *shared) {
-    struct pid *pid = READ(READ(member, group_leader), thread_pid);
-    struct upid *number = upid_at(pid, shared->pid_level);
-    bool is_visible = READ(pid, level) >= shared->pid_level && (u64)READ(number, ns) == shared->pid_namespace;
-    return is_visible ? READ(number, nr) : 0;
+    return pid_in(member, shared->pid_level, shared->pid_namespace);
 }
 
 OUTLINE void identify(struct process *process, struct task_struct *member) {

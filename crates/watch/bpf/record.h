@@ -97,6 +97,8 @@ struct control {
     u32 loader_id;
     // io_uring is not traced, and no followed task has used it yet.
     u32 owes_uring_notice;
+    // The id of a cgroup whose new tasks are followed, or 0, and its hierarchy's.
+    u64 cgroup, hierarchy;
 };
 
 enum { FILE_TYPES = 16, COMMAND_BYTES = 16, KERNEL_FRAMES = 48, FRAME_NAME_BYTES = 64 };

@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // The maps, and what is kept for each followed task.
 #pragma once
-#include "kernel.h"
-#include "record.h"
+#include "syscalls.h"
 
-// Set by the loader.
-const volatile struct syscall syscalls[SYSCALLS] = {};
-// The `enum wait` of a sleep on a descriptor, by the type bits of its mode. Set by the loader.
-const volatile u8 descriptor_waits[FILE_TYPES] = {};
 // Whether to describe waits, and to look at other processes. Set by the loader.
 const volatile u8 sees_everything = 0;
 
@@ -157,17 +152,6 @@ INLINE struct control *the_control(void) {
 
 INLINE struct long_record *buffer(u32 which) {
     return map_lookup(&buffers, &which);
-}
-
-INLINE const volatile struct syscall *syscall_at(u64 number) {
-    if (number >= SYSCALLS)
-        return NULL;
-    OPAQUE(number);
-    return &syscalls[number & (SYSCALLS - 1)];
-}
-
-INLINE u64 argument(struct arguments *arguments, u8 position) {
-    return arguments->at[position & 7];
 }
 
 // Tells a task's call from its earlier ones, unless they have the same number and are not reported.

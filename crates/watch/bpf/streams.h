@@ -3,16 +3,6 @@
 #pragma once
 #include "state.h"
 
-INLINE enum wait wait_on_mode(u64 mode) {
-    u64 type = mode >> 12;
-    OPAQUE(type);
-    return descriptor_waits[type & (FILE_TYPES - 1)];
-}
-
-INLINE enum wait wait_on(struct file *file) {
-    return wait_on_mode(READ(inode_of(file), i_mode));
-}
-
 OUTLINE enum wait wait_on_descriptor(struct task_struct *sleeper, u32 descriptor) {
     return wait_on(file_of(sleeper, descriptor));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
-// Which tasks are followed: those that the loader names, and all that they start.
+// Which tasks are followed: those that the loader names, the new ones in its cgroup, and all that they start.
 #pragma once
+#include "cgroups.h"
 #include "runs.h"
 
 OUTLINE void send_task(struct task_struct *member) {
@@ -24,10 +25,17 @@ INLINE struct task *follow(struct task_struct *member) {
     return task;
 }
 
+INLINE bool is_in_watched_cgroup(struct task_struct *member) {
+    struct control *shared = the_control();
+    return shared && shared->cgroup && member->tgid != shared->loader_id &&
+           is_in_subtree(read_word(&member->cgroups), shared->hierarchy, shared->cgroup);
+}
+
 // Unlike sched_process_fork, this also fires for io_uring's workers.
 SECTION("tp_btf/task_newtask")
 int task_newtask(u64 *context) {
-    struct task *child = followed(current_task()) ? follow((void *)context[0]) : NULL;
+    struct task_struct *member = (void *)context[0];
+    struct task *child = followed(current_task()) || is_in_watched_cgroup(member) ? follow(member) : NULL;
     if (child)
         child->off_cpu_ns = child->woken_ns = now_ns();
     return 0;
@@ -36,8 +44,13 @@ int task_newtask(u64 *context) {
 SECTION("tp_btf/sched_process_exec")
 int sched_process_exec(u64 *context) {
     struct task_struct *current = current_task();
-    if (!followed(current))
-        return 0;
+    if (!followed(current)) {
+        // Service managers and container runtimes move a process into its cgroup just before this.
+        struct task *task = is_in_watched_cgroup(current) ? follow(current) : NULL;
+        if (!task)
+            return 0;
+        task->on_cpu_ns = now_ns();
+    }
     descriptor_epoch++;
     send_task(current);
     mark_as_code(READ(READ(current, mm), exe_file), FOR_TASKS);

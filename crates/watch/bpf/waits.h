@@ -33,12 +33,6 @@ OUTLINE bool awaits_ring(struct task_struct *sleeper, struct task *task) {
     return task->has_async_files || queue->file || (request && is_stored(inode_of(file_of_request(sleeper, request))));
 }
 
-// The type of what `open` has reached. A FIFO or a terminal sleeps until its other end is there.
-INLINE enum wait wait_of_open(struct task_struct *sleeper) {
-    struct inode *reached = READ(READ(READ(sleeper, nameidata), path.dentry), d_inode);
-    return wait_on_mode(READ(reached, i_mode));
-}
-
 // Why a task is going to sleep in a call. FUSE and NFS wait for their servers interruptibly.
 OUTLINE u8 wait_in_call(struct task_struct *sleeper, struct task *task, const volatile struct syscall *call, bool is_on_disk) {
     struct arguments arguments;

@@ -1,17 +1,27 @@
-//! Watches a command or a running process with the best tracer that works, and streams its events.
+//! Watches a command, a running process or a cgroup with the best tracer that works, and streams its events.
 //!
 //! [`Watch::start`] picks and attaches a tracer, so its [`Evidence`] is known before the first event.
-//! [`Watch::run`] then lets the program go and feeds a sink until the end.
+//! [`Watch::run`] then lets the program go and feeds a sink until the end. [`machine`] watches
+//! everything at once, in windows.
 
 pub mod bpf;
+mod cgroup_members;
 mod choice;
 pub mod inspect;
+pub mod machine;
 mod ptrace;
 mod sampler;
+mod story;
+mod subtree;
+mod sums;
 mod surroundings;
+mod waits_tracer;
+mod window;
 
 pub use choice::{Refusal, TracerChoice};
 
+use crate::subtree::Subtree;
+use cgroup_members::Members;
 use iocause_core::{Event, EventSink, Evidence};
 use iocause_sys::interrupt;
 use iocause_sys::launch::{Child, Held, Launch, LaunchError, await_readable};
@@ -29,6 +39,17 @@ pub trait Source {
 
     /// Traces every thread of `pid`, and all that they start from now on. A process may be named twice.
     fn follow(&mut self, pid: u32) -> io::Result<()>;
+
+    /// Follows each task that is born or starts a program in a cgroup's subtree, if this tracer can.
+    /// The subtree's processes are named one by one as well, but only some milliseconds after they join.
+    fn follow_cgroup(&mut self, _subtree: &Subtree) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// All that there is to follow at first has been named, and the watch is about to begin.
+    fn begin(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 
     /// A command that was held is about to begin. Its wait until now was ours.
     fn command_begins(&mut self) {}
@@ -62,6 +83,8 @@ pub enum Target {
     Command(Launch),
     /// Watched with its descendants until it ends, `duration` has passed, or Ctrl-C.
     Process { pid: u32, duration: Option<Duration> },
+    /// Watched, with the processes that come and go, until it is removed, `duration` has passed, or Ctrl-C.
+    Cgroup { subtree: Subtree, duration: Option<Duration> },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +117,8 @@ pub struct Watch {
     /// `None` without a `/proc`.
     monitor: Option<Monitor>,
     subject: Subject<Held>,
+    /// For a cgroup, unless the tracer knows its members itself.
+    members: Option<Members>,
     passed_over: Vec<Refusal>,
     start: Instant,
 }
@@ -101,6 +126,7 @@ pub struct Watch {
 enum Subject<C> {
     Command(C),
     Process(Attached, Option<Duration>),
+    Cgroup(Subtree, Option<Duration>),
 }
 
 impl Watch {
@@ -108,9 +134,17 @@ impl Watch {
         let root = match &subject {
             Subject::Command(held) => held.pid(),
             Subject::Process(process, _) => process.pid,
+            Subject::Cgroup(subtree, _) => subtree.pids().first().copied().unwrap_or(0),
         };
         let monitor = Monitor::new(source.evidence(), root, matches!(subject, Subject::Command(_)));
-        Self { source, monitor, subject, passed_over: Vec::new(), start: Instant::now() }
+        Self {
+            source,
+            monitor,
+            subject,
+            members: None,
+            passed_over: Vec::new(),
+            start: Instant::now(),
+        }
     }
 
     pub fn start(target: &Target, choice: TracerChoice) -> Result<Self, WatchError> {
@@ -137,16 +171,18 @@ impl Watch {
         sink: &mut S,
         mut tick: impl FnMut(&mut S, Duration),
     ) -> Result<Option<u8>, WatchError> {
-        let Self { mut source, mut monitor, subject, start, .. } = self;
+        let Self { mut source, mut monitor, subject, mut members, start, .. } = self;
         if let Some(monitor) = &mut monitor {
             monitor.take_baseline();
         }
+        source.begin().map_err(WatchError::Tracer)?;
         let mut subject = match subject {
             Subject::Command(held) => {
                 source.command_begins();
                 Subject::Command(held.release()?)
             }
             Subject::Process(process, duration) => Subject::Process(process, duration),
+            Subject::Cgroup(subtree, duration) => Subject::Cgroup(subtree, duration),
         };
         if let Some(monitor) = &mut monitor {
             monitor.begin(source.untraced_time(start.elapsed()), sink);
@@ -162,6 +198,7 @@ impl Watch {
         let mut last_tick = Duration::ZERO;
         let mut traced = drain(&mut *source, sink);
         while traced.is_ok() && !subject.await_end(&*source, start)? {
+            members.iter_mut().for_each(|members| members.follow_newcomers(&mut *source));
             traced = drain(&mut *source, sink);
             if start.elapsed() >= last_tick + TICK {
                 last_tick = start.elapsed();
@@ -180,10 +217,11 @@ impl Watch {
         });
         let elapsed = source.untraced_time(watched);
         drop(source);
+        members.inspect(|members| members.finish(sink));
         // Our failure is no reason to cut the user's command short.
         let exit_status = match &mut subject {
             Subject::Command(child) => Some(child.wait().map_err(LaunchError::from)?),
-            Subject::Process(..) => None,
+            Subject::Process(..) | Subject::Cgroup(..) => None,
         };
         traced.map_err(WatchError::Tracer)?;
         sink.record(&Event::End { elapsed_ns: elapsed.as_nanos() as u64 });
@@ -194,16 +232,18 @@ impl Watch {
 impl Subject<Child> {
     /// Sleeps until `source` needs draining, and says whether the watch is over.
     fn await_end(&mut self, source: &dyn Source, start: Instant) -> Result<bool, LaunchError> {
+        let await_time = |duration: Option<Duration>| {
+            let left = || duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
+            await_readable(source.wakeup(), source.interval().min(left()));
+            left().is_zero() || interrupt::is_requested()
+        };
         match self {
             Subject::Command(child) => {
                 await_readable(source.wakeup().into_iter().chain(child.pidfd()), source.interval());
                 Ok(child.try_wait()?.is_some())
             }
-            Subject::Process(process, duration) => {
-                let left = || duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
-                await_readable(source.wakeup(), source.interval().min(left()));
-                Ok(left().is_zero() || interrupt::is_requested() || !process.is_alive())
-            }
+            Subject::Process(process, duration) => Ok(await_time(*duration) || !process.is_alive()),
+            Subject::Cgroup(subtree, duration) => Ok(await_time(*duration) || !subtree.exists()),
         }
     }
 }

@@ -109,14 +109,16 @@ fn without_btf_the_message_says_what_to_do() {
 }
 
 #[test]
-fn the_committed_bpf_object_is_what_its_source_builds() {
+fn the_committed_bpf_objects_are_what_their_source_builds() {
     if !need_program("clang-14") || !need_program("llvm-strip-14") {
         return;
     }
     let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../watch/bpf");
     let scratch = scratch();
-    let fresh = scratch.path().join("tracer.o");
-    succeed(clean_command(source.join("build")).arg(&fresh));
-    let is_same = std::fs::read(fresh).unwrap() == std::fs::read(source.join("tracer.o")).unwrap();
-    assert!(is_same, "run crates/watch/bpf/build and commit tracer.o");
+    succeed(clean_command(source.join("build")).arg(scratch.path()));
+    for name in ["tracer.o", "sums.o"] {
+        let [fresh, committed] =
+            [scratch.path(), &source].map(|it| std::fs::read(it.join(name)).unwrap());
+        assert!(fresh == committed, "run crates/watch/bpf/build and commit {name}");
+    }
 }

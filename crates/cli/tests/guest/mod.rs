@@ -14,6 +14,7 @@ mod machine;
 mod mirrors;
 mod older_tracepoints;
 mod preemption;
+mod services;
 mod volumes;
 
 use iocause_testkit::Explained;

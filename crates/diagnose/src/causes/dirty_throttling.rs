@@ -67,7 +67,7 @@ impl Rule for DirtyThrottling {
             return Judgement::too_few(pauses.count, "pause");
         }
         let figures = Self {
-            write_bytes: Bytes(cost.sum(|file| file.writes).bytes),
+            write_bytes: Bytes(cost.total(|file| account.written_bytes(file))),
             paused_writes: Count(pauses.count),
             paused_seconds: Seconds::from_ns(pauses.ns),
         };

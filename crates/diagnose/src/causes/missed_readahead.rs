@@ -30,7 +30,8 @@ impl Rule for MissedReadahead {
         summary: "a predictable scan waits for every read",
         scope: Scope::Files,
         needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "the device reads of each call")
-            .and(Facts::EVERY_CALL),
+            .and(Facts::EVERY_CALL)
+            .in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(
             Symptom::Calls,

@@ -10,7 +10,7 @@ pub struct OverlayCopyUp {
     files: Count,
     copied_bytes: Option<Bytes>,
     /// What the program then wrote to those files.
-    write_bytes: Bytes,
+    write_bytes: Option<Bytes>,
     copy_seconds: Seconds,
 }
 
@@ -19,7 +19,9 @@ impl Rule for OverlayCopyUp {
         name: "overlay-copy-up",
         summary: "overlayfs copies whole files before they can change",
         scope: Scope::Files,
-        needs: Needs::measured(Facts::WAITS, "each call's reasons to wait").and(Facts::EVERY_CALL),
+        needs: Needs::measured(Facts::WAITS, "each call's reasons to wait")
+            .and(Facts::EVERY_CALL)
+            .partly_in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: None,
     };
@@ -62,16 +64,16 @@ impl Rule for OverlayCopyUp {
              PersistentVolume), and not in the image",
         )
         .for_anyone()
-        .when(|it| it.write_bytes.0 > 0),
+        .when(|it| it.write_bytes != Some(Bytes(0))),
         Remedy::<Self>::new(Unchanged, "Open the files read-only where they are only read")
-            .when(|it| it.write_bytes.0 == 0),
+            .when(|it| it.write_bytes == Some(Bytes(0))),
         Remedy::<Self>::new(
             Unchanged,
             "Set owners and modes when the image is built (COPY --chown). The mount option \
              metacopy=on spares the copy for chown and chmod",
         )
         .for_anyone()
-        .when(|it| it.write_bytes.0 == 0),
+        .when(|it| it.write_bytes.is_none_or(|bytes| bytes.0 == 0)),
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
@@ -85,7 +87,7 @@ impl Rule for OverlayCopyUp {
         let figures = Self {
             files: Count(cost.file_count()),
             copied_bytes: (copies.bytes > 0).then_some(Bytes(copies.bytes)),
-            write_bytes: Bytes(cost.sum(|file| file.writes).bytes),
+            write_bytes: account.asked(cost.sum(|file| file.writes).bytes),
             copy_seconds: Seconds::from_ns(copies.ns),
         };
         Judgement::found(figures, cost, Basis::Measured)
@@ -93,18 +95,16 @@ impl Rule for OverlayCopyUp {
 
     fn describe(&self, subject: &Subject) -> Vec<String> {
         let size = self.copied_bytes.map_or(String::new(), |bytes| format!(", {bytes} in all"));
-        let written = match self.write_bytes {
+        let written = self.write_bytes.map(|bytes| match bytes {
             Bytes(0) => "It wrote no data there.".to_owned(),
             bytes => format!("It then wrote {bytes}."),
-        };
-        vec![
-            format!(
-                "Before {} could change {} in a lower layer, overlayfs copied each whole{size}. That took {}.",
-                subject.who,
-                self.files.of("file"),
-                self.copy_seconds,
-            ),
-            written,
-        ]
+        });
+        let copied = format!(
+            "Before {} could change {} in a lower layer, overlayfs copied each whole{size}. That took {}.",
+            subject.who,
+            self.files.of("file"),
+            self.copy_seconds,
+        );
+        [copied].into_iter().chain(written).collect()
     }
 }

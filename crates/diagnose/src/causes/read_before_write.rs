@@ -24,7 +24,7 @@ pub struct ReadBeforeWrite {
     common_write_bytes: Option<Bytes>,
     block_bytes: Bytes,
     /// What the program asked to read.
-    read_bytes: Bytes,
+    read_bytes: Option<Bytes>,
     hidden_read_bytes: Bytes,
     hidden_read_requests: Option<Count>,
     /// The writes come in an order that reading ahead can follow.
@@ -46,7 +46,8 @@ impl Rule for ReadBeforeWrite {
         name: "read-before-write",
         summary: "its writes make the disk read old data first",
         scope: Scope::Files,
-        needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "device reads"),
+        needs: Needs::traffic(Facts::DEVICE_READ_BYTES, "device reads")
+            .in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(
             Symptom::DeviceReads,
@@ -171,11 +172,12 @@ impl Rule for ReadBeforeWrite {
             }
         };
         let asked = match self.read_bytes {
-            Bytes(0) => "nothing".to_owned(),
-            bytes => bytes.to_string(),
+            None => String::new(),
+            Some(Bytes(0)) => "It asked to read nothing. ".to_owned(),
+            Some(bytes) => format!("It asked to read {bytes}. "),
         };
         let read = format!(
-            "It asked to read {asked}. {} {} of old data{}, inside {}.",
+            "{asked}{} {} of old data{}, inside {}.",
             subject.disk_did("read", "read"),
             self.hidden_read_bytes,
             in_requests(self.hidden_read_requests),
@@ -187,7 +189,10 @@ impl Rule for ReadBeforeWrite {
 
 fn is_costly(account: &Account<'_>, cost: &Cost<'_>) -> bool {
     let hidden = cost.work(Work::HiddenRead);
-    let written_bytes = cost.sum(|file| file.writes).bytes;
+    let written_bytes = cost.total(|file| match account.has(Facts::SUMS) {
+        true => account.written_bytes(file),
+        false => file.writes.bytes,
+    });
     let is_wasteful = hidden.bytes >= WASTEFUL_BYTES
         && hidden.bytes as f64 >= written_bytes as f64 * WASTEFUL_SHARE_OF_WRITES
         && (hidden.bytes >= PLAINLY_WASTEFUL_BYTES
@@ -205,12 +210,16 @@ fn found<'a>(
     let (writes, hidden) = (cost.sum(|file| file.writes), cost.work(Work::HiddenRead));
     let figures = ReadBeforeWrite {
         write_kind,
-        call: worst.hidden_via.leader().map_or("write", |via| write_name(*via)),
+        call: match worst.hidden_via.leader() {
+            // Sums do not tell one family of writes from another.
+            Some(Via::Cursor) if account.has(Facts::SUMS) => "its writes",
+            via => via.map_or("write", |via| write_name(*via)),
+        },
         writes: Count(if write_kind == WriteKind::Mapped { hidden.count } else { writes.count }),
         mean_write_bytes: Bytes(writes.mean_bytes()),
         common_write_bytes: worst.write_size.certain(writes.count).copied().map(Bytes),
         block_bytes: Bytes(worst.block_bytes()),
-        read_bytes: Bytes(cost.sum(|file| file.reads).bytes),
+        read_bytes: account.asked(cost.sum(|file| file.reads).bytes),
         hidden_read_bytes: Bytes(hidden.bytes),
         hidden_read_requests: account.requests(cost.total(|file| file.hidden_read_requests)),
         is_ordered: worst.hidden_scan.leader().is_some_and(Option::is_some),

@@ -11,8 +11,8 @@ const WORKS: [Work; 3] = [Work::Flush, Work::FlushBehind, Work::Direct];
 
 #[derive(Serialize)]
 pub struct RepeatedWriteback {
-    write_bytes: Bytes,
-    /// The size of the blocks that reached the device, each counted once.
+    write_bytes: Option<Bytes>,
+    /// The size of the blocks that reached the device, each counted once. Without `write_bytes`, at most that.
     distinct_bytes: Bytes,
     device_write_bytes: Bytes,
     device_write_requests: Option<Count>,
@@ -34,7 +34,8 @@ impl Rule for RepeatedWriteback {
         name: "repeated-writeback",
         summary: "the same blocks reach the disk again and again",
         scope: Scope::Files,
-        needs: Needs::traffic(Facts::DEVICE_WRITE_BYTES, "device writes"),
+        needs: Needs::traffic(Facts::DEVICE_WRITE_BYTES, "device writes")
+            .partly_in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(
             Symptom::DeviceWrites,
@@ -82,7 +83,7 @@ impl Rule for RepeatedWriteback {
         let (basis, written) = (account.basis_in_traffic(), cost.sum(|file| file.device_writes));
         let outnumbers_flushes = |work| cost.work(work).count > cost.work(Work::Flush).count;
         let figures = Self {
-            write_bytes: Bytes(cost.sum(|file| file.writes).bytes),
+            write_bytes: account.asked(cost.sum(|file| file.writes).bytes),
             distinct_bytes: Bytes(blocks.distinct_written_back_bytes),
             device_write_bytes: Bytes(written.bytes),
             device_write_requests: account.requests(written.count),
@@ -100,13 +101,14 @@ impl Rule for RepeatedWriteback {
     }
 
     fn describe(&self, subject: &Subject) -> Vec<String> {
+        let (written, at_least) = match self.write_bytes {
+            Some(bytes) => (format!("{bytes} into"), ""),
+            None => ("into at most".to_owned(), "at least "),
+        };
         vec![
+            format!("{} wrote {written} {} of blocks.", subject.who, self.distinct_bytes),
             format!(
-                "{} wrote {} into {} of blocks.",
-                subject.who, self.write_bytes, self.distinct_bytes
-            ),
-            format!(
-                "{} {}{}: each block {} times.",
+                "{} {}{}: each block {at_least}{} times.",
                 subject.disk_did("wrote", "write"),
                 self.device_write_bytes,
                 in_requests(self.device_write_requests),

@@ -21,7 +21,7 @@ impl Rule for SlowDelete {
         name: "slow-delete",
         summary: "deleting waits for blocks to be freed",
         scope: Scope::Files,
-        needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
+        needs: Needs::measured(Facts::WAITS, "the reasons for waits").partly_in_sums(Facts::WAITS),
         claim: Claim::Exclusive,
         proof: None,
     };

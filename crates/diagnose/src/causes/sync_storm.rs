@@ -31,7 +31,7 @@ impl Rule for SyncStorm {
         name: "sync-storm",
         summary: "it flushes too often, with little data each time",
         scope: Scope::Files,
-        needs: Needs::NOTHING,
+        needs: Needs::measured(Facts::empty(), "device writes").in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(Symptom::Calls, &[Change::BatchedFlushes])),
     };
@@ -72,6 +72,7 @@ impl Rule for SyncStorm {
     ];
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
+        let flushed_bytes = |file: &FileProfile| account.written_bytes(file);
         let cost = account.cost(&[Work::Flush], |file| {
             let flushes = file.work(Work::Flush).count;
             flushes > 0 && flushed_bytes(file) / flushes <= MAX_BYTES_A_FLUSH
@@ -96,7 +97,7 @@ impl Rule for SyncStorm {
             flush_seconds: account.has(Facts::CALL_TIMES).then(|| Seconds::from_ns(flushes.ns)),
             flush_kind: if cost.total(|file| file.sync_calls) < flushes.count / 2 {
                 FlushKind::SynchronousWrite
-            } else if cost.total(|file| file.lives) > flushes.count / 2 {
+            } else if cost.file_count() > flushes.count / 2 {
                 FlushKind::OnePerFile
             } else {
                 FlushKind::OnePerRecord
@@ -122,9 +123,4 @@ impl Rule for SyncStorm {
         }));
         lines
     }
-}
-
-/// Stores through a mapping are in no call, so for them only the device knows.
-fn flushed_bytes(file: &FileProfile) -> u64 {
-    if file.writes.count == 0 { file.device_writes.bytes } else { file.writes.bytes }
 }

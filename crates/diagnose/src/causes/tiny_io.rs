@@ -29,7 +29,7 @@ impl Rule for TinyIo {
         name: "tiny-io",
         summary: "its reads or writes are too small",
         scope: Scope::Files,
-        needs: Needs::NOTHING,
+        needs: Needs::measured(Facts::empty(), "every call").in_sums(Facts::EVERY_CALL),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(Symptom::Calls, &[Change::LargerReads, Change::LargerWrites])),
     };

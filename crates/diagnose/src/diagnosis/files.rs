@@ -40,7 +40,15 @@ pub(super) fn without_estimates(counts: Counts, evidence: Evidence) -> Counts {
     if evidence.has(Facts::EVERY_CALL) {
         return counts;
     }
+    if evidence.has(Facts::SUMS) {
+        return counts.without_calls();
+    }
     Counts { device_read_bytes: counts.device_read_bytes, ..Counts::default() }
+}
+
+/// Whether the counts of calls come from a sampler. Sums have none, not even estimates.
+pub(super) fn has_estimates(evidence: Evidence) -> bool {
+    !evidence.facts.intersects(Facts::EVERY_CALL | Facts::SUMS)
 }
 
 pub(super) fn rows(profile: &Profile) -> Vec<FileRow> {
@@ -61,7 +69,7 @@ pub(super) fn rows(profile: &Profile) -> Vec<FileRow> {
         path: text::from_os(&file.info.path),
         kind: file.info.kind,
         counts: without_estimates(file.counts(evidence), evidence),
-        estimated: (!evidence.has(Facts::EVERY_CALL)).then(|| file.counts(evidence)),
+        estimated: has_estimates(evidence).then(|| file.counts(evidence)),
         opens: evidence.has(Facts::EVERY_CALL).then_some(file.opens),
         read_faults: evidence.has(Facts::FAULTS).then_some(file.read_faults),
         write_faults: evidence.has(Facts::FAULTS).then_some(file.write_faults),

@@ -155,7 +155,7 @@ pub fn diagnose(profile: &Profile, fix_arguments: Option<&str>) -> Diagnosis {
         not_checked,
         not_visible: profile.not_visible().map(str::to_owned).collect(),
         totals: files::without_estimates(profile.totals(), evidence),
-        estimated_totals: (!evidence.has(Facts::EVERY_CALL)).then(|| profile.totals()),
+        estimated_totals: files::has_estimates(evidence).then(|| profile.totals()),
         metadata_read_bytes: metadata_bytes(Direction::Read),
         metadata_write_bytes: metadata_bytes(Direction::Write),
         files: files::rows(profile),

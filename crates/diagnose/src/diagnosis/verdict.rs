@@ -97,7 +97,9 @@ pub(super) fn without_findings(
     if let Some(file) = stalled.iter().find(|file| !is_explained_by_size(file)) {
         return lacks(&format!("a cause for a stall of {}", show_nanos(stall_ns(file))));
     }
-    if file_io_ns < own_ns * FILE_IO_SHARE && stalled.is_empty() {
+    // Sums lack the calls that did not sleep, which may be all of the time in the kernel.
+    let in_kernel_ns = (profile.kernel_cpu_ns() as f64).min(wall.ns(TimeUse::Cpu));
+    if file_io_ns + in_kernel_ns < own_ns * FILE_IO_SHARE && stalled.is_empty() {
         // Without spans, the rest of the time could be page faults or anything else.
         let is_accounted_for = evidence.has(Facts::SPANS) || wall.ns(TimeUse::Other) < own_ns / 2.0;
         return if is_accounted_for {
@@ -105,6 +107,9 @@ pub(super) fn without_findings(
         } else {
             lacks("where the time between calls went")
         };
+    }
+    if evidence.has(Facts::SUMS) {
+        return lacks("the calls that did not sleep");
     }
     if !evidence.has(Facts::EVERY_CALL | Facts::DEVICE_READ_BYTES)
         || evidence.has(Facts::PREDICTED_TRAFFIC)
@@ -135,7 +140,7 @@ pub(super) fn without_findings(
 /// Whether so much time went to calls that the tracer cannot name that any cause could hide there.
 fn is_largely_unseen(profile: &Profile, wall: &WallTime) -> bool {
     let own_ns = own_ns(profile, wall);
-    if profile.evidence().has(Facts::EVERY_CALL) {
+    if profile.evidence().facts.intersects(Facts::EVERY_CALL | Facts::SUMS) {
         return wall.unseen_ns > own_ns * FILE_IO_SHARE;
     }
     // To a sampler, a wait for a child is the time of one that came and went between samples.

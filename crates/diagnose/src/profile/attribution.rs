@@ -9,7 +9,7 @@ use super::coverage::Mark;
 use super::file::FileProfile;
 use super::scan::Scan;
 use super::waits::CallWaits;
-use super::work::Work;
+use super::work::{MAX_MISSED_READ_BYTES, MAX_SCATTERED_READ_BYTES, Work};
 use crate::wait_table::Mechanism;
 use iocause_cache::policy::BlockSize;
 use iocause_core::event::Process;
@@ -21,12 +21,8 @@ use std::sync::Arc;
 
 /// A read or a write of at most this size costs mostly the call itself.
 const TINY_BYTES: u64 = 512;
-/// A read this large is worth its own wait.
-const MAX_MISSED_READ_BYTES: u64 = 128 * KIB;
 /// Up to this size, copying the data is a negligible part of a write that waits for a read.
 const QUICK_COPY_BYTES: u64 = 32 * KIB;
-/// A larger read keeps the device busy by itself, wherever it falls.
-const MAX_SCATTERED_READ_BYTES: u64 = 256 * KIB;
 const FALLOC_FL_PUNCH_HOLE: u8 = 2;
 const EINVAL: u16 = 22;
 

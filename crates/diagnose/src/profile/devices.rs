@@ -270,7 +270,7 @@ impl Devices {
         &mut self,
         filesystem: Option<u64>,
         direction: Direction,
-        start_ns: u64,
+        during_ns: Range<u64>,
         call: Tally,
     ) {
         if self.waits.len() >= MAX_DEVICES && !self.waits.contains_key(&filesystem) {
@@ -281,7 +281,7 @@ impl Devices {
             histograms: [[0; 65]; 2],
         });
         let side = direction as usize;
-        waits.series.spread(side, &(start_ns..start_ns.saturating_add(call.ns)), call);
+        waits.series.spread(side, &during_ns, call);
         waits.histograms[side][(u64::BITS - call.mean_ns().leading_zeros()) as usize] += 1;
     }
 

@@ -13,6 +13,7 @@ mod processes;
 mod rewrites;
 mod scan;
 mod stream;
+mod sums;
 mod tally;
 mod timeline;
 mod turns;
@@ -74,6 +75,7 @@ pub struct Profile {
     turns: Turns,
     metadata_reads: Tally,
     metadata_writes: Tally,
+    kernel_cpu_ns: u64,
     plots: Option<Box<Plots>>,
 }
 
@@ -107,6 +109,7 @@ impl Profile {
             turns: Turns::default(),
             metadata_reads: Tally::default(),
             metadata_writes: Tally::default(),
+            kernel_cpu_ns: 0,
             plots: None,
         }
     }
@@ -138,6 +141,11 @@ impl Profile {
 
     pub fn process_count(&self) -> u64 {
         self.process_count
+    }
+
+    /// From a source of sums, the time on a CPU that may have been in file calls that it did not see.
+    pub fn kernel_cpu_ns(&self) -> u64 {
+        self.kernel_cpu_ns
     }
 
     pub fn lost_events(&self) -> u64 {

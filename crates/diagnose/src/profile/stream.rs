@@ -3,9 +3,9 @@
 use super::file::FileProfile;
 use super::tally::Tally;
 use super::waits::{CallWaits, ClassedWait, FileWait};
-use super::work::Work;
+use super::work::{Work, work_of_lone_wait};
 use super::{Profile, Task};
-use crate::wait_table::{self, Mechanism, WaitClass};
+use crate::wait_table::{self, WaitClass};
 use iocause_core::event::{
     Activity, Call, Direction, Event, EventSink, FileKind, Process, Span, TaskId, Traffic, Via,
 };
@@ -31,6 +31,7 @@ impl EventSink for Profile {
                 self.calls_in_progress.entry(*task).or_default().copied_up_bytes = Some(*bytes)
             }
             Event::Surroundings(event) => _ = self.host.record(event),
+            Event::Sums { task, during_ns, sums } => self.record_sums(*task, during_ns, sums),
             Event::File(info) => self.files.describe(info),
             Event::Mapped { file, offset, len } => {
                 self.files.get(*file).record_mapped(*offset, *len);
@@ -136,14 +137,17 @@ impl Profile {
         Call { timing: Some(timing), start_ns: call.start_ns.saturating_add(read_ns), ..*call }
     }
 
-    fn record_wait(&mut self, wait: &Wait) {
+    pub(super) fn classify(&mut self, wait: &Wait) -> WaitClass {
         let frames = wait.stack.and_then(|id| self.stacks.get(&id)).map(|it| &it.kernel_frames[..]);
         let classify = || wait_table::classify(frames.unwrap_or_default(), wait.call);
-        let class = match wait.stack.filter(|_| frames.is_some()) {
+        match wait.stack.filter(|_| frames.is_some()) {
             Some(stack) => *self.classes.entry((stack, wait.call)).or_insert_with(classify),
             None => classify(),
-        };
-        let classed = ClassedWait::new(wait, class);
+        }
+    }
+
+    fn record_wait(&mut self, wait: &Wait) {
+        let classed = ClassedWait::new(wait, self.classify(wait));
         if !wait.is_in_call {
             return self.charge_alone(classed);
         }
@@ -200,7 +204,7 @@ impl Profile {
     }
 
     /// Enters the `waits` of some `calls` in the account, the history and their device's series.
-    fn charge(
+    pub(super) fn charge(
         &mut self,
         task: TaskId,
         id: Option<FileId>,
@@ -228,12 +232,13 @@ impl Profile {
             self.waits.record(wait, reason, id.map(|_| &*file.info.path), process.as_ref());
         }
         let start_ns = waits.iter().map(|wait| wait.start_ns).min().unwrap_or(0);
+        let end_ns = waits.first().and_then(|wait| wait.end_ns);
         for (direction, ns) in [Direction::Read, Direction::Write].into_iter().zip(device_ns) {
             if ns > 0 && self.evidence.has(Facts::DEVICE_LOAD) {
                 self.host.devices.record_wait(
                     file.filesystem(),
                     direction,
-                    start_ns,
+                    start_ns..end_ns.unwrap_or(start_ns.saturating_add(ns)),
                     Tally { ns, ..calls },
                 );
             }
@@ -301,16 +306,4 @@ fn reason_on(file: &FileProfile, reason: WaitReason) -> WaitReason {
     use WaitReason::*;
     let is_transfer = matches!(reason, DataRead | DataWrite | MetadataRead | PageLock | Unknown);
     if file.info.kind == FileKind::Remote && is_transfer { Remote } else { reason }
-}
-
-fn work_of_lone_wait(class: WaitClass, call: CallKind) -> Option<Work> {
-    Some(match (class.reason, class.mechanism, call) {
-        (WaitReason::FileLock | WaitReason::Kernel | WaitReason::Swap, ..) => return None,
-        (_, Some(Mechanism::CopyUp), _) => Work::CopyUp,
-        (_, _, CallKind::Flush) => Work::Flush,
-        (_, Some(Mechanism::ImplicitFlush), _) | (_, _, CallKind::Unmount) => Work::HiddenFlush,
-        (_, Some(Mechanism::Freeing), _) | (_, _, CallKind::Delete) => Work::Delete,
-        (WaitReason::DataRead | WaitReason::MetadataRead, _, CallKind::Exec) => Work::Loading,
-        _ => Work::Other,
-    })
 }

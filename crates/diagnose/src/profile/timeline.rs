@@ -3,6 +3,7 @@
 use iocause_core::event::{Activity, Call, Direction, Span, Traffic};
 use iocause_core::time_series::TimeSeries;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use strum::EnumCount;
 
 const MAX_SLICES: usize = 512;
@@ -73,7 +74,13 @@ impl Timeline {
     }
 
     pub(super) fn record_span(&mut self, span: &Span) {
-        let column = match span.activity {
+        let during_ns = span.start_ns..span.start_ns.saturating_add(span.duration_ns);
+        self.record_time(span.activity, &during_ns, during_ns.end - during_ns.start);
+    }
+
+    /// `ns` of task time, which was spent evenly over `during_ns`.
+    pub(super) fn record_time(&mut self, activity: Activity, during_ns: &Range<u64>, ns: u64) {
+        let column = match activity {
             Activity::Cpu => Column::Cpu,
             Activity::RunQueue => Column::RunQueue,
             Activity::AsyncFileIo => Column::FileIo,
@@ -88,7 +95,21 @@ impl Timeline {
             Activity::Unseen => Column::Unseen,
             Activity::Other => return,
         };
-        self.spread(column, span.start_ns, span.duration_ns);
+        self.spread_over(column, during_ns.clone(), ns);
+    }
+
+    pub(super) fn record_bytes(
+        &mut self,
+        direction: Direction,
+        is_hidden: bool,
+        during_ns: &Range<u64>,
+        bytes: u64,
+    ) {
+        let column =
+            if direction == Direction::Read { Column::ReadBytes } else { Column::WriteBytes };
+        for column in [column].into_iter().chain(is_hidden.then_some(Column::HiddenReadBytes)) {
+            self.spread_over(column, during_ns.clone(), bytes);
+        }
     }
 
     pub(super) fn record_traffic(&mut self, traffic: &Traffic) {
@@ -109,12 +130,16 @@ impl Timeline {
     }
 
     fn spread(&mut self, column: Column, start_ns: u64, duration_ns: u64) {
-        if matches!(column, Column::FileIo | Column::Loading) {
-            self.file_io_task_ns += duration_ns as f64;
-        }
         let end_ns = start_ns.saturating_add(duration_ns);
-        self.end_ns = self.end_ns.max(end_ns);
-        self.series.spread(column as usize, start_ns..end_ns, end_ns - start_ns);
+        self.spread_over(column, start_ns..end_ns, end_ns - start_ns);
+    }
+
+    fn spread_over(&mut self, column: Column, during_ns: Range<u64>, amount: u64) {
+        if matches!(column, Column::FileIo | Column::Loading) {
+            self.file_io_task_ns += amount as f64;
+        }
+        self.end_ns = self.end_ns.max(during_ns.end);
+        self.series.spread(column as usize, during_ns, amount);
     }
 
     /// The device's reads and writes in at most `max_points` equal slices.

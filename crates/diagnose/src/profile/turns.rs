@@ -22,29 +22,37 @@ pub struct Turns {
 
 impl Turns {
     pub(super) fn record(&mut self, device: Option<u64>, traffic: &Traffic) {
+        let last = self.devices.iter().find(|seen| seen.device == device).map(|seen| seen.last);
+        let is_turn = last == Some(Direction::Write) && traffic.direction == Direction::Read;
+        self.record_sum(device, traffic.direction, traffic.bytes, is_turn.into());
+    }
+
+    pub(super) fn record_sum(
+        &mut self,
+        device: Option<u64>,
+        direction: Direction,
+        bytes: u64,
+        turns: u64,
+    ) {
         if self.devices.len() < MAX_DEVICES
             && !self.devices.iter().any(|seen| seen.device == device)
         {
-            let last = traffic.direction;
             self.devices.push(DeviceTurns {
                 device,
                 turns: 0,
                 read_bytes: 0,
                 write_bytes: 0,
-                last,
+                last: direction,
             });
         }
         let Some(seen) = self.devices.iter_mut().find(|seen| seen.device == device) else {
             return;
         };
-        match traffic.direction {
-            Direction::Read => {
-                seen.turns += u64::from(seen.last == Direction::Write);
-                seen.read_bytes = seen.read_bytes.saturating_add(traffic.bytes);
-            }
-            Direction::Write => seen.write_bytes = seen.write_bytes.saturating_add(traffic.bytes),
-        }
-        seen.last = traffic.direction;
+        let sum =
+            if direction == Direction::Read { &mut seen.read_bytes } else { &mut seen.write_bytes };
+        *sum = sum.saturating_add(bytes);
+        seen.turns += turns;
+        seen.last = direction;
     }
 
     /// The device that turned most often.

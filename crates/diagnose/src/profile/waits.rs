@@ -100,12 +100,20 @@ pub(super) struct ClassedWait {
     pub class: WaitClass,
     pub tally: WaitTally,
     pub start_ns: u64,
+    /// For a sum, the end of the stretch that its waits lie in. Otherwise they follow one another.
+    pub end_ns: Option<u64>,
     pub longest: Wait,
 }
 
 impl ClassedWait {
     pub fn new(wait: &Wait, class: WaitClass) -> Self {
-        Self { class, tally: WaitTally::of(wait), start_ns: wait.start_ns, longest: wait.clone() }
+        Self {
+            class,
+            tally: WaitTally::of(wait),
+            start_ns: wait.start_ns,
+            end_ns: None,
+            longest: wait.clone(),
+        }
     }
 }
 
@@ -176,12 +184,21 @@ impl WaitHistory {
         process: Option<&Arc<Process>>,
     ) {
         let WaitTally { ns, longest_ns, .. } = wait.tally;
-        self.over_time.spread(reason as usize, wait.start_ns..wait.start_ns.saturating_add(ns), ns);
+        let end_ns = wait.end_ns.unwrap_or(wait.start_ns.saturating_add(ns));
+        self.over_time.spread(reason as usize, wait.start_ns..end_ns, ns);
         let has_room = self.by_stack.len() < MAX_STACKS;
         let stack = wait.longest.stack;
         let stack = stack.filter(|_| has_room || self.by_stack.contains_key(&(stack, reason)));
         *self.by_stack.entry((stack, reason)).or_default() += wait.tally;
 
+        if wait.end_ns.is_some() {
+            // A sleep that spans several stretches is told of in each, longer every time.
+            self.longest.retain(|earlier| {
+                let is_same = (earlier.start_ns, earlier.reason) == (wait.longest.start_ns, reason)
+                    && (earlier.path.as_deref(), earlier.process.as_ref()) == (path, process);
+                !is_same || earlier.ns > longest_ns
+            });
+        }
         let place = self.longest.partition_point(|longer| longer.ns >= longest_ns);
         if longest_ns > 0 && place < MAX_STALLS {
             let stall = LongWait {

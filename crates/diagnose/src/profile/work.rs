@@ -1,5 +1,14 @@
 //! What a file's time can be spent on.
 
+use crate::wait_table::{Mechanism, WaitClass};
+use iocause_core::units::KIB;
+use iocause_core::wait::{CallKind, WaitReason};
+
+/// A read this large is worth its own wait.
+pub(super) const MAX_MISSED_READ_BYTES: u64 = 128 * KIB;
+/// A larger read keeps the device busy by itself, wherever it falls.
+pub(super) const MAX_SCATTERED_READ_BYTES: u64 = 256 * KIB;
+
 /// The kinds of work that a file's time is divided into. Each nanosecond is in exactly one, which
 /// is what lets findings claim time without counting any twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::EnumCount, strum::EnumIter)]
@@ -45,4 +54,17 @@ pub enum Work {
     Housekeeping,
     /// Allocation and advice.
     Layout,
+}
+
+/// For a wait that no timed call holds. `None` for one that is not file I/O.
+pub(super) fn work_of_lone_wait(class: WaitClass, call: CallKind) -> Option<Work> {
+    Some(match (class.reason, class.mechanism, call) {
+        (WaitReason::FileLock | WaitReason::Kernel | WaitReason::Swap, ..) => return None,
+        (_, Some(Mechanism::CopyUp), _) => Work::CopyUp,
+        (_, _, CallKind::Flush) => Work::Flush,
+        (_, Some(Mechanism::ImplicitFlush), _) | (_, _, CallKind::Unmount) => Work::HiddenFlush,
+        (_, Some(Mechanism::Freeing), _) | (_, _, CallKind::Delete) => Work::Delete,
+        (WaitReason::DataRead | WaitReason::MetadataRead, _, CallKind::Exec) => Work::Loading,
+        _ => Work::Other,
+    })
 }

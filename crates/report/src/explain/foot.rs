@@ -41,6 +41,7 @@ pub(crate) fn root_would_add(tracer: Tracer) -> Option<&'static str> {
         Tracer::Ptrace => {
             Some("As root, bpf adds each wait's stack, the disk's requests, and who made them.")
         }
+        Tracer::Waits => Some("--tracer bpf adds the calls that did not sleep, at a higher cost."),
         Tracer::Proc => {
             Some("As root, bpf adds every call and wait, the disk's requests, and who made them.")
         }

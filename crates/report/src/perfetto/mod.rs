@@ -233,7 +233,7 @@ impl<W: Write> EventSink for PerfettoWriter<W> {
                 let details = vec![Detail::text("tracer", self.evidence.tracer.name())];
                 self.packets.slice(self.watch, [0, *elapsed_ns], &self.subject, details);
             }
-            Event::CopyUp { .. } | Event::Mapped { .. } => {}
+            Event::CopyUp { .. } | Event::Sums { .. } | Event::Mapped { .. } => {}
         }
     }
 }

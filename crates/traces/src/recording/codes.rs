@@ -24,6 +24,7 @@ pub mod tag {
     pub const COPY_UP: u8 = 11;
     pub const SURROUNDINGS: u8 = 12;
     pub const UNSEEN: u8 = 13;
+    pub const SUMS: u8 = 20;
     pub const CALL: u8 = 64;
 }
 

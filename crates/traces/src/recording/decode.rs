@@ -82,6 +82,11 @@ impl Input<'_> {
             tag::SURROUNDINGS => {
                 Event::Surroundings(serde_json::from_slice(self.text()?).map_err(|_| Malformed)?)
             }
+            tag::SUMS => {
+                let (task, during_ns, sums) =
+                    serde_json::from_slice(self.text()?).map_err(|_| Malformed)?;
+                Event::Sums { task: TaskId(task), during_ns, sums }
+            }
             tag::UNSEEN => Event::Unseen {
                 facts: Facts::from_bits_truncate(self.number()?),
                 what: self.string()?,

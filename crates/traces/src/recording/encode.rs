@@ -65,6 +65,13 @@ impl Encoder {
                 self.number(json.len() as u64);
                 self.bytes.extend(json);
             }
+            Event::Sums { task, during_ns, sums } => {
+                self.bytes.push(tag::SUMS);
+                let json =
+                    serde_json::to_vec(&(task.0, during_ns, sums)).expect("it has only numbers");
+                self.number(json.len() as u64);
+                self.bytes.extend(json);
+            }
             Event::Unseen { facts, what } => {
                 self.bytes.push(tag::UNSEEN);
                 self.number(facts.bits());

@@ -185,7 +185,7 @@ pub fn path_named<'a>(parts: &mut impl Iterator<Item = &'a [u8]>) -> Option<Path
 }
 
 /// The path whose parts these are, last part first.
-fn path_of<'a>(parts: impl Iterator<Item = &'a [u8]>) -> PathBuf {
+pub fn path_of<'a>(parts: impl Iterator<Item = &'a [u8]>) -> PathBuf {
     let parts: Vec<&[u8]> = parts.filter(|part| !part.is_empty() && *part != b"/").collect();
     let mut path = PathBuf::from("/");
     // The name of a memfd or a temporary file may hold a slash, but never starts a new path.

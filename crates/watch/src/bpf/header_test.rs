@@ -36,8 +36,10 @@ macro_rules! named {
     ($($name:ident)*) => { vec![$((stringify!($name).to_owned(), $name as u64)),*] };
 }
 
+pub(crate) use {layout, named};
+
 /// An enum's variants, by their names in C.
-fn variants<T: IntoEnumIterator + Debug>(value: fn(T) -> u64) -> Vec<(String, u64)> {
+pub fn variants<T: IntoEnumIterator + Debug>(value: fn(T) -> u64) -> Vec<(String, u64)> {
     let c_name = |variant: &T| {
         let mut name = String::new();
         for letter in format!("{variant:?}").chars() {
@@ -72,7 +74,7 @@ fn structs_and_constants_are_those_of_the_header() {
             kind bits number task file flags time_ns offset len elapsed_ns blocked_ns result extra),
         layout!(Layout is "struct syscall":
             shape bits descriptor_at path_at second_at offset_at len_at extra_at),
-        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost loader_id owes_uring_notice),
+        layout!(Control is "struct control": order pid matches pid_level pid_namespace lost loader_id owes_uring_notice cgroup hierarchy),
         layout!(NeighbourKey is "struct neighbour_key": device process_id),
         layout!(NeighbourSum is "struct neighbour":
             reads read_bytes writes write_bytes leader named_ns lead_bytes process),
@@ -81,15 +83,19 @@ fn structs_and_constants_are_those_of_the_header() {
         layout!(Process is "struct process": pid command),
         constants().iter().map(|(name, value)| format!("{name} == {value}")).collect(),
     ];
+    check("record.h", conditions.concat());
+}
+
+/// Has the C compiler check each of `conditions` against a header.
+pub fn check(header: &str, conditions: Vec<String>) {
     let mut compiler = Command::new("cc")
-        .args(["-fsyntax-only", "-include", "record.h", "-x", "c", "-"])
+        .args(["-fsyntax-only", "-include", header, "-x", "c", "-"])
         .current_dir(DIRECTORY)
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .expect("cc, which Rust links with, should run");
-    let assertions =
-        conditions.concat().into_iter().map(|it| format!("_Static_assert({it}, \"{it}\");\n"));
+    let assertions = conditions.into_iter().map(|it| format!("_Static_assert({it}, \"{it}\");\n"));
     compiler.stdin.take().unwrap().write_all(assertions.collect::<String>().as_bytes()).unwrap();
     let output = compiler.wait_with_output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -106,10 +112,14 @@ fn the_header_has_no_constant_that_rust_lacks() {
 }
 
 #[test]
-fn the_object_calls_no_helper_newer_than_linux_5_15() {
+fn the_objects_call_no_helper_newer_than_linux_5_15() {
+    ["tracer.o", "sums.o"].into_iter().for_each(check_helpers);
+}
+
+fn check_helpers(name: &str) {
     use object::{Object, ObjectSection, SectionKind};
     const LAST_HELPER: u32 = 175;
-    let bytes = std::fs::read(format!("{DIRECTORY}/tracer.o")).unwrap();
+    let bytes = std::fs::read(format!("{DIRECTORY}/{name}")).unwrap();
     let file = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).unwrap();
     let code = file.sections().filter(|section| section.kind() == SectionKind::Text);
     let newest = code.flat_map(|section| section.data().unwrap().chunks(8)).filter_map(|it| {

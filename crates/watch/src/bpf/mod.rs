@@ -5,23 +5,24 @@ mod bursts;
 mod call_sites;
 mod calls;
 mod decode;
-mod files;
+pub(crate) mod files;
 #[cfg(test)]
-mod header_test;
+pub(crate) mod header_test;
 pub(crate) mod kernel;
 mod load;
 pub(crate) mod misses;
-mod neighbours;
+pub(crate) mod neighbours;
 mod perf;
 mod priority;
-mod record;
-mod syscalls;
+pub(crate) mod record;
+pub(crate) mod syscalls;
 mod unreported;
-mod waits;
+pub(crate) mod waits;
 
 pub use load::Scope;
 
 use super::Source;
+use crate::subtree::Subtree;
 use aya::maps::{Array, MapData, RingBuf};
 use decode::Decoder;
 use iocause_core::evidence::{Facts, Tracer};
@@ -59,6 +60,8 @@ pub struct BpfTracer {
     held: Duration,
     /// When the last task ended, once the watch has. A watcher that is behind notices that late.
     ended_after: Option<Duration>,
+    /// A cgroup is watched on after its last task has ended.
+    is_open_ended: bool,
 }
 
 impl BpfTracer {
@@ -102,6 +105,7 @@ impl BpfTracer {
             priority: None,
             held: Duration::ZERO,
             ended_after: None,
+            is_open_ended: false,
         };
         let owes_uring_notice = u32::from(!tracer.programs.traces_uring());
         let control = Control { owes_uring_notice, ..tracer.control()? };
@@ -123,6 +127,13 @@ impl BpfTracer {
             self.decoder.decode(&bytes, sink);
         }
         false
+    }
+
+    fn start_clock(&mut self) {
+        if self.decoder.start_clock() {
+            self.early_misses = self.programs.misses();
+            self.neighbours.iter_mut().for_each(Neighbours::start);
+        }
     }
 
     fn read_misses(&mut self) {
@@ -148,14 +159,19 @@ impl Source for BpfTracer {
     }
 
     fn follow(&mut self, pid: u32) -> io::Result<()> {
-        if self.decoder.start_clock() {
-            self.early_misses = self.programs.misses();
-            self.neighbours.iter_mut().for_each(Neighbours::start);
-        }
+        self.start_clock();
         match self.visit_tasks(Order::Follow, pid)? {
             0 => Err(io::Error::other(format!("process {pid} has ended"))),
             _ => Ok(()),
         }
+    }
+
+    fn follow_cgroup(&mut self, subtree: &Subtree) -> io::Result<()> {
+        self.start_clock();
+        self.is_open_ended = true;
+        let control =
+            Control { cgroup: subtree.id, hierarchy: subtree.hierarchy.into(), ..self.control()? };
+        self.control.set(0, control, 0).map_err(io::Error::other)
     }
 
     fn command_begins(&mut self) {
@@ -201,7 +217,8 @@ impl Source for BpfTracer {
         }
         self.decoder.finish(sink);
         let is_whole = self.reported_lost == 0 && self.decoder.last_run_end_ns > 0;
-        self.ended_after = is_whole.then(|| Duration::from_nanos(self.decoder.last_run_end_ns));
+        self.ended_after = (is_whole && !self.is_open_ended)
+            .then(|| Duration::from_nanos(self.decoder.last_run_end_ns));
         Ok(())
     }
 }

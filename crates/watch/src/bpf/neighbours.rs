@@ -129,7 +129,7 @@ fn growth(sent: &mut Requests, count: u64, bytes: u64) -> Requests {
 }
 
 /// Undoes `bucket_of` in `neighbours.h`.
-fn middle_ns(bucket: u16) -> u64 {
+pub fn middle_ns(bucket: u16) -> u64 {
     let shift = (u32::from(bucket) >> LATENCY_BITS).saturating_sub(1);
     let leading_bits = u64::from(bucket) - u64::from(shift << LATENCY_BITS);
     (leading_bits << shift) + (1 << shift) / 2

@@ -252,6 +252,8 @@ pub struct Control {
     pub lost: u64,
     pub loader_id: u32,
     pub owes_uring_notice: u32,
+    pub cgroup: u64,
+    pub hierarchy: u64,
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes)]

@@ -149,7 +149,7 @@ impl HeldWaits {
 }
 
 /// Leaves out the tracer and the scheduler, and cuts each name to that of its function.
-fn telling_frames(frames: impl Iterator<Item = String>) -> Vec<String> {
+pub fn telling_frames(frames: impl Iterator<Item = String>) -> Vec<String> {
     const PLUMBING: [&str; 6] =
         ["bpf_", "traceiter_", "schedule", "io_schedule", "preempt_schedule", "0x"];
     let is_plumbing = |frame: &String| {

@@ -5,19 +5,20 @@
 //! and adds [`Surroundings`] to the stream. It only reads `/proc` and `/sys`, and never touches the
 //! program's files, so a dead server cannot hang it and it keeps no mount busy.
 
-mod census;
+pub mod census;
 mod clock;
 mod devices;
 mod estimate;
-mod family;
+pub mod everyone;
+pub mod family;
 mod filesystems;
 mod helpers;
 mod io_limits;
 mod memory;
 mod orphans;
 mod outbox;
-mod owners;
-mod pace;
+pub mod owners;
+pub mod pace;
 
 use clock::StreamClock;
 use devices::Devices;
@@ -78,7 +79,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// `root` is the first process of those that a tracer with this evidence follows.
+    /// `root` is the first process of those that a tracer with this evidence follows, or 0 if it has none yet.
     pub fn new(traced: Evidence, root: u32, is_command: bool) -> Option<Self> {
         let proc = ProcDir::root().ok()?;
         let mut cgroup_mounts = mounts::all();
@@ -159,11 +160,11 @@ impl Monitor {
             }
             Event::Span(span) => {
                 self.outbox.clock.note(span.start_ns.saturating_add(span.duration_ns));
-                match span.activity {
-                    Activity::Socket | Activity::Pipe => self.peer_wait_ns += span.duration_ns,
-                    Activity::Cpu => self.working_ns += span.duration_ns,
-                    _ => {}
-                }
+                self.note_time(span.activity, span.duration_ns);
+            }
+            Event::Sums { sums, .. } => {
+                sums.time.iter().for_each(|(activity, ns)| self.note_time(*activity, *ns));
+                self.working_ns += sums.waited_ns();
             }
             Event::Surroundings(traced) => {
                 let mut traced = (**traced).clone();
@@ -185,6 +186,15 @@ impl Monitor {
             estimator.note(event);
         }
         true
+    }
+
+    #[inline]
+    fn note_time(&mut self, activity: Activity, ns: u64) {
+        match activity {
+            Activity::Socket | Activity::Pipe => self.peer_wait_ns += ns,
+            Activity::Cpu => self.working_ns += ns,
+            _ => {}
+        }
     }
 
     /// Call this after each drain of the tracer. It returns the CPU time that sampling took.

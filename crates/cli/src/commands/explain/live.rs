@@ -1,4 +1,4 @@
-//! Watches a command or a process as it runs.
+//! Watches a command, a process or a cgroup as it runs.
 
 use super::observation::Observation;
 use super::record::{Recorded, Recorder};
@@ -6,7 +6,8 @@ use crate::exit::Failure;
 use crate::output::print_stderr;
 use crate::status_line::StatusLine;
 use iocause_core::Counts;
-use iocause_core::evidence::Tracer;
+use iocause_core::evidence::{Facts, Tracer};
+use iocause_core::text::printable;
 use iocause_core::units::{show_bytes, show_plural};
 use iocause_diagnose::profile::Profile;
 use iocause_sys::procfs::ProcDir;
@@ -25,10 +26,11 @@ pub fn observe(
     recorder.expect(watch.evidence());
     let mut recorded = Recorded { sink: Profile::with_plots(watch.evidence()), recorder };
     let status = announce(target, watch.evidence().tracer);
+    let has_calls = !watch.evidence().has(Facts::SUMS);
     let tick = |recorded: &mut Recorded<Profile>, elapsed| {
         recorded.recorder.flush();
         if let Some(status) = &status {
-            status.show_on_terminal(|| totals_line(elapsed, recorded.sink.totals()));
+            status.show_on_terminal(|| totals_line(elapsed, recorded.sink.totals(), has_calls));
         }
     };
     let exit_status = watch.run(&mut recorded, tick).map_err(failed)?;
@@ -43,21 +45,26 @@ pub fn name_process(pid: u32) -> String {
     }
 }
 
-/// A command has the terminal to itself, so only a running process gets a status line.
+/// A command has the terminal to itself, so it gets no status line.
 fn announce(target: &Target, tracer: Tracer) -> Option<StatusLine> {
-    let Target::Process { pid, duration } = target else { return None };
+    let (what, duration) = match target {
+        Target::Command(_) => return None,
+        Target::Process { pid, duration } => (format!("process {pid}"), duration),
+        Target::Cgroup { subtree, duration } => {
+            (format!("cgroup {}", printable(&subtree.path)), duration)
+        }
+    };
     let until = match duration {
         Some(duration) => format!("for {duration:?}"),
         None => "until it ends".to_owned(),
     };
     let tracer = tracer.name();
-    print_stderr(&format!(
-        "Watching process {pid} with {tracer} {until}. Ctrl-C gives the report now.\n"
-    ));
+    print_stderr(&format!("Watching {what} with {tracer} {until}. Ctrl-C gives the report now.\n"));
     Some(StatusLine::new())
 }
 
-fn totals_line(elapsed: Duration, totals: Counts) -> String {
+fn totals_line(elapsed: Duration, totals: Counts, has_calls: bool) -> String {
+    let totals = if has_calls { totals } else { totals.without_calls() };
     let calls = |calls: Option<u64>, noun, bytes: Option<u64>| {
         Some(format!("{} ({})", show_plural(calls?, noun), show_bytes(bytes?)))
     };

@@ -6,6 +6,7 @@ mod live;
 mod observation;
 mod prove;
 mod record;
+mod service;
 mod trace;
 
 use crate::exit::{
@@ -27,6 +28,7 @@ use iocause_sys::launch::Launch;
 use iocause_watch::{Target, TracerChoice};
 use observation::{Observation, Subject};
 use record::Recorder;
+use service::Service;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -38,6 +40,7 @@ use trace::Trace;
     group = clap::ArgGroup::new("subject").required(true),
     override_usage = "iocause explain [OPTIONS] -- CMD...\n       \
                       iocause explain [OPTIONS] --pid PID [--for 10s]\n       \
+                      iocause explain [OPTIONS] --cgroup PATH | --unit NAME | --container ID [--for 10s]\n       \
                       iocause explain [OPTIONS] --trace FILE\n       \
                       iocause explain [OPTIONS] --demo"
 )]
@@ -45,7 +48,16 @@ pub struct Args {
     /// Explain a running process and its children, until it ends or Ctrl-C
     #[arg(long, group = "subject")]
     pid: Option<u32>,
-    /// Stop watching --pid after this long
+    /// Explain every process in a cgroup and below it, as they come and go, until Ctrl-C
+    #[arg(long, value_name = "PATH", group = "subject")]
+    cgroup: Option<PathBuf>,
+    /// The same for a systemd unit, such as postgresql or docker.service
+    #[arg(long, value_name = "NAME", group = "subject")]
+    unit: Option<String>,
+    /// The same for a container, by the start of its id
+    #[arg(long, value_name = "ID", group = "subject")]
+    container: Option<String>,
+    /// Stop watching a process, cgroup, unit or container after this long
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, conflicts_with_all = ["command", "demo", "trace"])]
     duration: Option<Duration>,
     /// Explain a recording, an strace log (or the files of strace -ff) or a fio iolog; '-' is standard input
@@ -54,7 +66,8 @@ pub struct Args {
     /// Explain the system's dd as it overwrites a cold scratch file
     #[arg(long, group = "subject")]
     demo: bool,
-    /// auto, bpf (needs root), ptrace or proc
+    /// auto, bpf, waits, ptrace or proc. The first two need root; waits costs least, and sees only
+    /// the calls that sleep
     #[arg(long, default_value = "auto")]
     tracer: TracerChoice,
     /// Save the calls and the device's traffic, but no file's contents, for --trace and for run
@@ -90,6 +103,15 @@ pub fn run(args: Args) -> CommandResult {
     check_apart(&outputs, &args.trace, "the trace")?;
     check_not_named(&outputs, &args.command)?;
     check_not_open(&outputs, args.pid)?;
+    let service =
+        Service::find(args.cgroup.as_deref(), args.unit.as_deref(), args.container.as_deref())?;
+    if let Some(service) = service.as_ref().filter(|_| outputs.iter().any(Option::is_some)) {
+        service
+            .subtree
+            .pids()
+            .into_iter()
+            .try_for_each(|pid| check_not_open(&outputs, Some(pid)))?;
+    }
     check_distinct(&outputs)?;
     let mut output =
         args.output.open("explain", directory).map_err(|failure| failure.before(&args.command))?;
@@ -106,7 +128,7 @@ pub fn run(args: Args) -> CommandResult {
         Some(trace) => explain(trace.subject(), args.secrets, &mut recorder, |recorder| {
             trace.observe(recorder)
         })?,
-        None => explain_live(&args, directory, &mut recorder)?,
+        None => explain_live(&args, service, directory, &mut recorder)?,
     };
 
     // The report is still worth having if recording failed or the proof was interrupted.
@@ -133,24 +155,29 @@ pub fn run(args: Args) -> CommandResult {
 
 fn explain_live(
     args: &Args,
+    service: Option<Service>,
     directory: &Path,
     recorder: &mut Recorder,
 ) -> Result<Explanation, Failure> {
     let demo = args.demo.then(|| Demo::prepare(directory)).transpose()?;
-    let (words, arguments, target) = match (&demo, args.pid) {
-        (Some(demo), _) => (Demo::SUBJECT.to_owned(), "--demo".to_owned(), demo.target()),
-        (None, Some(pid)) => (
+    let can_be_fixed = demo.is_none() && service.is_none();
+    let (words, arguments, target) = match (&demo, args.pid, service) {
+        (.., Some(Service { words, arguments, subtree })) => {
+            (words, arguments, Target::Cgroup { subtree, duration: args.duration })
+        }
+        (Some(demo), ..) => (Demo::SUBJECT.to_owned(), "--demo".to_owned(), demo.target()),
+        (None, Some(pid), None) => (
             live::name_process(pid),
             format!("--pid {pid}"),
             Target::Process { pid, duration: args.duration },
         ),
-        (None, None) => {
+        (None, None, None) => {
             let line = shell_command(&args.command);
             (line.clone(), format!("-- {line}"), Target::Command(Launch::new(&args.command)))
         }
     };
     let subject =
-        Subject { words, fix_arguments: (!args.demo).then(|| arguments.clone()), arguments };
+        Subject { words, fix_arguments: can_be_fixed.then(|| arguments.clone()), arguments };
     explain(subject, args.secrets, recorder, |recorder| {
         live::observe(&target, args.tracer, recorder)
     })

@@ -37,7 +37,7 @@ pub fn parse_size_in(text: &str, range: std::ops::RangeInclusive<u64>) -> Result
 /// Reads `10s`, `1.5m`, `250ms` and the like. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
     const SECOND_NS: u64 = 1_000_000_000;
-    let expected = "a time: give one such as 250ms, 10s, 5m or 1h";
+    let expected = "a time: give one such as 250ms, 10s, 5m, 1h or 7d";
     let nanos = parse_scaled(text, expected, |unit| match unit {
         "ns" => Some(1),
         "us" | "µs" => Some(1_000),
@@ -45,6 +45,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
         "" | "s" | "sec" => Some(SECOND_NS),
         "m" | "min" => Some(60 * SECOND_NS),
         "h" => Some(3600 * SECOND_NS),
+        "d" => Some(86_400 * SECOND_NS),
         _ => None,
     })?;
     Ok(Duration::from_nanos(nanos))

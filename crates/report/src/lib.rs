@@ -23,6 +23,7 @@ pub mod run;
 mod screen;
 pub mod survey;
 mod table;
+pub mod top;
 mod trial;
 
 pub use format::wrote;

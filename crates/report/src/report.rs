@@ -17,7 +17,7 @@ pub trait Report: ToJson {
     /// For a terminal.
     fn text(&self, environment: &Environment) -> String;
 
-    /// Only the result of `explain` has more to say than its text, or adapts to a width.
+    /// Only the results of `explain` and `top` have more to say than their text, or adapt to a width.
     fn text_on(&self, _: Screen, environment: &Environment) -> String {
         self.text(environment)
     }

@@ -10,6 +10,7 @@ use iocause_experiment::comparison::Comparison;
 use iocause_experiment::run_result::RunResult;
 use iocause_experiment::survey::result::Survey;
 use iocause_fix::result::FixResult;
+use iocause_monitor::overview::Overview;
 use iocause_workload::plan::Plans;
 use iocause_workload::trial::Trial;
 use serde::de::DeserializeOwned;
@@ -20,6 +21,7 @@ type ReadBody = fn(&Envelope) -> Result<Box<dyn Report>, DocumentError>;
 /// Each value of `kind` in a saved result, with the type of its body.
 const KINDS: &[(&str, ReadBody)] = &[
     ("explain", read::<Explanation>),
+    ("top", read::<Overview>),
     ("fix", read::<FixResult>),
     ("run", read::<RunResult>),
     ("survey", read::<Survey>),
@@ -78,6 +80,20 @@ impl Report for Explanation {
 
     fn html(&self, environment: &Environment) -> String {
         html::explain::page(self, environment)
+    }
+}
+
+impl Report for Overview {
+    fn text(&self, environment: &Environment) -> String {
+        self.text_on(Screen::default(), environment)
+    }
+
+    fn text_on(&self, screen: Screen, _: &Environment) -> String {
+        crate::top::text::report(self, screen)
+    }
+
+    fn html(&self, environment: &Environment) -> String {
+        html::top::page(self, environment)
     }
 }
 

@@ -37,6 +37,11 @@ const QUEUE_SETTINGS: [&str; 8] = [
 
 /// This machine, this command line, and the storage under `directory`.
 pub fn capture(directory: &Path) -> Environment {
+    Environment { storage: storage(directory), ..capture_machine() }
+}
+
+/// The same with no storage, and so with no call that a stalled filesystem could hold up.
+pub fn capture_machine() -> Environment {
     let system = rustix::system::uname();
     let arguments = std::env::args_os().skip(1);
     Environment {
@@ -51,7 +56,7 @@ pub fn capture(directory: &Path) -> Environment {
             .and_then(|total| iocause_core::units::parse_size(&total).ok()),
         page_bytes: Some(rustix::param::page_size() as u64),
         writeback: settings(Path::new("/proc/sys/vm"), &WRITEBACK_SETTINGS),
-        storage: storage(directory),
+        storage: Storage::default(),
     }
 }
 

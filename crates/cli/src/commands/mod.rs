@@ -6,12 +6,15 @@ mod explain;
 mod fix;
 mod generate;
 mod lab;
+mod machine;
+mod monitor;
 mod plan;
 mod receive;
 mod report;
 mod run;
 mod send;
 mod survey;
+mod top;
 
 use crate::exit::CommandResult;
 
@@ -19,6 +22,10 @@ use crate::exit::CommandResult;
 pub enum Command {
     /// Say why a program's file I/O is slow: which file, which mechanism, what to change
     Explain(explain::Args),
+    /// Show who waits for storage, on which files, why, and who keeps it busy: now, or in the past
+    Top(top::Args),
+    /// Keep the history that top shows, and serve it as metrics
+    Monitor(monitor::Args),
     /// Run a program with the waste in its file I/O removed, or help one that is running
     Fix(fix::Args),
     /// Run a workload in rounds, varying what you like, and report what the device did
@@ -43,6 +50,8 @@ impl Command {
     pub fn run(self) -> CommandResult {
         match self {
             Self::Explain(args) => explain::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Monitor(args) => monitor::run(args),
             Self::Fix(args) => fix::run(args),
             Self::Run(args) => run::run(args),
             Self::Survey(args) => survey::run(args),

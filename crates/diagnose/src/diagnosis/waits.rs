@@ -4,11 +4,12 @@ use crate::profile::{FileProfile, LongWait, Profile, WaitTally};
 use iocause_core::event::{Process, StackId};
 use iocause_core::evidence::Facts;
 use iocause_core::text;
+use iocause_core::time_series::TimeSeries;
 use iocause_core::wait::WaitReason;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use strum::IntoEnumIterator;
+use strum::{EnumCount, IntoEnumIterator};
 
 const MAX_ROWS: usize = 200;
 const MAX_STACKS: usize = 200;
@@ -88,7 +89,7 @@ impl WaitAccount {
             blocked_seconds: Some(seconds(all.ns)),
             waits: rows(profile),
             stalls: profile.waits().longest.iter().map(|wait| stall(profile, wait)).collect(),
-            wait_timeline: timeline(profile),
+            wait_timeline: WaitPoint::all_of(&profile.waits().over_time),
             wait_stacks: stacks(profile),
         }
     }
@@ -152,18 +153,20 @@ fn stall(profile: &Profile, wait: &LongWait) -> Stall {
     }
 }
 
-fn timeline(profile: &Profile) -> Vec<WaitPoint> {
-    let series = &profile.waits().over_time;
-    let point = |(index, sums): (u64, &[u64; _])| WaitPoint {
-        start_seconds: index as f64 * seconds(series.slice_ticks()),
-        seconds: seconds(series.slice_ticks()),
-        waited_seconds: WaitReason::iter()
-            .zip(sums)
-            .filter(|(_, ns)| **ns > 0)
-            .map(|(reason, ns)| (reason, seconds(*ns)))
-            .collect(),
-    };
-    (0..).zip(series.slices()).map(point).collect()
+impl WaitPoint {
+    /// `series` has nanoseconds, with a column for each reason.
+    pub fn all_of(series: &TimeSeries<{ WaitReason::COUNT }>) -> Vec<Self> {
+        let point = |(index, sums): (u64, &[u64; _])| WaitPoint {
+            start_seconds: index as f64 * seconds(series.slice_ticks()),
+            seconds: seconds(series.slice_ticks()),
+            waited_seconds: WaitReason::iter()
+                .zip(sums)
+                .filter(|(_, ns)| **ns > 0)
+                .map(|(reason, ns)| (reason, seconds(*ns)))
+                .collect(),
+        };
+        (0..).zip(series.slices()).map(point).collect()
+    }
 }
 
 /// Stacks that differ only in where inside a function they were are one. Those too many to list are

@@ -114,7 +114,7 @@ pub(super) fn text(groups: &[Group], place: usize, seconds: Option<f64>, view: &
     text
 }
 
-fn evidence(finding: &Finding, view: &View) -> String {
+pub(super) fn evidence(finding: &Finding, view: &View) -> String {
     let mut text = match finding.evidence.is_empty() {
         true => String::new(),
         false => view.paragraph("  ", &finding.evidence.join(" ")),
@@ -130,7 +130,7 @@ fn proof(finding: &Finding, view: &View) -> String {
     finding.proof.iter().map(|proof| crate::proof::text(proof, view.screen.columns)).collect()
 }
 
-fn cures<'a>(advice: impl IntoIterator<Item = &'a Advice>, view: &View) -> String {
+pub(super) fn cures<'a>(advice: impl IntoIterator<Item = &'a Advice>, view: &View) -> String {
     let leads = [FIX].into_iter().chain(std::iter::repeat(INDENT));
     leads.zip(advice).map(|(lead, advice)| cure(lead, advice, view)).collect()
 }

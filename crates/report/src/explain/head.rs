@@ -127,8 +127,9 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
         return None;
     }
     let (name, usage) = files::costliest(diagnosis, names)?;
-    let mut reasons =
-        waits::by_reason(diagnosis).into_iter().filter(|(it, _)| *it != WaitReason::FileLock);
+    let mut reasons = waits::by_reason(&diagnosis.account)
+        .into_iter()
+        .filter(|(it, _)| *it != WaitReason::FileLock);
     let asleep = match (reasons.next(), diagnosis.account.blocked_seconds, usage.seconds) {
         (Some((reason, seconds)), _, Some(all)) if seconds >= all / 4.0 => {
             format!(" It waited longest for {}.", waits::awaited(reason))

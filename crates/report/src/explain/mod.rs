@@ -13,13 +13,13 @@ mod names;
 mod tone;
 pub(crate) mod waits;
 
-pub(crate) use names::Names;
+pub(crate) use names::{Names, process as process_name};
 pub(crate) use tone::Tone;
 
 use crate::screen::Screen;
 use crate::table::wrap;
 use anstyle::Style;
-use iocause_diagnose::diagnosis::Diagnosis;
+use iocause_diagnose::diagnosis::{Diagnosis, WaitAccount};
 use iocause_diagnose::explanation::Explanation;
 use iocause_diagnose::finding::Finding;
 use iocause_diagnose::profile::TimeUse;
@@ -47,7 +47,7 @@ pub fn text_on(screen: Screen, explanation: &Explanation, here: &Path) -> String
     );
     sections.extend([
         waits::text(diagnosis, &view),
-        waits::stalls_text(diagnosis, &view),
+        waits::stalls_text(&diagnosis.account, &view),
         files::text(diagnosis, &view),
         devices::text(diagnosis, &view) + &foot::text(explanation, &view),
     ]);
@@ -65,12 +65,27 @@ pub(crate) fn findings(findings: &[Finding], seconds: f64) -> String {
     (0..groups.len()).map(shown).collect()
 }
 
+/// What a finding rests on, and what to do about it.
+pub(crate) fn evidence_and_cures(found: &Finding, screen: Screen) -> String {
+    let view = View::of_machine(screen);
+    finding::evidence(found, &view) + &finding::cures(&found.advice, &view)
+}
+
+pub(crate) fn stalls(account: &WaitAccount, screen: Screen) -> String {
+    waits::stalls_text(account, &View::of_machine(screen))
+}
+
 struct View {
     screen: Screen,
     names: Names,
 }
 
 impl View {
+    /// With every path whole.
+    fn of_machine(screen: Screen) -> Self {
+        Self { screen, names: Names::under(Path::new("/")) }
+    }
+
     fn paragraph(&self, lead: &str, text: &str) -> String {
         wrap(self.screen.columns, lead, text)
     }

@@ -6,7 +6,7 @@ use crate::table::Table;
 use iocause_core::units::{show_count, show_seconds};
 use iocause_core::wait::WaitReason;
 use iocause_diagnose::STALL_NS;
-use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitRow};
+use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitAccount, WaitRow};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeMap;
@@ -90,13 +90,9 @@ pub(crate) fn holders(row: &WaitRow) -> Option<String> {
 }
 
 /// Seconds, longest first.
-pub(crate) fn by_reason(diagnosis: &Diagnosis) -> Vec<(WaitReason, f64)> {
+pub(crate) fn by_reason(account: &WaitAccount) -> Vec<(WaitReason, f64)> {
     let mut sums = BTreeMap::<WaitReason, f64>::new();
-    diagnosis
-        .account
-        .waits
-        .iter()
-        .for_each(|row| *sums.entry(row.reason).or_default() += row.seconds);
+    account.waits.iter().for_each(|row| *sums.entry(row.reason).or_default() += row.seconds);
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by(|a, b| b.1.total_cmp(&a.1));
     sums
@@ -114,7 +110,7 @@ pub(crate) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn of(rows: &[&'a WaitRow], on: String, diagnosis: &'a Diagnosis) -> Self {
+    fn of(rows: &[&'a WaitRow], on: String, account: &'a WaitAccount) -> Self {
         let longest_seconds = rows.iter().filter_map(|row| row.longest_seconds).reduce(f64::max);
         let is_longest = |stall: &&Stall| {
             stall.reason == rows[0].reason && Some(stall.seconds) == longest_seconds
@@ -125,7 +121,7 @@ impl<'a> Line<'a> {
             seconds: rows.iter().map(|row| row.seconds).sum(),
             count: rows.iter().map(|row| row.count).fold(0, u64::saturating_add),
             longest_seconds,
-            stall: diagnosis.account.stalls.iter().find(is_longest),
+            stall: account.stalls.iter().find(is_longest),
         }
     }
 
@@ -143,21 +139,21 @@ impl<'a> Line<'a> {
 
 /// The whole account, longest first. For each reason, the few files that have most of its time get
 /// a line each, and the rest share one.
-pub(crate) fn lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
+pub(crate) fn lines<'a>(account: &'a WaitAccount, names: &Names) -> Vec<Line<'a>> {
     let mut lines = Vec::new();
-    for (reason, seconds) in by_reason(diagnosis) {
-        let rows = diagnosis.account.waits.iter().filter(|row| row.reason == reason);
+    for (reason, seconds) in by_reason(account) {
+        let rows = account.waits.iter().filter(|row| row.reason == reason);
         let is_large = |row: &&WaitRow| row.seconds >= seconds * OWN_LINE_SHARE && !is_sum(row);
         let (mut large, mut rest): (Vec<_>, Vec<_>) = rows.clone().partition(is_large);
         let large_seconds: f64 = large.iter().map(|row| row.seconds).sum();
         if large_seconds < seconds * COVERED_SHARE || large.len() > MAX_OWN_LINES {
             (large, rest) = (Vec::new(), rows.collect());
         }
-        lines.extend(large.iter().map(|row| Line::of(&[row], place(&[row], names), diagnosis)));
+        lines.extend(large.iter().map(|row| Line::of(&[row], place(&[row], names), account)));
         if !rest.is_empty() {
             let is_named = large.is_empty() || rest.len() == 1;
             let on = if is_named { place(&rest, names) } else { "other files".to_owned() };
-            lines.push(Line::of(&rest, on, diagnosis));
+            lines.push(Line::of(&rest, on, account));
         }
     }
     lines.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
@@ -181,7 +177,7 @@ fn place(rows: &[&WaitRow], names: &Names) -> String {
 
 fn brief_lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
     let least_seconds = telling_seconds(diagnosis);
-    let lines = lines(diagnosis, names).into_iter().enumerate();
+    let lines = lines(&diagnosis.account, names).into_iter().enumerate();
     // What has no name is never hidden behind what has.
     let is_listed = |(rank, line): &(usize, Line)| {
         (line.seconds >= least_seconds || line.is_stalled())
@@ -191,20 +187,20 @@ fn brief_lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
 }
 
 /// The longest rows as they are, and the rest summed by reason.
-fn verbose_lines<'a>(diagnosis: &'a Diagnosis, names: &Names) -> Vec<Line<'a>> {
-    let rows = &diagnosis.account.waits;
+fn verbose_lines<'a>(account: &'a WaitAccount, names: &Names) -> Vec<Line<'a>> {
+    let rows = &account.waits;
     let (listed, rest) = rows.split_at(rows.len().min(VERBOSE_WAITS));
     let mut rest: Vec<&WaitRow> = rest.iter().collect();
     rest.sort_by_key(|row| row.reason);
     let sums = rest.chunk_by(|a, b| a.reason == b.reason);
-    (listed.iter().map(|row| Line::of(&[row], place(&[row], names), diagnosis)))
-        .chain(sums.map(|rows| Line::of(rows, "other files".to_owned(), diagnosis)))
+    (listed.iter().map(|row| Line::of(&[row], place(&[row], names), account)))
+        .chain(sums.map(|rows| Line::of(rows, "other files".to_owned(), account)))
         .collect()
 }
 
 pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
     let lines = match view.screen.is_verbose {
-        true => verbose_lines(diagnosis, &view.names),
+        true => verbose_lines(&diagnosis.account, &view.names),
         false => brief_lines(diagnosis, &view.names),
     };
     if lines.is_empty() {
@@ -230,9 +226,9 @@ pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
     table.lines().zip(remarks).map(|(row, remark)| format!("{row}\n{remark}")).collect()
 }
 
-pub(super) fn stalls_text(diagnosis: &Diagnosis, view: &View) -> String {
+pub(super) fn stalls_text(account: &WaitAccount, view: &View) -> String {
     let least_seconds = view.either(STALL_SECONDS, 0.0);
-    let stalls = diagnosis.account.stalls.iter().filter(|stall| stall.seconds >= least_seconds);
+    let stalls = account.stalls.iter().filter(|stall| stall.seconds >= least_seconds);
     let stalls: Vec<&Stall> = stalls.take(view.either(LISTED_STALLS, VERBOSE_STALLS)).collect();
     if stalls.is_empty() {
         return String::new();

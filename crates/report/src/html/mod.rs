@@ -13,6 +13,7 @@ pub mod plan;
 pub mod run;
 mod section;
 pub mod survey;
+pub mod top;
 pub mod trial;
 mod words;
 

@@ -40,6 +40,10 @@ impl<W: Write> FrameWriter<W> {
         self.out.flush()
     }
 
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     pub fn into_inner(self) -> W {
         self.out
     }

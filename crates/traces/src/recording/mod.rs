@@ -12,10 +12,10 @@ mod frame;
 
 pub use codes::{MAGIC, VERSION};
 pub use error::RecordingError;
+pub use frame::{Frame, FrameReader, FrameWriter};
 
 use decode::{Decoder, Malformed};
 use encode::Encoder;
-use frame::{Frame, FrameReader, FrameWriter};
 use iocause_core::event::{Event, EventSink};
 use iocause_core::evidence::{Evidence, Facts, Tracer};
 use serde::{Deserialize, Serialize};

@@ -16,14 +16,23 @@ const TRAFFIC_PX: u32 = 96;
 const BUSY_PX: u32 = 44;
 
 pub fn all(devices: &[DeviceRow]) -> Markup {
+    section("The disks, and who used them", "all traffic; whose it was is not measured", devices)
+}
+
+pub fn of_machine(devices: &[DeviceRow]) -> Markup {
+    section("The disks", "all traffic", devices)
+}
+
+/// `undivided` is the legend for traffic that is not divided into the program's and others'.
+fn section(title: &str, undivided: &str, devices: &[DeviceRow]) -> Markup {
     html! { @if !devices.is_empty() { section #load {
-        h2 { "The disks, and who used them" }
-        @for device in devices.iter().take(MAX_DEVICES) { (one(device)) }
+        h2 { (title) }
+        @for device in devices.iter().take(MAX_DEVICES) { (one(device, undivided)) }
         (left_out(devices.len(), MAX_DEVICES))
     } } }
 }
 
-fn one(device: &DeviceRow) -> Markup {
+fn one(device: &DeviceRow, undivided: &str) -> Markup {
     let neighbours = device.neighbours.as_deref().unwrap_or_default();
     let others = others(device, 1);
     let facts = [Some(load(device)), latencies(device), others.clone()];
@@ -33,12 +42,12 @@ fn one(device: &DeviceRow) -> Markup {
             (tag(neighbours.iter().any(|row| row.is_estimate).then_some("others estimated")))
             " " span.aside { (prose(&facts.into_iter().flatten().collect::<Vec<_>>().join("; "))) }
         }
-        (over_time(&device.timeline, device.neighbours.is_some()))
+        (over_time(&device.timeline, device.neighbours.is_some(), undivided))
         @if others.is_some() { (table(neighbours)) }
     } }
 }
 
-fn over_time(points: &[LoadPoint], sees_others: bool) -> Markup {
+fn over_time(points: &[LoadPoint], sees_others: bool, undivided: &str) -> Markup {
     let points = &points[..points.len().min(MAX_POINTS)];
     let end = |point: &LoadPoint| point.start_seconds + point.seconds;
     let all = |it: &LoadPoint| (it.read_bytes as f64 + it.write_bytes as f64) / it.seconds;
@@ -73,7 +82,7 @@ fn over_time(points: &[LoadPoint], sees_others: bool) -> Markup {
                 (traffic.columns("others", each(all))) (traffic.columns("ours", columns(own_rates(points))))
             }))
         } @else {
-            (legend(&[("accent", "all traffic; whose it was is not measured")]))
+            (legend(&[("accent", undivided)]))
             (traffic.draw(traffic.columns("accent", each(all))))
         }
         (legend(&[("plain", "busy")]))

@@ -10,7 +10,7 @@ use crate::html::words::{name, prose};
 use crate::kernel_frames::telling;
 use iocause_core::units::{show_count, show_seconds};
 use iocause_core::wait::WaitReason;
-use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitPoint, WaitStack};
+use iocause_diagnose::diagnosis::{Diagnosis, Stall, WaitAccount, WaitPoint, WaitStack};
 use maud::{Markup, html};
 
 /// For the reasons with the most time, in their order. The rest are grey.
@@ -25,22 +25,42 @@ const TELLING_SHARE: f64 = 0.005;
 
 /// Nothing where the source has no waits.
 pub fn all(diagnosis: &Diagnosis, names: &Names) -> Markup {
-    let account = &diagnosis.account;
+    let least_drawn_seconds = telling_seconds(diagnosis);
+    sections(
+        "What it waited for",
+        &diagnosis.account,
+        diagnosis.seconds,
+        least_drawn_seconds,
+        names,
+    )
+}
+
+pub fn of_machine(account: &WaitAccount, seconds: f64, names: &Names) -> Markup {
+    sections("What they waited for", account, Some(seconds), waits::LONG_SECONDS, names)
+}
+
+fn sections(
+    title: &str,
+    account: &WaitAccount,
+    seconds: Option<f64>,
+    least_drawn_seconds: f64,
+    names: &Names,
+) -> Markup {
     let Some(blocked_seconds) = account.blocked_seconds.filter(|seconds| *seconds > 0.0) else {
         return html! {};
     };
-    let ranked: Vec<WaitReason> = by_reason(diagnosis).into_iter().map(|(it, _)| it).collect();
+    let ranked: Vec<WaitReason> = by_reason(account).into_iter().map(|(it, _)| it).collect();
     let least_seconds = blocked_seconds * TELLING_SHARE;
-    let mut lines = waits::lines(diagnosis, names);
+    let mut lines = waits::lines(account, names);
     lines.retain(|line| line.seconds >= least_seconds || line.is_stalled());
     let is_long = |stall: &&Stall| stall.seconds >= waits::LONG_SECONDS;
     let stalls: Vec<&Stall> = account.stalls.iter().filter(is_long).take(MAX_STALLS).collect();
     // A few short waits are no part of the story, and a picture would make them look it.
-    let is_much = blocked_seconds >= telling_seconds(diagnosis) || !stalls.is_empty();
+    let is_much = blocked_seconds >= least_drawn_seconds || !stalls.is_empty();
     html! {
         section #waits {
-            h2 { "What it waited for " span.aside { (show_seconds(blocked_seconds)) ", summed over tasks" } }
-            @if is_much { (over_time(&account.wait_timeline, &ranked, diagnosis.seconds)) }
+            h2 { (title) " " span.aside { (show_seconds(blocked_seconds)) ", summed over tasks" } }
+            @if is_much { (over_time(&account.wait_timeline, &ranked, seconds)) }
             (table(&lines, &ranked))
         }
         @if !stalls.is_empty() { section #stalls { h2 { "The longest waits" } (stall_table(&stalls, names)) } }

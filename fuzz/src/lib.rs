@@ -3,10 +3,12 @@
 //!
 //! `scripts/fuzz` drives these with libFuzzer. `tests/cases.rs` gives them every file in `cases/`.
 
+mod lists;
 mod results;
 mod traces;
 mod workloads;
 
+pub use lists::prefetch_list;
 pub use results::result;
 pub use traces::{iolog, recording, strace};
 pub use workloads::{fio, lab_spec, postmark, sizes};

@@ -24,6 +24,11 @@ impl RangeSet {
             .filter(|part| !part.is_empty())
     }
 
+    /// The parts of `range` that are not in the set, in order.
+    pub fn gaps(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        if range.is_empty() { Vec::new() } else { self.0.gaps(&range).collect() }
+    }
+
     /// Returns how many of the numbers were new.
     pub fn insert(&mut self, range: Range<u64>) -> u64 {
         let old: u64 = self.within(range.clone()).map(|part| part.end - part.start).sum();

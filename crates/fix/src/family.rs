@@ -1,7 +1,7 @@
 //! The processes and threads that are being helped.
 
 use iocause_sys::process_tree::descendants;
-use iocause_sys::procfs::{IoCounters, ProcDir, numbers};
+use iocause_sys::procfs::{IoCounters, ProcDir, numbers, reread};
 use iocause_watch::inspect::cpu_time;
 use rustix::process::{Pid, WaitId, WaitIdOptions, getpid, set_child_subreaper, waitid};
 use std::collections::BTreeMap;
@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 const MOST_PROCESSES: usize = 4096;
 /// Listing threads and children may take this small a share of one CPU.
 const PAUSE_PER_REFRESH_COST: u32 = 100;
+/// Or these, while a list is learned, which must not miss a short process's waits.
+const LEARNING_PAUSE_PER_COST: u32 = 20;
+const URGENT_PAUSE_PER_COST: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -19,7 +22,10 @@ pub(super) struct ProcessTree {
     root: u32,
     /// Children that iocause had before the command. `None` if it is adopting no orphans.
     earlier_children: Option<Vec<u32>>,
-    next_refresh: Option<Instant>,
+    /// When the last refresh ended, and the CPU time that it took.
+    last_refresh: Option<(Instant, Duration)>,
+    /// `/proc/loadavg`, and the id of the machine's newest task, as that last gave it.
+    newest_task: Option<(File, Option<u64>)>,
 }
 
 pub(super) struct Process {
@@ -65,17 +71,38 @@ impl ProcessTree {
     }
 
     pub fn refresh_when_due(&mut self, proc: &ProcDir) {
-        if self.next_refresh.is_none_or(|due| due <= Instant::now()) {
-            let before = cpu_time();
+        if self.is_due(PAUSE_PER_REFRESH_COST) {
             self.refresh(proc);
-            let pause = (cpu_time() - before) * PAUSE_PER_REFRESH_COST;
-            self.next_refresh = Some(Instant::now() + pause.min(LONGEST_PAUSE));
         }
     }
 
+    /// Refreshes sooner than is due, if any process or thread has been made.
+    pub fn refresh_if_forked(&mut self, proc: &ProcDir, is_urgent: bool) {
+        if !self.is_due(if is_urgent { URGENT_PAUSE_PER_COST } else { LEARNING_PAUSE_PER_COST }) {
+            return;
+        }
+        let opened = || Some((proc.open("loadavg").ok()?, None));
+        let Some((file, before)) = self.newest_task.take().or_else(opened) else { return };
+        let newest = reread::<128, _>(&file, |text| {
+            numbers(text.rsplit(|byte| *byte == b' ').next()?).next()
+        });
+        self.newest_task = Some((file, newest));
+        if newest != before {
+            self.refresh(proc);
+        }
+    }
+
+    fn is_due(&self, pause_per_cost: u32) -> bool {
+        let has_rested = |(when, cost): (Instant, Duration)| {
+            when.elapsed() >= LONGEST_PAUSE.min(cost * pause_per_cost)
+        };
+        self.last_refresh.is_none_or(has_rested)
+    }
+
     fn refresh(&mut self, proc: &ProcDir) {
+        let before = cpu_time();
         let mut found = self.reap_adopted(proc);
-        if self.processes.is_empty() && self.next_refresh.is_none() {
+        if self.processes.is_empty() && self.last_refresh.is_none() {
             found.push(self.root);
         }
         self.processes.retain(|pid, process| process.refresh(proc, *pid, &mut found));
@@ -90,6 +117,7 @@ impl ProcessTree {
                 self.processes.insert(pid, process);
             }
         }
+        self.last_refresh = Some((Instant::now(), cpu_time() - before));
     }
 }
 

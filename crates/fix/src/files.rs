@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 
 const REMEMBERED_FILES: usize = 8192;
 /// Files beyond this many are helped all the same, and reported together.
-const MOST_REPORTED_FILES: usize = 16_384;
-const OTHER_FILES: &str = "(other files)";
+pub(super) const MOST_REPORTED_FILES: usize = 16_384;
+pub(super) const OTHER_FILES: &str = "(other files)";
 /// A file that the program was caught waiting for this often is reported, even if nothing helped.
 const MIN_WAITS_TO_REPORT: u64 = 32;
 

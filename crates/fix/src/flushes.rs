@@ -1,4 +1,4 @@
-//! Notices a program that mostly waits for small flushes, which nothing from outside may cure.
+//! Notices a program that mostly waits for small flushes, which no advice can cure.
 
 use iocause_core::FileId;
 use iocause_core::units::{KIB, show_bytes, show_count};
@@ -37,8 +37,8 @@ impl Flushes {
         (flushes >= LEAST_FLUSHES.max(self.busy_looks / 4)).then(|| {
             let reason = format!(
                 "sync-storm: in {} of {} samples the program was waiting for a flush of under {}. \
-                 Only the program can cure that, by flushing less often; fix never drops or delays \
-                 a flush",
+                 Only the program can cure that safely, by flushing less often. For data that can be \
+                 made again, see --defer-flushes",
                 show_count(flushes),
                 show_count(self.busy_looks.max(flushes)),
                 show_bytes(SMALL_FLUSH_BYTES),

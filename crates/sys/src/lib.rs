@@ -18,5 +18,7 @@ pub mod page_cache;
 pub mod pressure;
 pub mod process_tree;
 pub mod procfs;
+pub mod ptrace;
 pub mod scratch;
+pub mod seccomp;
 pub mod signals;

@@ -3,6 +3,7 @@
 mod experiments;
 mod explain;
 mod fix;
+mod fix_modes;
 mod library;
 mod observing;
 mod pair;
@@ -18,6 +19,10 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("fix-disk", fix::overwrite_on_emulated_disk),
     ("fix-programs", fix::programs),
     ("fix-network", fix::network),
+    ("fix-learn", fix_modes::learn),
+    ("fix-walks", fix_modes::walks),
+    ("fix-defer", fix_modes::deferred_flushes),
+    ("fix-warm", fix_modes::harmless_when_warm),
     ("fix-healthy", fix::harmless_when_healthy),
     ("fix-random", fix::harmless_when_random),
     ("explain-calls", explain::calls),

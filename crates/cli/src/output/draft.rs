@@ -44,11 +44,16 @@ impl<'a> Draft<'a> {
 
     /// Replaces the old file in one step.
     pub fn publish(self) -> io::Result<File> {
+        self.publish_if(|path| check_replaceable(path).map_err(io::Error::other))
+    }
+
+    /// As [`Self::publish`], with another check of what may be replaced.
+    pub fn publish_if(self, check: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<File> {
         // Without this a crash could keep the name and lose the data, and NFS would report a full
         // disk only at the close.
         self.file.sync_all()?;
         // The watched command may have put its own data there since the first check.
-        check_replaceable(self.path).map_err(io::Error::other)?;
+        check(self.path)?;
         interrupt::deferred(|| self.take_name())
     }
 

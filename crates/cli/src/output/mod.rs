@@ -10,6 +10,7 @@ mod secrets;
 
 pub use destination::Destination;
 pub use dir::DirArgs;
+pub use draft::Draft;
 pub use flags::{FormatSet, OutputArgs};
 pub use guard::Protected;
 pub use print::{print_note, print_stderr, print_stdout};

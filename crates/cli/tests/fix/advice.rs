@@ -1,6 +1,6 @@
 //! The default mode: what it reads ahead, and what it leaves alone.
 
-use super::SCAN;
+use super::{SCAN, own_bytes};
 use crate::IOCAUSE;
 use iocause_core::units::MIB;
 use iocause_testkit::{
@@ -23,7 +23,7 @@ fn scan(options: &str, arguments: &str) -> Fixed {
 /// Most of what `./scan` needed was read for it, and little else.
 #[track_caller]
 fn assert_spared(fixed: &Fixed, needed_bytes: u64) {
-    let own_bytes: u64 = fixed.printed().trim().parse().unwrap();
+    let own_bytes = own_bytes(fixed);
     assert!(own_bytes < needed_bytes / 2, "it read {own_bytes} itself: {}", fixed.report());
     let all_bytes = own_bytes + fixed.bytes("read-ahead");
     assert!(all_bytes <= needed_bytes + needed_bytes / 20, "{all_bytes}: {}", fixed.report());
@@ -161,8 +161,7 @@ fn random_work_gets_next_to_no_read_ahead() {
     for arguments in ["read 4096 0", "write 512 0"] {
         evict(&place.path("data"));
         let fixed = place.fix(&format!("-- ./scan data {arguments}"));
-        let own_bytes: u64 = fixed.printed().trim().parse().unwrap();
-        assert!(fixed.bytes("read-ahead") <= own_bytes / 20, "{}", fixed.report());
+        assert!(fixed.bytes("read-ahead") <= own_bytes(&fixed) / 20, "{}", fixed.report());
     }
 }
 
@@ -199,6 +198,13 @@ fn locks_and_leases_are_undisturbed() {
     let leased = scan("", "write 1448 4344 lease");
     leased.assert_did_nothing();
     leased.assert_skipped("lease");
+    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    for options in ["--learn list", "--learn list", "--defer-flushes ."] {
+        for arguments in ["write 512 0 locks", "write 1448 4344 lease"] {
+            evict(&place.path("data"));
+            place.fix(&format!("{options} -- ./scan data {arguments}"));
+        }
+    }
 }
 
 #[test]
@@ -220,9 +226,12 @@ fn advice_never_waits_for_write_back_or_borrows_a_descriptor() {
 #[test]
 fn killing_iocause_harms_nothing() {
     let place = Place::with_cold_data(BYTES);
-    let dd = "dd if=/dev/zero of=data bs=1448 count=23000 conv=notrunc status=none";
+    let dd = "dd if=/dev/zero of=data bs=1448 count=23000 conv=notrunc,fsync status=none";
     let script = format!("{dd} & sleep 0.05; kill -KILL $PPID; wait $! && echo finished");
-    let output = place.fix_command("-- sh -c").arg(script).output().unwrap();
-    assert_eq!(output.stdout, b"finished\n");
-    succeed(place.command("cmp").args(["-n", "33304000", "data", "/dev/zero"]));
+    for options in ["", "--learn list", "--defer-flushes ."] {
+        place.cold("data", BYTES);
+        let output = place.fix_command(options).args(["--", "sh", "-c", &script]).output().unwrap();
+        assert_eq!(output.stdout, b"finished\n", "{options}");
+        succeed(place.command("cmp").args(["-n", "33304000", "data", "/dev/zero"]));
+    }
 }

@@ -1,5 +1,6 @@
 //! Arguments, exit statuses and the report.
 
+use super::MODES;
 use crate::IOCAUSE;
 use iocause_core::units::MIB;
 use iocause_testkit::{Place, succeed, warm_file};
@@ -9,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 #[test]
 fn the_commands_streams_and_status_are_its_own() {
     let place = Place::new();
-    for options in ["", "--coalesce ."] {
+    for options in MODES {
         for (script, status) in [("echo out; exit 7", 7), ("echo out; kill -TERM $$", 143)] {
             let fixed = place.finish(place.fix_command(options).args(["--", "sh", "-c", script]));
             assert_eq!((fixed.output.status.code(), &*fixed.printed()), (Some(status), "out\n"));
@@ -20,9 +21,14 @@ fn the_commands_streams_and_status_are_its_own() {
 }
 
 #[test]
-fn the_default_leaves_the_environment_alone() {
+fn only_coalescing_touches_the_environment_and_no_mode_leaks_a_descriptor() {
     let place = Place::new();
-    assert_eq!(place.fix("-- env").output.stdout, succeed(&mut place.command("env")).stdout);
+    let script = "env; ulimit -n; ls /proc/self/fd; grep ^Sig[BI] /proc/self/status";
+    let plain = succeed(place.command("sh").args(["-c", script])).stdout;
+    for options in ["", "--learn list", "--defer-flushes ."] {
+        assert_eq!(place.fix_script(options, script).output.stdout, plain, "{options}");
+    }
+    assert_eq!(place.fix_script("--measure --rounds 2", script).output.stdout, plain.repeat(4));
 }
 
 #[test]
@@ -33,6 +39,14 @@ fn bad_requests_are_refused_with_a_reason() {
         ("-- no-such-program", 127, "not found"),
         ("--pid 4194304", 2, "no running process"),
         ("--pid 4194304 --coalesce x", 2, "cannot be used with"),
+        ("--pid 4194304 --defer-flushes x", 2, "cannot be used with"),
+        ("--pid 4194304 --learn x", 2, "cannot be used with"),
+        ("--pid 4194304 --measure", 2, "cannot be used with"),
+        ("--prepare true -- true", 2, "--measure"),
+        ("--rounds 3 -- true", 2, "--measure"),
+        ("--measure --rounds 0 -- true", 2, "1..=1000"),
+        ("--defer-flushes /dev/null -- true", 2, "--defer-flushes /dev/null"),
+        ("--defer-flushes . -- no-such-program", 127, "not found"),
         ("--for 1s -- true", 2, "cannot be used with"),
         ("--pid 4194304 --for soon", 2, "not a time"),
         ("--coalesce /dev/null -- true", 2, "not a regular file"),
@@ -61,6 +75,7 @@ fn help_states_the_contract() {
     let help = succeed(Place::new().command(IOCAUSE).args(["fix", "--help"])).stdout;
     let help = String::from_utf8(help).unwrap();
     assert!(help.contains("One process writes the file at a time"), "{help}");
+    assert!(help.contains("can lose or corrupt any file under PATH"), "{help}");
     assert!(help.contains("can be lost if that process is killed"), "{help}");
 }
 

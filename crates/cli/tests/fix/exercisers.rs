@@ -1,4 +1,4 @@
-//! Other people's checkers, run under both modes. A process outside `fix` checks each result.
+//! Other people's checkers, run under each mode. A process outside `fix` checks each result.
 
 use super::SCAN;
 use iocause_core::units::MIB;
@@ -73,6 +73,30 @@ fn fio_verifies_what_it_wrote() {
             evict(&place.path("data"));
             place.shell(&format!("{job} --verify_only"));
         }
+    }
+}
+
+#[test]
+fn fsx_and_sqlite_pass_with_a_list_and_with_deferred_flushes() {
+    if !need_program("fsx") || !need_program("sqlite3") {
+        return;
+    }
+    let place = Place::new();
+    configure_fsx(&place, 10.0);
+    let fill = ROWS.replace("COUNT", "3000");
+    place.shell(&format!(
+        "{FSX} expected; sqlite3 db 'CREATE TABLE t(x); {fill} CREATE INDEX i ON t(x)'"
+    ));
+    let update = "UPDATE t SET x = randomblob(800) WHERE rowid % 7 = 0; ".repeat(2);
+    let writer = format!("sqlite3 -bail -cmd '.timeout 60000' db '{update}'");
+    let script = format!("{writer} & {writer} && wait $! && {FSX} exercised");
+    for options in ["--learn list", "--learn list", "--learn list --defer-flushes ."] {
+        evict(&place.path("db"));
+        let fixed = place.fix_script(options, &script);
+        assert_eq!(fixed.bytes("defer-flush") > 0, options.contains("defer"), "{}", fixed.report());
+        let check =
+            "cmp expected exercised; sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t'";
+        assert_eq!(place.shell(check), "ok\n3000\n");
     }
 }
 

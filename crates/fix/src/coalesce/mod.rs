@@ -1,12 +1,10 @@
 //! iocause's side of `--coalesce`: it preloads the shim, looks after held bytes, and reports.
 
 mod library;
-mod pattern;
 mod program;
 mod segment;
 
-pub use pattern::{Pattern, PatternError};
-
+use crate::pattern::Pattern;
 use crate::result::{Action, ActionKind, FixResult, LostWrite, Skipped};
 use iocause_core::text::{from_bytes, from_os};
 use iocause_core::units::{show_count, show_plural};

@@ -15,13 +15,18 @@ const MAX_ACTIONS: usize = 24;
 
 pub fn page(result: &FixResult, environment: &Environment) -> String {
     let names = Names::under(directory(environment));
-    let (verdict, tone) = match (!result.is_data_in_doubt(), result.actions.is_empty()) {
+    let (verdict, tone) = match (!result.is_data_in_doubt(), text::has_nothing_to_show(result)) {
         (false, _) => ("failed", Some(Tone::Problem)),
         (true, false) => ("done", Some(Tone::Fine)),
         (true, true) => ("unchanged", None),
     };
     let losses = (result.lost_writes.iter())
         .map(|lost| format!("{}: {}.", names.of(&lost.path), text::loss(lost)));
+    let failures = (result.failed_flushes.iter())
+        .map(|failed| format!("{}: {}.", names.of(&failed.path), text::failure(failed)));
+    let list_use = result.list.iter().map(|it| text::list_use(it, names.of(&it.path)));
+    let remarks: Vec<String> =
+        list_use.chain(result.remarks.clone()).chain(text::gain(result)).collect();
     let skipped: Vec<String> = (result.skipped.iter())
         .map(|skipped| format!("{}: {}", names.of(&skipped.path), skipped.reason))
         .collect();
@@ -36,18 +41,20 @@ pub fn page(result: &FixResult, environment: &Environment) -> String {
                 p.aside { "The command ended with status " (status) "." }
             }
             (emulation_notice(environment))
-            (warnings(losses))
-            (list(&result.remarks))
+            (warnings(losses.chain(failures)))
+            (list(&remarks))
         },
         body: html! {
             section #actions {
                 h2 { "What was done" }
-                @if result.actions.is_empty() {
+                @if text::has_nothing_to_show(result) {
                     p { "Nothing. " (text::SCOPE) }
                     (command(&format!("iocause explain {}", result.arguments)))
                 } @else {
                     (actions(result, &names))
-                    p.caption { "The program ran once, so the time saved was not measured." }
+                    @if result.measurement.is_none() {
+                        p.caption { "The program ran once, so the time saved was not measured." }
+                    }
                 }
             }
             @if !skipped.is_empty() { section #skipped { h2 { "Skipped" } (list(&skipped)) } }
@@ -62,6 +69,8 @@ fn actions(result: &FixResult, names: &Names) -> Markup {
         (ActionKind::ReadAhead, "read", "read from the device before the program needed it"),
         (ActionKind::FlushBehind, "write", "handed to write-back early"),
         (ActionKind::Coalesce, "both", "small writes gathered into whole blocks"),
+        (ActionKind::Prefetch, "read", "fetched by a list, or ahead of a tree walk"),
+        (ActionKind::DeferFlush, "write", "flushed once, at the end"),
     ];
     let shown = &result.actions[..result.actions.len().min(MAX_ACTIONS)];
     let full_bytes = shown.iter().map(|action| action.bytes).max().unwrap_or(0);

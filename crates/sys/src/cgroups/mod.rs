@@ -154,6 +154,18 @@ impl Cgroup {
         limits.min_by_key(|limit| limit.bytes)
     }
 
+    /// What can still be used under the limit, counting cache that has not been used lately.
+    pub fn free_memory_bytes(&self) -> Option<u64> {
+        let (usage, idle) = match self.is_v1 {
+            true => ("memory.usage_in_bytes", "total_inactive_file"),
+            false => ("memory.current", "inactive_file"),
+        };
+        let (limit_bytes, used_bytes) =
+            (self.memory_limit()?.bytes, numbers(&self.read(usage)?).next()?);
+        let idle_bytes = self.read("memory.stat").and_then(|stat| keyed(&stat, idle)).unwrap_or(0);
+        Some(limit_bytes.saturating_sub(used_bytes.saturating_sub(idle_bytes)))
+    }
+
     /// A count that rises whenever the cgroup meets its own memory limit.
     pub fn memory_shortages(&self) -> Option<u64> {
         if self.is_v1 {

@@ -31,6 +31,16 @@ impl AwaitedLock {
     }
 }
 
+/// The numbers of the inodes that have a lease or a delegation, from the text of `/proc/locks`.
+pub fn leased_inodes(locks: &[u8]) -> Vec<u64> {
+    let inode = |line: &str| {
+        let device_and_inode = line.split(' ').find(|word| word.matches(':').count() == 2)?;
+        device_and_inode.rsplit(':').next()?.parse().ok()
+    };
+    let is_lease = |line: &&str| line.contains("LEASE") || line.contains("DELEG");
+    String::from_utf8_lossy(locks).lines().filter(is_lease).filter_map(inode).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,13 +4,15 @@ mod counters;
 mod directory;
 mod fdinfo;
 mod locks;
+mod maps;
 mod parse;
 mod syscall;
 
 pub use counters::{IoCounters, Scheduling, Stat, Transfers};
 pub use directory::{ProcDir, raise_descriptor_limit};
 pub use fdinfo::DescriptorInfo;
-pub use locks::AwaitedLock;
+pub use locks::{AwaitedLock, leased_inodes};
+pub use maps::{Region, regions};
 pub use parse::{numbers, reread, value_of};
 pub use syscall::{SystemCall, TaskState};
 

@@ -16,7 +16,7 @@ use super::files::{Files, KnownFile, cached_bytes, status_of};
 use super::maps::regions;
 use iocause_core::EventSink;
 use iocause_core::event::{Call, Direction, FileKind, TaskId, Via};
-use iocause_sys::procfs::{ProcDir, Stat};
+use iocause_sys::procfs::{ProcDir, Stat, leased_inodes};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -75,7 +75,8 @@ impl Mappings {
         let regions = regions(task);
         let is_code = |path: &Path| regions.iter().any(|other| other.is_code && other.path == path);
         let data = regions.iter().filter(|region| !is_code(&region.path));
-        let leased = leased_inodes(task);
+        // Opening a file that someone has a lease on would break the lease.
+        let leased = leased_inodes(&task.read("../../../locks").unwrap_or_default());
         for region in data.take(MAPPED_FILES_LIMIT) {
             if let Some(file) = files.of_path(task, &region.path, sink)
                 && !leased.contains(&file.inode.number)
@@ -140,18 +141,4 @@ impl MappedFile {
         let before = std::mem::replace(&mut self.cached_bytes, now);
         now.zip(before).map_or(0, |(now, before)| now.saturating_sub(before))
     }
-}
-
-/// Opening a file that someone has a lease on would break the lease.
-fn leased_inodes(task: &ProcDir) -> Vec<u64> {
-    let locks = task.read("../../../locks").unwrap_or_default();
-    let inode = |line: &str| {
-        let device_and_inode = line.split(' ').find(|word| word.matches(':').count() == 2)?;
-        device_and_inode.rsplit(':').next()?.parse().ok()
-    };
-    String::from_utf8_lossy(&locks)
-        .lines()
-        .filter(|line| line.contains("LEASE"))
-        .filter_map(inode)
-        .collect()
 }

@@ -20,7 +20,7 @@ impl Memory {
         &buffer[..usize::try_from(len).unwrap_or(0)]
     }
 
-    pub(crate) fn word(self, address: u64) -> Option<u64> {
+    pub fn word(self, address: u64) -> Option<u64> {
         self.read(address, &mut [0; 8]).try_into().ok().map(u64::from_ne_bytes)
     }
 
@@ -30,7 +30,7 @@ impl Memory {
         words.iter().map(|word| u64::from_ne_bytes(*word)).collect()
     }
 
-    pub(crate) fn path(self, address: u64) -> Option<PathBuf> {
+    pub fn path(self, address: u64) -> Option<PathBuf> {
         const CHUNK: usize = 256;
         let mut path = Vec::new();
         while path.len() < PATH_MAX {

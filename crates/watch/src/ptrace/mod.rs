@@ -9,31 +9,28 @@ mod call_waits;
 mod calls;
 mod clock;
 mod exit_skipper;
-mod filter;
 mod meter;
 mod session;
 mod stops;
 mod task;
-mod tracee;
 mod wait_samples;
 
 use super::{Source, WatchError};
-use filter::{Filter, NATIVE_ARCH};
+use crate::inspect::requests::Request;
 use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::{Event, EventSink, Evidence};
 use iocause_sys::launch::{Held, Launch, LaunchError, locate};
 use iocause_sys::procfs::ProcDir;
+use iocause_sys::ptrace::{self as tracee, Tracee, loses_privileges};
+use iocause_sys::seccomp::{Filter, NATIVE_ARCH};
 use iocause_sys::{helper_process, signals};
 use iocause_traces::recording::{Ending, RecordingReader};
 use rustix::process::{PTracer, Pid, WaitOptions};
 use std::io::{self, BufReader, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
-use tracee::Tracee;
 
 const QUEUED_EVENTS: usize = 1 << 13;
 
@@ -62,7 +59,7 @@ impl PtraceTracer {
         let (helper, mut socket) =
             helper_process::spawn(c"io-tracer", |socket| serve(socket, evidence))
                 .map_err(WatchError::Tracer)?;
-        let filter = Filter::new(arch);
+        let filter = Filter::tracing(arch, Request::call_numbers());
         let held = launch.hold_after(|| {
             // Under Yama, only an ancestor may trace a process that has not named its tracer.
             let _ = rustix::process::set_ptracer(PTracer::ProcessID(helper));
@@ -136,16 +133,6 @@ impl Drop for PtraceTracer {
             std::thread::sleep(Duration::from_micros(250));
         }
     }
-}
-
-/// Whether tracing would keep `program` from the rights that it runs with untraced.
-fn loses_privileges(program: &Path) -> bool {
-    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
-    !user.is_root()
-        && program.metadata().is_ok_and(|file| {
-            (file.mode() & libc::S_ISUID != 0 && file.uid() != user.as_raw())
-                || (file.mode() & libc::S_ISGID != 0 && file.gid() != group.as_raw())
-        })
 }
 
 fn probe_evidence() -> io::Result<Evidence> {

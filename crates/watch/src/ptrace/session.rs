@@ -1,10 +1,8 @@
 //! The tracing loop: serves each stop, and keeps track of tasks and processes.
 
 use super::clock::Clock;
-use super::filter::NATIVE_ARCH;
 use super::stops::{Next, Stops};
 use super::task::{CLOSED_PROGRAM, StopContext, Task, TracerState};
-use super::tracee::{Stop, Tracee};
 use crate::inspect::descriptors::Process;
 use crate::inspect::files::Files;
 use crate::inspect::report_task;
@@ -12,6 +10,8 @@ use iocause_core::event::TaskId;
 use iocause_core::evidence::Facts;
 use iocause_core::{Event, EventSink, Evidence};
 use iocause_sys::procfs::{ProcDir, raise_descriptor_limit};
+use iocause_sys::ptrace::{Stop, Tracee, loses_privileges};
+use iocause_sys::seccomp::NATIVE_ARCH;
 use iocause_traces::recording::{Header, RecordingWriter};
 use rustc_hash::FxHashMap;
 use std::io;
@@ -167,7 +167,7 @@ impl Session {
         self.has_begun = true;
         let program = self.proc.task(tracee.0).ok().and_then(|task| task.link("exe"));
         match program {
-            Some(program) if super::loses_privileges(&program) => self.shared.report_blind_spot(
+            Some(program) if loses_privileges(&program) => self.shared.report_blind_spot(
                 "a setuid program, which ran without its rights under this tracer; try --tracer proc",
                 sink,
             ),

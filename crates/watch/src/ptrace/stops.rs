@@ -1,7 +1,7 @@
 //! Waits for tracees to stop, and brackets the moment at which each one did.
 
-use super::tracee::{Stop, Tracee, Waited, wait};
 use iocause_sys::procfs::{ProcDir, Scheduling};
+use iocause_sys::ptrace::{Stop, Tracee, Waited, wait};
 use iocause_sys::signals;
 use std::fs::File;
 use std::ops::RangeInclusive;

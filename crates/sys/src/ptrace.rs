@@ -1,7 +1,9 @@
 //! The ptrace and wait calls, as typed functions.
 
-use iocause_sys::procfs::SystemCall;
+use crate::procfs::SystemCall;
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 const OPTIONS: i32 = libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACESECCOMP
@@ -11,6 +13,9 @@ const OPTIONS: i32 = libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACEEXEC
     | libc::PTRACE_O_TRACEEXIT;
 const GET_SYSCALL_INFO: u32 = 0x420e;
+
+/// Whether [`Tracee::repeat_if_interrupted`] works. Other kernels decide before the tracer is asked.
+pub const CAN_REPEAT_CALLS: bool = cfg!(target_arch = "x86_64");
 
 /// A traced thread. Any request fails harmlessly if it has been killed meanwhile.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,6 +51,16 @@ pub fn has_call_info() -> bool {
     let release = system.release().to_string_lossy();
     let mut parts = release.split(['.', '-']).map(|part| part.parse::<u32>().ok());
     (parts.next().flatten(), parts.next().flatten()) >= (Some(5), Some(3))
+}
+
+/// Whether tracing would keep `program` from the rights that it runs with untraced.
+pub fn loses_privileges(program: &Path) -> bool {
+    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+    !user.is_root()
+        && program.metadata().is_ok_and(|file| {
+            (file.mode() & libc::S_ISUID != 0 && file.uid() != user.as_raw())
+                || (file.mode() & libc::S_ISGID != 0 && file.gid() != group.as_raw())
+        })
 }
 
 pub fn wait(blocks: bool) -> Waited {
@@ -146,6 +161,61 @@ impl Tracee {
         // SAFETY: the kernel writes one unsigned long.
         (unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, self.0, 0usize, &raw mut tid) } == 0)
             .then_some(Tracee(tid as u32))
+    }
+
+    /// At [`Stop::CallEntry`], makes the call return 0 without being made.
+    pub fn skip_call(self) {
+        #[cfg(target_arch = "x86_64")]
+        if self.set_register(libc::ORIG_RAX, -1) {
+            self.set_register(libc::RAX, 0);
+        }
+        #[cfg(target_arch = "aarch64")]
+        {
+            const NT_ARM_SYSTEM_CALL: libc::c_int = 0x404;
+            // A short register set leaves the registers after it as they are.
+            if self.set_register_set(NT_ARM_SYSTEM_CALL, -1i32) {
+                self.set_register_set(libc::NT_PRSTATUS, 0u64);
+            }
+        }
+    }
+
+    /// At [`Stop::Signal`]: if the signal broke off one of these calls, has that made again after the
+    /// handler, as `SA_RESTART` would.
+    pub fn repeat_if_interrupted(self, _calls: &[libc::c_long]) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            const ERESTARTSYS: libc::c_long = 512;
+            const ERESTARTNOINTR: libc::c_long = 513;
+            if self.register(libc::RAX) == -ERESTARTSYS
+                && _calls.contains(&self.register(libc::ORIG_RAX))
+            {
+                self.set_register(libc::RAX, -ERESTARTNOINTR);
+            }
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn register(self, index: libc::c_int) -> libc::c_long {
+        // SAFETY: the C library returns the value, and the address is only an offset.
+        unsafe {
+            libc::ptrace(libc::PTRACE_PEEKUSER, self.0, index as usize * size_of::<u64>(), 0usize)
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn set_register(self, index: libc::c_int, value: libc::c_long) -> bool {
+        // SAFETY: the address is only an offset, and the value is no pointer.
+        unsafe {
+            libc::ptrace(libc::PTRACE_POKEUSER, self.0, index as usize * size_of::<u64>(), value)
+                == 0
+        }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn set_register_set<T>(self, set: libc::c_int, mut value: T) -> bool {
+        let mut vector = libc::iovec { iov_base: (&raw mut value).cast(), iov_len: size_of::<T>() };
+        // SAFETY: the vector covers `value`, which outlives the call.
+        unsafe { libc::ptrace(libc::PTRACE_SETREGSET, self.0, set as usize, &raw mut vector) == 0 }
     }
 
     fn tell(self, request: u32, value: i32) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! What the user gave to `--coalesce`, in the form that the shim compares with the kernel's paths.
+//! The paths that the user opted in, in the form that is compared with the kernel's paths.
 
 use iocause_core::text::{from_bytes, show_name};
 use iocause_shim::Selection;
@@ -8,14 +8,14 @@ use std::{fmt, fs, io};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatternError {
-    #[error("--coalesce {}: {error}", show_name(.given))]
+    #[error("{}: {error}", show_name(.given))]
     Unresolved { given: PathBuf, error: io::Error },
-    #[error("--coalesce {}: it is not a regular file or a directory", show_name(.0))]
+    #[error("{}: it is not a regular file or a directory", show_name(.0))]
     NotAFile(PathBuf),
-    #[error("--coalesce {}: '..' cannot follow a wildcard or a name that does not exist", show_name(.0))]
+    #[error("{}: '..' cannot follow a wildcard or a name that does not exist", show_name(.0))]
     ClimbsOut(PathBuf),
     #[error(
-        "the paths given to --coalesce exceed {} bytes in all; name their directory, or use a glob",
+        "paths exceed {} bytes in all; name their directory, or use a glob",
         Selection::MAX_BYTES
     )]
     TooLong,
@@ -24,6 +24,7 @@ pub enum PatternError {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern {
     shown: PathBuf,
+    directory: PathBuf,
     bytes: Vec<u8>,
 }
 
@@ -53,6 +54,7 @@ impl Pattern {
         if !(shown.is_dir() || shown.is_file() && rest.as_os_str().is_empty()) {
             return Err(PatternError::NotAFile(given.to_owned()));
         }
+        let directory = shown.ancestors().find(|path| path.is_dir()).unwrap_or(&shown).to_owned();
         let mut bytes = Vec::new();
         for name in shown.iter().skip(1) {
             bytes.push(b'/');
@@ -67,7 +69,12 @@ impl Pattern {
             shown.push(name);
             bytes.extend([b"/", name.as_bytes()].concat());
         }
-        Ok(Self { shown, bytes: if bytes.is_empty() { b"/*".to_vec() } else { bytes } })
+        Ok(Self { shown, directory, bytes: if bytes.is_empty() { b"/*".to_vec() } else { bytes } })
+    }
+
+    /// The deepest directory that existed, of those that hold all that it selects.
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
     }
 
     pub(super) fn join(patterns: &[Self]) -> Vec<u8> {

@@ -1,15 +1,21 @@
 //! `iocause fix`: runs a program with the waste in its file I/O removed.
 
+mod job;
+mod list_file;
+
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS, WRAPPER_FAILURE};
 use crate::output::{
     OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, check_not_open,
     print_stderr,
 };
+use anyhow::anyhow;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_fix::result::FixResult;
-use iocause_fix::{CallSource, FixError, Pattern, fix_command, fix_process};
+use iocause_fix::{CallSource, Pattern, fix_process};
 use iocause_sys::launch::Launch;
+use job::{Job, failure};
+use list_file::ListFile;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,11 +23,17 @@ use std::time::Duration;
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("subject").required(true),
-    override_usage = "iocause fix [OPTIONS] [--coalesce PATH]... -- CMD...\n       \
+    override_usage = "iocause fix [OPTIONS] -- CMD...\n       \
                       iocause fix [OPTIONS] --pid PID [--for 10s]",
     after_help = "\
-The default is safe for any program. It only gives the kernel advice, from outside the process, and \
-holds no data, so killing iocause harms nothing. No mode drops or delays a flush.
+The default and --learn are safe for any program. They only fill the cache, from outside the \
+process, and hold no data, so killing iocause harms nothing. Only --defer-flushes delays a flush.
+
+The contract of --defer-flushes:
+  1. It is for data that can be made again, such as an install, an image build or a test database.
+  2. A crash or a power cut before iocause has exited can lose or corrupt any file under PATH.
+  3. All under PATH is durable once iocause has exited. If that fails, so does iocause.
+The command is traced, so it cannot use a debugger itself, nor, without root, sudo.
 
 The contract of --coalesce:
   1. One process writes the file at a time.
@@ -33,12 +45,30 @@ bytes are held.
 
 Examples:
   iocause fix -- sqlite3 orders.db .restore\\ backup.db
+  iocause fix --learn start.list -- java -jar app.jar
+  iocause fix --defer-flushes root -- dpkg --root=root --unpack app.deb
+  iocause fix --measure --prepare 'vmtouch -qe src' -- tar cf src.tar src
   iocause fix --coalesce disk.img -- dd if=new.img of=disk.img bs=1448 conv=notrunc"
 )]
 pub struct Args {
     /// Gather small writes to this file, directory or glob into whole blocks; see the contract below
     #[arg(long, value_name = "PATH", conflicts_with = "pid")]
     coalesce: Vec<PathBuf>,
+    /// Save what the command waits to read in FILE; once that exists, fetch it all just ahead of time
+    #[arg(long, value_name = "FILE", conflicts_with = "pid")]
+    learn: Option<PathBuf>,
+    /// Put off flushes under PATH until the command ends. A crash before then can corrupt those files
+    #[arg(long, value_name = "PATH", conflicts_with = "pid")]
+    defer_flushes: Vec<PathBuf>,
+    /// Run the command many times, with and without the fix, and give the gain
+    #[arg(long, conflicts_with = "pid")]
+    measure: bool,
+    /// Run this before each run of --measure, untimed, as to make the files cold again
+    #[arg(long, value_name = "SHELL_CMD", requires = "measure")]
+    prepare: Option<OsString>,
+    /// How many pairs of runs --measure makes
+    #[arg(long, value_name = "N", default_value_t = 6, requires = "measure", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rounds: u32,
     /// Help a running process and its children, until it ends or Ctrl-C
     #[arg(long, group = "subject")]
     pid: Option<u32>,
@@ -74,7 +104,11 @@ pub fn run(args: Args) -> CommandResult {
         Tracer::Bpf => CallSource::Bpf,
         Tracer::Proc => CallSource::Proc,
     };
-    let patterns = Pattern::resolve_all(&args.coalesce).or_exit(BAD_INPUT)?;
+    let coalesced = patterns("--coalesce", &args.coalesce)?;
+    let deferred = patterns("--defer-flushes", &args.defer_flushes)?;
+    let list_file = args.learn.as_deref().map(ListFile::open).transpose().or_exit(BAD_INPUT)?;
+    check_apart(&args.output.paths(), &args.learn, "the list to learn")?;
+    check_apart(&args.output.paths(), &args.defer_flushes, "a file whose flushes are deferred")?;
     check_apart(&args.output.paths(), &args.coalesce, "a file to coalesce")?;
     check_not_named(&args.output.paths(), &args.command)?;
     check_not_open(&args.output.paths(), args.pid)?;
@@ -91,8 +125,9 @@ pub fn run(args: Args) -> CommandResult {
         return Ok(SUCCESS);
     }
 
-    let result = fix_command(Launch::new(&args.command), &patterns, following)
-        .map_err(|error| failure(error, WRAPPER_FAILURE))?;
+    let launch = Launch::new(&args.command);
+    let mut job = Job { launch, coalesced, deferred, list_file, following };
+    let result = if args.measure { job.measure(args.rounds, args.prepare) } else { job.run() }?;
     let arguments = format!("-- {}", args.secrets.shown(&shell_command(&args.command)));
     let result = FixResult { arguments, ..result };
     print_stderr(&iocause_report::fix::text(&result, &here));
@@ -103,11 +138,6 @@ pub fn run(args: Args) -> CommandResult {
     }
 }
 
-fn failure(error: FixError, otherwise: u8) -> Failure {
-    let status = match &error {
-        FixError::Launch(error) => error.exit_status(),
-        FixError::NoSuchProcess(_) => BAD_INPUT,
-        _ => otherwise,
-    };
-    Failure { status, error: error.into() }
+fn patterns(flag: &str, given: &[PathBuf]) -> Result<Vec<Pattern>, Failure> {
+    Pattern::resolve_all(given).map_err(|error| anyhow!("{flag} {error}")).or_exit(BAD_INPUT)
 }

@@ -41,6 +41,12 @@ impl Estimate {
         }
     }
 
+    /// For a speedup: the share of the time that it saves.
+    pub fn saved_share(&self) -> Self {
+        let saved = |speedup: f64| 1.0 - speedup.recip();
+        Self { mean: saved(self.mean), low: self.low.map(saved), high: self.high.map(saved) }
+    }
+
     fn around(mean: f64, half_width: Option<f64>) -> Self {
         Self {
             mean,
@@ -67,8 +73,18 @@ pub fn mean(samples: &[f64]) -> Option<Estimate> {
 /// The geometric mean of `numerators[i] / denominators[i]`, for samples taken in the same rounds.
 /// Pairing cancels whatever slowed a whole round. `None` without a pair of positive samples.
 pub fn paired_ratio(numerators: &[f64], denominators: &[f64]) -> Option<Estimate> {
-    let ratios: Vec<f64> = numerators.iter().zip(denominators).map(|(a, b)| a / b).collect();
-    mean(&logarithms(&ratios))?.exp()
+    mean(&log_ratios(numerators, denominators))?.exp()
+}
+
+/// What [`paired_ratio`] surely exceeds: the true ratio is lower only with the chance `error_rate`.
+pub fn least_paired_ratio(numerators: &[f64], denominators: &[f64], error_rate: f64) -> Option<f64> {
+    let moments = Moments::of(&log_ratios(numerators, denominators))?;
+    let margin = t_quantile(1.0 - error_rate, moments.count - 1.0)? * moments.error().sqrt();
+    Some((moments.mean - margin).exp())
+}
+
+fn log_ratios(numerators: &[f64], denominators: &[f64]) -> Vec<f64> {
+    logarithms(&numerators.iter().zip(denominators).map(|(a, b)| a / b).collect::<Vec<_>>())
 }
 
 /// The ratio of two geometric means, with Welch's interval, for samples taken apart.

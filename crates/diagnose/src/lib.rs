@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod blamed;
 mod causes;
 mod device_time;
 pub mod diagnosis;
@@ -29,5 +30,4 @@ pub use account::STALL_NS;
 pub use causes::{Cause, UnknownCause};
 pub use finding::Finding;
 pub use rule::Scope;
-pub use ruling::MAX_LISTED_FILES;
 pub use wait_table::wait_reason;

@@ -18,6 +18,10 @@ impl ProofPlan {
     pub(crate) const fn new(symptom: Symptom, changes: &'static [Change]) -> Self {
         Self { symptom, changes, excuse_for_no_gain: None }
     }
+
+    pub(crate) const fn excusing(self, no_gain: &'static str) -> Self {
+        Self { excuse_for_no_gain: Some(no_gain), ..self }
+    }
 }
 
 /// What an arm must lessen, besides the time, for its gain to confirm a cause. Fewer calls are
@@ -54,6 +58,12 @@ pub enum Change {
     OneFile,
     AlignedDirect,
     LittleDirty,
+    Resident,
+    Announced,
+    FewerRewrites,
+    NewFiles,
+    RememberedLookups,
+    OwnFiles,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,6 +90,12 @@ pub struct Arm {
     pub name: String,
     /// Of the whole program, where its time outside the replayed calls is known; else of those.
     pub speedup: Estimate,
+    /// The same gain, as the share of the time that it saves.
+    #[serde(default)]
+    pub time_saved_share: Option<Estimate>,
+    /// The real cure would also spare the program work of its own, so it gains at least this.
+    #[serde(default)]
+    pub is_lower_bound: bool,
     /// Of the replayed calls alone.
     pub io_speedup: Option<Estimate>,
     /// What the replay took.

@@ -18,7 +18,7 @@ pub(crate) fn text(proof: &Proof, columns: usize) -> String {
     if !proof.arms.is_empty() {
         let is_whole = proof.arms.iter().any(|arm| arm.io_speedup != Some(arm.speedup));
         let gain = if is_whole { "Whole program" } else { "File I/O" };
-        let mut table = Table::new(2, ["Replay", gain, "I/O time", "Disk read", "Disk wrote"]);
+        let mut table = Table::new(2, ["Replay", gain, "Time saved", "I/O time", "Disk read", "Disk wrote"]);
         proof.arms.iter().enumerate().for_each(|(index, arm)| table.add(row(arm, index == 0)));
         text.extend(table.text().lines().map(|line| format!("  {line}\n")));
     }
@@ -47,11 +47,19 @@ fn risks(arms: &[Arm]) -> Vec<String> {
     risky.chunk_by(|a, b| a.durability == b.durability).map(sentence).collect()
 }
 
-fn row(arm: &Arm, is_baseline: bool) -> [String; 5] {
+/// Empty where the arm may have saved nothing.
+pub(crate) fn time_saved(arm: &Arm) -> String {
+    let bound = if arm.is_lower_bound { "at least " } else { "" };
+    let saved = arm.time_saved_share.filter(|saved| saved.is_above(0.0));
+    saved.map_or(String::new(), |saved| format!("{bound}{:.0}%", (saved.mean * 100.0).floor()))
+}
+
+fn row(arm: &Arm, is_baseline: bool) -> [String; 6] {
     let bytes = |bytes: Option<u64>| bytes.map(show_bytes).unwrap_or_default();
     [
         arm.name.clone(),
         if is_baseline { String::new() } else { estimate::brief_change(arm.speedup.inverse()) },
+        if is_baseline { String::new() } else { time_saved(arm) },
         arm.seconds.map(estimate::seconds).unwrap_or_default(),
         bytes(arm.counts.device_read_bytes),
         bytes(arm.counts.device_write_bytes),

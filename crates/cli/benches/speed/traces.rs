@@ -133,10 +133,12 @@ impl Trial<'_> {
             .unwrap()
             .iter()
             .find(|arm| arm["name"].as_str().unwrap().starts_with(self.arm));
-        let proved = arm.expect("the arm is run")["speedup"]["mean"].as_f64().unwrap();
-        let (error, outcome) = ((proved / real - 1.0) * 100.0, &proof["outcome"]);
+        let arm = arm.expect("the arm is run");
+        let proved = arm["time_saved_share"]["mean"].as_f64().unwrap() * 100.0;
+        let (real, outcome) = ((1.0 - real.recip()) * 100.0, &proof["outcome"]);
+        let bound = if arm["is_lower_bound"] == true { "at least " } else { "" };
         println!(
-            "  {}\n    {}, {}: {outcome}, proof {proved:.2}, real {real:.2}, {error:+.0}%",
+            "  {}\n    {}, {}: {outcome}, the proof saves {bound}{proved:.0}%, the real change {real:.0}%",
             self.cured, self.cause, self.arm
         );
     }

@@ -245,6 +245,9 @@ fn every_pattern() -> String {
                         n << 16
                     )
             }),
+        each(20, &|_| open("saved", "O_WRONLY|O_CREAT|O_TRUNC") + &moved("pwrite", 4096, 0) + "close(3) = 0\n"),
+        open("polled", "O_RDONLY") + &moved("pread", 9, 0),
+        each(20, &|_| "stat(\"polled\", {st_mode=S_IFREG|0644, st_size=9, ...}) = 0\n".to_owned()),
         open("direct", "O_WRONLY|O_DIRECT") + "write(3, \"\", 99) = -1 EINVAL (Invalid argument)\n",
         open("direct", "O_WRONLY") + &moved("pwrite", 99, 0),
     ]
@@ -269,6 +272,12 @@ fn every_cause_has_an_arm_that_runs() {
             Cause::MissedReadahead => ("backward", "iocause fix", 0),
             Cause::DirectIoMisaligned => ("direct", "aligned direct", 0),
             Cause::DirtyThrottling => ("behind", "dirty limit", 0),
+            Cause::RandomReads => ("backward", "announced", 0),
+            Cause::WholeFileRewrite => ("saved", "one save in 10", 18),
+            Cause::HiddenFlush => ("saved", "deleted first", 0),
+            Cause::MetadataChurn => ("polled", "remembered", 0),
+            // It takes several tasks, which the next test has.
+            Cause::InodeContention => continue,
             _ => panic!("{cause} has a proof, and no case here"),
         };
         let proof = serde_json::to_value(prove_as(dir, cause, name, Limits::default())).unwrap();
@@ -279,6 +288,30 @@ fn every_cause_has_an_arm_that_runs() {
             "{cause}: {proof:#}"
         );
     }
+}
+
+#[test]
+fn writers_of_one_file_are_replayed_with_a_file_each() {
+    let dir = scratch();
+    let dir = dir.path();
+    let write = "dd if=/dev/zero of=data bs=4k count=50 conv=notrunc";
+    fs::write(dir.join("script"), format!("{write} & {write} seek=50 & {write} seek=100; wait")).unwrap();
+    run(dir, "iocause explain --record rec -- sh script");
+    let proof = prove_as(dir, Cause::InodeContention, "data", Limits::default());
+    let arms: Vec<_> = proof.arms.iter().map(|arm| (&*arm.name, arm.counts.write_bytes)).collect();
+    assert_eq!(arms, ["as recorded", "a file for each writer"].map(|name| (name, Some(150 * 4096))));
+}
+
+#[test]
+fn a_small_budget_replays_only_some_of_many_files() {
+    let dir = scratch();
+    let dir = dir.path();
+    let read = |n| format!("open(\"f{n}\", O_RDONLY) = 3\nread(3, \"\"..., 99) = 99\nclose(3) = 0\n");
+    fs::write(dir.join("log"), (0..3000).map(read).collect::<String>()).unwrap();
+    let result = result(dir, "explain", "--trace log --prove --budget 50ms");
+    let proof = &finding(&result, "small-files")["proof"];
+    assert!(proof["arms"][0]["read_calls"].as_u64().unwrap() < 1000, "{proof:#}");
+    assert!(proof["remarks"].to_string().contains("representative part"), "{proof:#}");
 }
 
 #[test]

@@ -25,7 +25,8 @@ impl Rule for HiddenFlush {
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Exclusive,
-        proof: None,
+        proof: Some(ProofPlan::new(Symptom::DeviceWrites, &[Change::NewFiles]).excusing(
+"A replay can spare only the flush of a file that is truncated or replaced, and that gained nothing.")),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -23,7 +23,8 @@ impl Rule for InodeContention {
         scope: Scope::Files,
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Shared,
-        proof: None,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::OwnFiles]).excusing(
+"A replay can only give each writer a file of its own, and that gained nothing here.")),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

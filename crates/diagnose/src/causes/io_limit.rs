@@ -134,6 +134,13 @@ impl Rule for IoLimit {
         }
     }
 
+    fn live_comparison(&self) -> Option<String> {
+        Some(format!(
+            "the program waited {} while it was at the limit, and the device itself took {} of that",
+            self.wait_seconds, self.device_seconds
+        ))
+    }
+
     fn describe(&self, subject: &Subject) -> Vec<String> {
         let rate = |amount: u64| match self.limit_unit {
             LimitUnit::Requests => format!("{} IOPS", Count(amount)),

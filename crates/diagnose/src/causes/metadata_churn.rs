@@ -31,7 +31,7 @@ impl Rule for MetadataChurn {
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "every lookup"),
         claim: Claim::Exclusive,
-        proof: None,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::RememberedLookups])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -163,6 +163,16 @@ impl Rule for NoisyNeighbour {
         }
     }
 
+    fn live_comparison(&self) -> Option<String> {
+        let Harm { crowded_wait_seconds: crowded, normal_wait_seconds: normal, .. } = self.harm;
+        let otherwise = match self.harm.compared_with {
+            Baseline::QuietTime => format!("{normal} while it was quiet"),
+            Baseline::QuickestCalls => format!("under {normal} in the quickest tenth of the calls"),
+            Baseline::ModestSsd => return None,
+        };
+        Some(format!("a wait took {crowded} while the neighbour was busy, and {otherwise}"))
+    }
+
     fn describe(&self, subject: &Subject) -> Vec<String> {
         let Neighbour { pid, process, cgroup } = &self.neighbour;
         let facts: Vec<String> =

@@ -34,7 +34,7 @@ impl Rule for RandomReads {
             .and(Facts::DEVICE_READ_BYTES)
             .and(Facts::CALL_TIMES),
         claim: Claim::Exclusive,
-        proof: None,
+        proof: Some(ProofPlan::new(Symptom::Sleep, &[Change::Resident, Change::Announced])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

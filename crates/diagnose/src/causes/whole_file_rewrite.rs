@@ -38,7 +38,7 @@ impl Rule for WholeFileRewrite {
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "every write"),
         claim: Claim::Shared,
-        proof: None,
+        proof: Some(ProofPlan::new(Symptom::Calls, &[Change::FewerRewrites])),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[

@@ -2,6 +2,7 @@
 //! with one thing changed at a time. The program is not run again, and its files are not opened.
 
 pub mod arms;
+mod budget;
 mod place;
 #[cfg(test)]
 mod tests;
@@ -13,11 +14,12 @@ pub use place::Place;
 use crate::executor::{Executor, LocalExecutor};
 use crate::rounds::{Length, Rounds};
 use arms::Case;
+use budget::Allowance;
 use iocause_core::event::FileInfo;
 use iocause_core::evidence::{Facts, Tracer};
 use iocause_core::text::from_os;
 use iocause_core::units::{MIB, show_bytes, show_count, show_share};
-use iocause_core::{Event, EventSink, Evidence};
+use iocause_core::{Event, EventSink};
 use iocause_diagnose::Finding;
 use iocause_diagnose::diagnosis::Diagnosis;
 use iocause_diagnose::finding::{Proof, ProofOutcome};
@@ -33,13 +35,12 @@ use std::io::{BufReader, Seek};
 use std::path::Path;
 use std::time::Duration;
 use variant::{OtherTime, Variant};
+use verdict::{Claim, LiveTime};
 
 /// Fewer give no useful interval.
 const LEAST_ROUNDS: u32 = 3;
-/// One disturbed trial in three widens an interval past any gain, but one in six does not.
-const LEAST_UNDECIDED_ROUNDS: u32 = 6;
-/// An experiment that has not decided when its budget ends may take this many times as long.
-const UNDECIDED_BUDGET_FACTOR: u32 = 4;
+/// The chance of confirming a cause whose cures gain nothing, over all its arms.
+const ERROR_RATE: f64 = 0.045;
 
 pub struct Prover<'a> {
     /// The events behind `diagnosis`, in the format of `--record`.
@@ -47,7 +48,7 @@ pub struct Prover<'a> {
     pub diagnosis: &'a Diagnosis,
     pub place: Place<'a>,
     pub limits: Limits,
-    /// For each finding.
+    /// For each finding. With none, the whole replay gets the fewest rounds.
     pub budget: Duration,
     /// Told the round and the arm before each trial.
     pub progress: &'a dyn Fn(u32, &str),
@@ -68,6 +69,8 @@ enum ReplayError {
     Trial(#[from] TrialError),
     #[error(transparent)]
     Stopped(#[from] Stop),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
 }
 
 impl Prover<'_> {
@@ -88,13 +91,17 @@ impl Prover<'_> {
 
     fn experiment(&self, executor: &dyn Executor, finding: &Finding) -> Result<Proof, ReplayError> {
         let plan = finding.cause.definition().proof.ok_or(ReplayError::NoArm)?;
-        let evidence = self.open()?.header().evidence;
-        if !evidence.has(Facts::EVERY_CALL) {
+        if !self.open()?.header().evidence.has(Facts::EVERY_CALL) {
             return Err(ReplayError::Sampled);
         }
+        let start = executor.now();
         let worst_file = self.worst_file(finding)?;
-        let (script, part) = self.script(finding, evidence, worst_file.as_ref())?;
         let (dir, place_remark) = self.place.choose(worst_file.as_ref());
+        let (arms, files) = (plan.changes.len() + 1, self.diagnosis.files.len());
+        let allowance = (!self.budget.is_zero())
+            .then(|| Allowance::new(self.budget, arms, files, executor, &dir))
+            .transpose()?;
+        let (script, part) = self.script(executor, finding, worst_file.as_ref(), allowance)?;
         let case = Case::new(&script, finding);
         let changed = arms::edits(finding.cause);
         let changed =
@@ -102,9 +109,9 @@ impl Prover<'_> {
         let mut variants: Vec<_> =
             [Variant::new(None, &script)].into_iter().chain(changed).collect();
 
-        let claim = verdict::Claim::new(plan, finding, self.diagnosis, part.share);
-        self.run_rounds(executor, &mut variants, &dir, |variants| claim.judge(variants).0)?;
-        let (outcome, reason) = claim.judge(&variants);
+        let claim = Claim::new(plan, finding, self.diagnosis, part.share, self.live_time(&part));
+        let budget = self.budget.saturating_sub(executor.now() - start);
+        let (outcome, reason) = self.run_rounds(executor, &mut variants, &dir, budget, &claim)?;
         let rest = self.other_time(&part);
         let arms = variants
             .iter()
@@ -141,50 +148,59 @@ impl Prover<'_> {
 
     fn script(
         &self,
+        executor: &dyn Executor,
         finding: &Finding,
-        evidence: Evidence,
         worst_file: Option<&FileInfo>,
+        allowance: Option<Allowance>,
     ) -> Result<(Script, Part), ReplayError> {
         let device = worst_file.and_then(|file| file.inode).map(|inode| inode.device);
-        let mut chooser = PartChooser::new(&finding.files, device, self.limits);
+        let (is_suspect, round) = (|path: &str| finding.blames(path), allowance.as_ref().map(|it| it.round));
+        let mut chooser = PartChooser::new(&is_suspect, device, self.limits, round);
+        executor.check_interrupt()?;
         self.read(&mut chooser)?;
         let part = chooser.part();
-        let mut collector = Collector::new(evidence, part.selection.clone());
+        let mut collector = Collector::new(self.open()?.header().evidence, part.selection.clone());
+        allowance.inspect(|it| collector.afford_at_most(it.layout_bytes));
+        executor.check_interrupt()?;
         self.read(&mut collector)?;
         let script = collector.finish();
         if script.entries.is_empty() { Err(ReplayError::NoCalls) } else { Ok((script, part)) }
     }
 
-    /// The budget is a soft limit. Once it is spent, and three rounds are whole, the first round
-    /// that decides the claim is the last. A claim that stays undecided gets four times the budget
-    /// and at least six rounds, or three if the budget is zero. Tight intervals end it sooner.
+    /// Runs until the intervals are tight or another round would pass the budget, but at least
+    /// three rounds. Then it judges, once.
     fn run_rounds(
         &self,
         executor: &dyn Executor,
         variants: &mut [Variant],
         dir: &Path,
-        judge: impl Fn(&[Variant]) -> ProofOutcome,
-    ) -> Result<(), ReplayError> {
-        let least_rounds =
-            if self.budget.is_zero() { LEAST_ROUNDS } else { LEAST_UNDECIDED_ROUNDS };
-        let length =
-            Length::UntilTight { budget: self.budget * UNDECIDED_BUDGET_FACTOR, least_rounds };
+        budget: Duration,
+        claim: &Claim,
+    ) -> Result<(ProofOutcome, String), ReplayError> {
+        let length = Length::UntilTight { budget, least_rounds: LEAST_ROUNDS };
         let (mut rounds, start) = (Rounds::new(variants.len(), length), executor.now());
         while let Some(cell) = rounds.next_cell() {
-            let round = rounds.method().rounds + 1;
-            (self.progress)(round, &variants[cell].workload.name);
-            let mut trial = executor.run(&variants[cell].workload, &TrialOptions::new(dir))?;
+            let variant = &mut variants[cell];
+            executor.check_interrupt()?;
+            (self.progress)(rounds.method().rounds + 1, &variant.workload.name);
+            let options = TrialOptions { observe: variant.observation(), ..TrialOptions::new(dir) };
+            let mut trial = executor.run(&variant.workload, &options)?;
             trial.stopped.take().map_or(Ok(()), Err)?;
-            let elapsed = executor.now() - start;
-            rounds.record(trial.seconds, elapsed);
-            variants[cell].trials.push(trial);
-            let is_due =
-                rounds.method().rounds == round && round >= LEAST_ROUNDS && elapsed >= self.budget;
-            if is_due && judge(variants) != ProofOutcome::Inconclusive {
-                break;
-            }
+            rounds.record(trial.seconds, executor.now() - start);
+            variant.trials.push(trial);
         }
-        Ok(())
+        Ok(claim.judge(variants, ERROR_RATE))
+    }
+
+    /// `None` for a log, whose times are mostly its tracer's.
+    fn live_time(&self, part: &Part) -> Option<LiveTime> {
+        let Diagnosis { time, tracer, .. } = self.diagnosis;
+        let file_io = time.iter().find(|time| time.spent_on == TimeUse::FileIo)?;
+        let share = part.share.unwrap_or(1.0);
+        (*tracer != Tracer::Strace).then(|| LiveTime {
+            call_seconds: file_io.seconds * part.replayable_share * share,
+            whole_seconds: time.iter().map(|time| time.seconds).sum::<f64>() * share,
+        })
     }
 
     /// Only reads are compared: when data is written back is the kernel's choice.
@@ -219,7 +235,7 @@ impl Prover<'_> {
 fn part_remark(part: &Part) -> Option<String> {
     let calls = &part.selection.calls;
     Some(format!(
-        "The run is long, so a representative part was replayed: calls {} to {}, {} of its file I/O.",
+        "The whole run would take too long, so a representative part was replayed: calls {} to {}, {} of its file I/O.",
         show_count(calls.start + 1),
         show_count(calls.end),
         show_share(part.share?),

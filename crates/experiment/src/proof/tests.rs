@@ -7,6 +7,11 @@ use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::profile::Profile;
 use iocause_traces::iolog;
 use iocause_traces::recording::{Header, RecordingWriter};
+use iocause_diagnose::Cause;
+use iocause_diagnose::proof::Change;
+use iocause_workload::trial::Trial;
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 
 /// A program that flushes after each write.
@@ -28,12 +33,16 @@ fn recording() -> File {
     recording
 }
 
-/// The proof of a sync storm, which has two arms: as recorded, and with its flushes batched.
-fn prove(executor: &MockExecutor, budget_seconds: u64) -> Result<Proof, Interrupted> {
+fn finding() -> Finding {
     let finding = json!({
         "cause": "sync-storm", "files": ["/no/such/journal"], "processes": [], "basis": "measured",
         "evidence": [], "kernel_stack": [], "call_site": [], "advice": [],
     });
+    serde_json::from_value(finding).unwrap()
+}
+
+/// The proof of a sync storm, which has two arms: as recorded, and with its flushes batched.
+fn prove(executor: &MockExecutor, budget_seconds: u64) -> Result<Proof, Interrupted> {
     let prover = Prover {
         recording: &recording(),
         diagnosis: &diagnose(&Profile::new(iolog::EVIDENCE), None),
@@ -42,7 +51,7 @@ fn prove(executor: &MockExecutor, budget_seconds: u64) -> Result<Proof, Interrup
         budget: Duration::from_secs(budget_seconds),
         progress: &|_, _| {},
     };
-    prover.prove_on(executor, &serde_json::from_value(finding).unwrap())
+    prover.prove_on(executor, &finding())
 }
 
 /// The outcome, and the number of rounds.
@@ -73,21 +82,67 @@ fn a_gain_confirms_no_gain_refutes_and_noise_does_neither() {
     assert_eq!(ending(cured(), 0), (Confirmed, 3));
     assert_eq!(ending(unchanged(), 0), (Refuted, 3));
     assert_eq!(ending(noisy(), 0), (Inconclusive, 3));
-    assert!((prove(&cured(), 0).unwrap().arms[1].speedup.mean - 3.0).abs() < 1e-9);
+    let batched = &prove(&cured(), 0).unwrap().arms[1];
+    assert!((batched.speedup.mean - 3.0).abs() < 1e-9 && batched.is_lower_bound);
+    assert!((batched.time_saved_share.unwrap().mean - 2.0 / 3.0).abs() < 1e-9);
 }
 
 #[test]
-fn a_decided_claim_gets_three_rounds_and_its_budget() {
+fn a_proof_gets_three_rounds_and_then_keeps_to_its_budget() {
     assert_eq!(ending(cured(), 1), (Confirmed, 3));
     assert_eq!(ending(cured(), 20), (Confirmed, 5));
-    assert_eq!(ending(unchanged(), 21), (Refuted, 6));
+    assert_eq!(ending(unchanged(), 23), (Refuted, 5));
+    assert_eq!(ending(noisy(), 1), (Inconclusive, 3));
+    assert_eq!(ending(noisy(), 48), (Inconclusive, 12));
+    assert_eq!(ending(noisy(), 9999), (Inconclusive, 80));
+}
+
+/// The share of experiments that confirm, with four arms that each gain `speedup`, under 30% noise.
+fn confirming_share(speedup: f64, rounds: usize) -> f64 {
+    const EXPERIMENTS: usize = 1000;
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(15);
+    let diagnosis = diagnose(&Profile::new(iolog::EVIDENCE), None);
+    let plan = Cause::SyncStorm.definition().proof.unwrap();
+    let claim = Claim::new(plan, &finding(), &diagnosis, None, None);
+    let cure = Some(Change::BatchedFlushes.into());
+    let confirms = |_: &usize| {
+        let variants = [None, cure, cure, cure, cure].map(|change| {
+            let mut variant = Variant::new(change, &Script::default());
+            let mean = if change.is_some() { speedup.recip() } else { 1.0 };
+            // The sum of three even draws is nearly normal, and here has a deviation of 0.3.
+            let mut noise = || (0..3).map(|_| random.random_range(-0.3..0.3)).sum::<f64>().exp();
+            variant.trials.resize_with(rounds, || Trial { seconds: mean * noise(), ..Trial::default() });
+            variant
+        });
+        claim.judge(&variants, ERROR_RATE).0 == Confirmed
+    };
+    (0..EXPERIMENTS).filter(confirms).count() as f64 / EXPERIMENTS as f64
 }
 
 #[test]
-fn an_undecided_claim_gets_six_rounds_and_four_times_its_budget() {
-    assert_eq!(ending(noisy(), 1), (Inconclusive, 6));
-    assert_eq!(ending(noisy(), 12), (Inconclusive, 12));
-    assert_eq!(ending(noisy(), 9999), (Inconclusive, 80));
+fn noise_alone_confirms_less_than_one_time_in_twenty() {
+    for rounds in [3, 4, 6, 10, 40] {
+        let share = confirming_share(1.0, rounds);
+        println!("{rounds} rounds: {share}");
+        assert!(share < 0.05, "{rounds} rounds: {share}");
+    }
+    assert!(confirming_share(3.0, 6) > 0.99);
+}
+
+#[test]
+fn a_replay_that_is_unlike_the_run_confirms_nothing() {
+    let diagnosis = diagnose(&Profile::new(iolog::EVIDENCE), None);
+    let plan = Cause::SyncStorm.definition().proof.unwrap();
+    let variants = [(None, 0.18), (Some(Change::BatchedFlushes.into()), 0.01)].map(|(change, seconds)| {
+        let mut variant = Variant::new(change, &Script::default());
+        variant.trials = vec![Trial { seconds, ..Trial::default() }; 3];
+        variant
+    });
+    let outcome = |call_seconds| {
+        let live = Some(LiveTime { call_seconds, whole_seconds: call_seconds });
+        Claim::new(plan, &finding(), &diagnosis, None, live).judge(&variants, ERROR_RATE).0
+    };
+    assert_eq!([1.03, 0.25, 0.01].map(outcome), [Inconclusive, Confirmed, Inconclusive]);
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! One arm of a proof as it runs, and what its trials add up to.
 
 use super::arms::{self, Edit};
-use iocause_core::{Estimate, stats};
+use iocause_core::{Counts, Estimate, stats};
 use iocause_diagnose::finding::Arm;
 use iocause_workload::Workload;
 use iocause_workload::replay::{Pace, Script};
-use iocause_workload::trial::Trial;
+use iocause_workload::trial::{DeviceSource, Trial};
+use iocause_runner::trial::Observe;
 
 /// A workload, and its trials so far. The first of an experiment has no change.
 pub struct Variant {
@@ -36,33 +37,50 @@ impl Variant {
 
     /// How many times faster than `baseline` it is, with the `rest` of the program added to both.
     pub fn speedup(&self, baseline: &Self, rest: OtherTime) -> Option<Estimate> {
-        let is_underneath = self.change.is_some_and(|change| change.is_underneath);
-        let spared_calls =
-            if is_underneath { 0 } else { baseline.calls.saturating_sub(self.calls) };
-        let spared_seconds = rest.cpu_seconds.min(spared_calls as f64 * rest.empty_call_seconds);
-        let seconds = |variant: &Self, rest_seconds: f64| -> Vec<f64> {
-            variant.trials.iter().map(|trial| trial.seconds + rest_seconds).collect()
-        };
+        let spared_seconds =
+            rest.cpu_seconds.min(self.spared_calls(baseline) as f64 * rest.empty_call_seconds);
         let (before, after) = (rest.seconds, rest.seconds - spared_seconds);
-        stats::paired_ratio(&seconds(baseline, before), &seconds(self, after))
+        stats::paired_ratio(&baseline.seconds(before), &self.seconds(after))
+    }
+
+    /// A speedup of the calls alone, which the true one falls short of only with the chance `error_rate`.
+    pub fn least_speedup(&self, baseline: &Self, error_rate: f64) -> Option<f64> {
+        stats::least_paired_ratio(&baseline.seconds(0.0), &self.seconds(0.0), error_rate)
+    }
+
+    pub fn seconds(&self, rest_seconds: f64) -> Vec<f64> {
+        self.trials.iter().map(|trial| trial.seconds + rest_seconds).collect()
+    }
+
+    /// The calls that the program itself would no longer make.
+    fn spared_calls(&self, baseline: &Self) -> usize {
+        let is_underneath = self.change.is_some_and(|change| change.is_underneath);
+        if is_underneath { 0 } else { baseline.calls.saturating_sub(self.calls) }
+    }
+
+    /// Exact counts are the same each time, and loading their tracer costs more than a short trial.
+    pub fn observation(&self) -> Observe {
+        let is_counted = self.trials.iter().any(|it| it.device_source == Some(DeviceSource::Bpf));
+        if is_counted { Observe::Nothing } else { Observe::Device }
     }
 
     /// Counts that are not exact can only include too much, so the least are the truest.
     pub fn cleanest_trial(&self) -> Option<&Trial> {
         self.trials.iter().min_by_key(|trial| {
-            trial.counts.device_read_bytes.unwrap_or(0)
-                + trial.counts.device_write_bytes.unwrap_or(0)
+            let Counts { device_read_bytes: read, device_write_bytes: written, .. } = trial.counts;
+            (trial.device_source.is_none(), read.unwrap_or(0) + written.unwrap_or(0))
         })
     }
 
     pub fn arm(&self, baseline: &Self, rest: OtherTime) -> Option<Arm> {
+        let speedup = self.speedup(baseline, rest)?;
         Some(Arm {
             name: self.workload.name.clone(),
-            speedup: self.speedup(baseline, rest)?,
+            speedup,
+            time_saved_share: Some(speedup.saved_share()),
+            is_lower_bound: self.spared_calls(baseline) > 0,
             io_speedup: self.speedup(baseline, OtherTime::default()),
-            seconds: stats::mean(
-                &self.trials.iter().map(|trial| trial.seconds).collect::<Vec<_>>(),
-            ),
+            seconds: stats::mean(&self.seconds(0.0)),
             durability: self.change.map_or(arms::UNCHANGED, |change| change.durability).to_owned(),
             counts: self.cleanest_trial()?.counts,
         })

@@ -54,6 +54,7 @@ pub fn is_refused(op: Op, flags: OpenFlags) -> bool {
 pub struct Collector {
     selection: Selection,
     has_exact_traffic: bool,
+    affordable_layout_bytes: u64,
     /// Each announced file, and its position in `histories` once it has been used.
     announced: LruMap<FileId, (FileInfo, Option<usize>)>,
     /// A file can be announced under several ids, so it is known by its path.
@@ -73,6 +74,7 @@ impl Collector {
             selection,
             has_exact_traffic: evidence.has(Facts::DEVICE_REQUESTS)
                 && !evidence.has(Facts::PREDICTED_TRAFFIC),
+            affordable_layout_bytes: AFFORDABLE_LAYOUT_BYTES,
             announced: LruMap::new(FileTable::REMEMBERED_PATHS),
             positions: FxHashMap::default(),
             histories: Vec::new(),
@@ -82,6 +84,11 @@ impl Collector {
             guessed_faults: 0,
             lost_events: 0,
         }
+    }
+
+    /// For trials that have less time to lay their files out.
+    pub fn afford_at_most(&mut self, layout_bytes: u64) {
+        self.affordable_layout_bytes = layout_bytes.min(AFFORDABLE_LAYOUT_BYTES);
     }
 
     /// How many calls the stream had, selected or not.
@@ -226,7 +233,7 @@ impl Collector {
         let layout_bytes = |margin| {
             histories.iter().map(|history| history.used_bytes(margin)).fold(0, u64::saturating_add)
         };
-        let is_affordable = |margin: &u64| layout_bytes(*margin) <= AFFORDABLE_LAYOUT_BYTES;
+        let is_affordable = |margin: &u64| layout_bytes(*margin) <= self.affordable_layout_bytes;
         let margin = MARGINS_BYTES.into_iter().find(is_affordable).unwrap_or(0);
         let starts: Vec<_> =
             histories.iter().map(|history| history.start(margin, is_exact)).collect();

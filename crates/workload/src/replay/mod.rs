@@ -14,7 +14,7 @@ pub mod source;
 
 pub use collector::{Collector, Selection, is_refused, with_files};
 pub use naming::harmless_name;
-pub use part::{Limits, Part, PartChooser};
+pub use part::{Limits, Part, PartChooser, RoundBudget};
 
 use crate::{FileSpec, ParamError, Params, Settings, Workload};
 use iocause_core::event::TaskId;

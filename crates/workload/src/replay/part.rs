@@ -11,11 +11,15 @@ use iocause_core::file_table::FileTable;
 use iocause_core::op::{FileId, Op};
 use iocause_core::text::from_os;
 use iocause_core::units::GIB;
+use rustc_hash::FxHashSet;
 
 /// How many slices make up a part.
 const SLICES: usize = 8;
 /// A stream up to this many times the size of a part is replayed whole.
-const WHOLE_PARTS: usize = 4;
+const WHOLE_PARTS: u64 = 4;
+/// However small the budget, a slice has this many calls or this much of their time.
+const LEAST_SLICE_CALLS: u64 = 32;
+const LEAST_SLICE_NS: f64 = 10e6;
 
 /// The size of a part, which ends at the first of these that it reaches.
 #[derive(Debug, Clone, Copy)]
@@ -25,9 +29,35 @@ pub struct Limits {
     pub bytes: u64,
 }
 
+/// How long one round of an experiment on the part may take, and what its time is made of.
+#[derive(Debug, Clone, Copy)]
+pub struct RoundBudget {
+    /// A stream that needs no more than twice this is replayed whole.
+    pub ns: f64,
+    /// How many times over a round pays for the calls' recorded time.
+    pub call_factor: f64,
+    /// What it pays to lay out, cool and remove each file.
+    pub file_ns: f64,
+}
+
+impl RoundBudget {
+    fn cost_ns(&self, slice: &Slice) -> f64 {
+        slice.ns * self.call_factor + slice.files as f64 * self.file_ns
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self { call_ns: 2_500_000_000, calls: 250_000, bytes: GIB / 2 }
+    }
+}
+
+impl Limits {
+    /// How many parts' worth `slice` is, by the limit that it comes nearest.
+    fn shares(&self, slice: &Slice) -> f64 {
+        let counts = [(slice.calls, self.calls), (slice.bytes, self.bytes)];
+        let shares = counts.map(|(amount, limit)| amount as f64 / limit as f64);
+        shares.into_iter().fold(slice.ns / self.call_ns as f64, f64::max)
     }
 }
 
@@ -37,6 +67,8 @@ struct Slice {
     end: u64,
     calls: u64,
     bytes: u64,
+    /// Those that no earlier slice used.
+    files: u64,
     ns: f64,
     suspect_ns: f64,
 }
@@ -52,25 +84,30 @@ pub struct Part {
 
 /// A first pass over a stream.
 pub struct PartChooser<'a> {
-    suspects: &'a [String],
+    is_suspect: &'a dyn Fn(&str) -> bool,
     device: Option<u64>,
     limits: Limits,
+    budget: Option<RoundBudget>,
     /// Whether each file is replayed, and whether it is a suspect.
     files: LruMap<FileId, (bool, bool)>,
+    /// Of those, the ones that no call has used yet.
+    unused: FxHashSet<FileId>,
     slices: Vec<Slice>,
     current: Slice,
     all_ns: f64,
 }
 
 impl<'a> PartChooser<'a> {
-    /// `suspects` are paths as a finding shows them; `device` is as in [`Selection`].
-    pub fn new(suspects: &'a [String], device: Option<u64>, limits: Limits) -> Self {
+    /// `is_suspect` is given paths as a finding shows them; `device` is as in [`Selection`].
+    pub fn new(is_suspect: &'a dyn Fn(&str) -> bool, device: Option<u64>, limits: Limits, budget: Option<RoundBudget>) -> Self {
         let files = LruMap::new(FileTable::REMEMBERED_PATHS);
         Self {
-            suspects,
+            is_suspect,
             device,
             limits,
+            budget,
             files,
+            unused: FxHashSet::default(),
             slices: Vec::new(),
             current: Slice::default(),
             all_ns: 0.0,
@@ -78,7 +115,10 @@ impl<'a> PartChooser<'a> {
     }
 
     fn describe(&mut self, info: &FileInfo) {
-        let roles = (is_replayed(info, self.device), self.suspects.contains(&from_os(&info.path)));
+        let roles = (is_replayed(info, self.device), (self.is_suspect)(&from_os(&info.path)));
+        if roles.0 && self.files.get(&info.id).is_none() && self.unused.len() < FileTable::REMEMBERED_PATHS {
+            self.unused.insert(info.id);
+        }
         self.files.insert(info.id, roles);
     }
 
@@ -91,9 +131,10 @@ impl<'a> PartChooser<'a> {
         slice.bytes = slice.bytes.saturating_add(call.result.unwrap_or(0));
         slice.ns += ns;
         slice.suspect_ns += if is_suspect { ns } else { 0.0 };
-        let Limits { call_ns, calls, bytes } = self.limits;
-        let amounts = [(slice.ns as u64, call_ns), (slice.calls, calls), (slice.bytes, bytes)];
-        if amounts.into_iter().any(|(amount, limit)| amount >= limit / SLICES as u64) {
+        slice.files += u64::from(self.unused.remove(&call.op.file()));
+        let is_telling = slice.calls >= LEAST_SLICE_CALLS || slice.ns >= LEAST_SLICE_NS;
+        let is_dear = self.budget.is_some_and(|it| it.cost_ns(slice) >= it.ns / SLICES as f64);
+        if self.limits.shares(slice) >= 1.0 / SLICES as f64 || (is_dear && is_telling) {
             self.slices.push(*slice);
             *slice = Slice { end: slice.end, ..Slice::default() };
         }
@@ -107,7 +148,11 @@ impl<'a> PartChooser<'a> {
             slices.iter().map(|slice| slice.suspect_ns).sum::<f64>() / ns(slices)
         };
         let replayable_share = (ns(slices) / self.all_ns).min(1.0);
-        if slices.len() <= WHOLE_PARTS * SLICES {
+        let parts: f64 = slices.iter().map(|slice| self.limits.shares(slice)).sum();
+        let is_affordable = self.budget.is_none_or(|budget| {
+            slices.iter().map(|slice| budget.cost_ns(slice)).sum::<f64>() <= 2.0 * budget.ns
+        });
+        if slices.len() <= SLICES + 1 || (parts <= WHOLE_PARTS as f64 && is_affordable) {
             return Part {
                 selection: Selection { calls: 0..u64::MAX, device },
                 share: None,

@@ -7,7 +7,7 @@ use iocause_experiment::proof::{Place, Prover};
 use iocause_sys::interrupt;
 use iocause_workload::replay::Limits;
 use std::fs::File;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Gives proofs to the findings that a replay can test, sharing `budget` among them. Those that
 /// were finished stay if it is interrupted.
@@ -22,21 +22,26 @@ pub fn prove(
         .partition(|index| diagnosis.findings[*index].cause.definition().proof.is_some());
     if diagnosis.findings.is_empty() {
         explanation.remarks.push("Nothing was found, so there was nothing to prove.".to_owned());
-    } else if !untestable.is_empty() {
-        let causes: Vec<_> =
-            untestable.iter().map(|index| diagnosis.findings[*index].cause.name()).collect();
-        explanation.remarks.push(format!("A replay cannot test {}.", causes.join(" or ")));
     }
+    let untestable = untestable.iter().map(|index| &diagnosis.findings[*index]);
+    explanation.remarks.extend(untestable.map(|finding| {
+        let live = finding.live_comparison.as_ref();
+        let live = live.map_or(String::new(), |live| format!(" In the run itself, {live}."));
+        format!("A replay cannot test {}.{live}", finding.cause)
+    }));
     interrupt::install();
     // Ctrl-C is how a watch is ended; only another one is meant for the proof.
     interrupt::forget_ctrl_c();
     let (status, count) = (StatusLine::new(), testable.len());
-    for index in testable {
+    let start = Instant::now();
+    for (done, index) in testable.into_iter().enumerate() {
         let finding = &diagnosis.findings[index];
         let progress = |round, arm: &str| {
             status.show(&format!("proving {}: round {round}, {arm}", finding.cause))
         };
-        let (limits, budget) = (Limits::default(), budget / count as u32);
+        // What one proof leaves is the next one's. A budget of zero would mean a whole replay.
+        let left = budget.saturating_sub(start.elapsed()) / (count - done) as u32;
+        let (limits, budget) = (Limits::default(), left.max(budget.min(Duration::from_millis(1))));
         let proof = Prover { recording, diagnosis, place, limits, budget, progress: &progress }
             .prove(finding);
         let proof =

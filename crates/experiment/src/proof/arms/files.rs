@@ -2,14 +2,10 @@
 
 use super::Case;
 use iocause_core::op::{FileId, Op, OpenFlags};
-use iocause_core::units::KIB;
 use iocause_workload::replay::with_files;
 use iocause_workload::replay::{Script, ScriptFile};
-use iocause_workload::{CacheState, Contents, FileSpec, Start};
+use iocause_workload::{CacheState, Contents, FileSpec, MAX_FILES, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// The most data that a small file moves.
-const SMALL_BYTES: u64 = 128 * KIB;
 
 fn restart(case: &Case, edit: impl Fn(FileId, &mut FileSpec)) -> Script {
     let mut script = case.script.clone();
@@ -29,6 +25,87 @@ pub fn warm(case: &Case) -> Script {
         }
         _ => spec.cache = CacheState::Warm,
     })
+}
+
+/// The data is in the page cache, and direct reads take it from there as from a cache of their own.
+pub fn resident(case: &Case) -> Script {
+    let buffered = super::writes::cached(case);
+    warm(&Case { script: &buffered, ..case.clone() })
+}
+
+/// A file is deleted before it is written anew or renamed over, so no old contents need protecting.
+pub fn replaced(case: &Case) -> Script {
+    let exists = |id: &FileId| case.script.file(*id).spec.start != Start::Absent;
+    let mut present: FxHashSet<FileId> = (0..case.script.files.len() as u32).map(FileId).filter(exists).collect();
+    case.rewrite(|mut entry, entries| {
+        let old = match &mut entry.op {
+            Op::Open { file, flags } if flags.intersects(OpenFlags::TRUNCATE | OpenFlags::CREATE) => {
+                let is_emptied = !present.insert(*file) && flags.contains(OpenFlags::TRUNCATE);
+                flags.set(OpenFlags::CREATE, is_emptied || flags.contains(OpenFlags::CREATE));
+                is_emptied.then_some(*file)
+            }
+            Op::Rename { file, to } => {
+                present.remove(file);
+                (!present.insert(*to)).then_some(*to)
+            }
+            Op::Unlink { file } => {
+                present.remove(file);
+                None
+            }
+            _ => None,
+        };
+        entries.extend(old.map(|file| entry.doing(Op::Unlink { file })));
+        entries.push(entry);
+    })
+}
+
+/// A name is looked up, and a directory listed, only once until the program itself changes it.
+pub fn remembered(case: &Case) -> Script {
+    let mut known = FxHashSet::default();
+    case.rewrite(|entry, entries| {
+        let file = entry.op.file();
+        match entry.op {
+            Op::Stat { .. } if !known.insert((file, false)) => return,
+            Op::ListDirectory { .. } if !known.insert((file, true)) => return,
+            Op::Stat { .. } | Op::ListDirectory { .. } => {}
+            Op::Open { .. } | Op::Close { .. } | Op::Read { .. } => {}
+            _ => _ = known.remove(&(file, false)),
+        }
+        entries.push(entry);
+    })
+}
+
+/// Each task but the first that writes to a file gets a copy of its own, for all of its calls.
+pub fn unshared(case: &Case) -> Script {
+    let mut files = case.script.files.clone();
+    let (mut owners, mut copies) = (FxHashMap::default(), FxHashMap::default());
+    for entry in case.script.entries.iter().filter(|entry| case.suspects(entry.op.file())) {
+        let file = entry.op.file();
+        let is_guest = matches!(entry.op, Op::Write { .. })
+            && *owners.entry(file).or_insert(entry.task) != entry.task;
+        if is_guest && files.len() < MAX_FILES - 1 {
+            copies.entry((entry.task, file)).or_insert_with(|| {
+                let original = case.script.file(file);
+                let start = match &original.spec.start {
+                    Start::Absent => Start::written(0),
+                    start => start.clone(),
+                };
+                let name = format!("copy-for-writer-{}", files.len());
+                let spec = FileSpec { cache: original.spec.cache.clone(), ..FileSpec::scratch(name, start) };
+                files.push(ScriptFile { spec, parent: None, ..original.clone() });
+                FileId(files.len() as u32 - 1)
+            });
+        }
+    }
+    let script = case.rewrite(|entry, entries| {
+        let op = match (copies.get(&(entry.task, entry.op.file())), entry.op) {
+            (None, op) | (_, op @ (Op::Rename { .. } | Op::Unlink { .. })) => op,
+            (Some(&file), Op::Open { flags, .. }) => Op::Open { file, flags: flags - OpenFlags::EXCLUSIVE },
+            (Some(&file), op) => with_files(op, file, None),
+        };
+        entries.push(entry.doing(op));
+    });
+    Script { files, ..script }
 }
 
 /// A program that reads a file cannot do without what it held, nor can one that maps it.
@@ -66,63 +143,3 @@ pub fn kept_open(case: &Case) -> Script {
     if reopened.is_empty() { case.script.clone() } else { script }
 }
 
-/// Puts the small files end to end in one, and makes the same reads, writes and flushes there.
-pub fn archived(case: &Case) -> Script {
-    let files = &case.script.files;
-    let mut extents = vec![0u64; files.len()];
-    for entry in &case.script.entries {
-        if let Op::Read { file, offset, .. } = entry.op {
-            extents[file.0 as usize] = extents[file.0 as usize].max(offset);
-        } else if let Op::Write { file, offset, len } = entry.op {
-            extents[file.0 as usize] = extents[file.0 as usize].max(offset + len);
-        }
-    }
-    let old_bytes = |at: usize| case.old_bytes(FileId(at as u32));
-    let size_bytes = |at: usize| extents[at].max(old_bytes(at));
-    // Direct I/O could not keep its alignment in an archive.
-    let direct = case.script.entries.iter().filter(|entry| entry.flags.contains(OpenFlags::DIRECT));
-    let direct: FxHashSet<usize> = direct.map(|entry| entry.op.file().0 as usize).collect();
-    let mut members: Vec<usize> = (0..files.len())
-        .filter(|at| size_bytes(*at) <= SMALL_BYTES && !direct.contains(at))
-        .collect();
-    // Files that exist come first, so that writing a new one is an append.
-    members.sort_by_key(|at| old_bytes(*at) == 0);
-    let (mut places, mut end, mut old_end, mut cold_bytes) = (vec![None; files.len()], 0, 0, 0);
-    for &at in &members {
-        places[at] = Some(end..end + size_bytes(at));
-        end += size_bytes(at);
-        old_end = if old_bytes(at) > 0 { end } else { old_end };
-        cold_bytes += if files[at].spec.cache == CacheState::Cold { old_bytes(at) } else { 0 };
-    }
-    if members.len() < 2 {
-        return case.script.clone();
-    }
-
-    let archive = FileId(files.len() as u32);
-    let mut script = case.rewrite(|entry, entries| {
-        let Some(place) = &places[entry.op.file().0 as usize] else { return entries.push(entry) };
-        let mut op = with_files(entry.op, archive, None);
-        match &mut op {
-            Op::Read { offset, len, .. } | Op::Write { offset, len, .. } => {
-                *offset += place.start;
-                *len = place.end.saturating_sub(*offset).min(*len);
-                if *len > 0 {
-                    entries.push(entry.doing(op));
-                }
-            }
-            Op::Sync { .. } => entries.push(entry.doing(op)),
-            _ => {}
-        }
-    });
-    // The large files still need directories, which no entry makes any more.
-    for (at, file) in script.files.iter_mut().enumerate() {
-        let start = if places[at].is_some() { Start::Absent } else { file.spec.start.clone() };
-        file.spec =
-            FileSpec { cache: file.spec.cache.clone(), ..FileSpec::scratch(at.to_string(), start) };
-        file.parent = None;
-    }
-    let cache = if cold_bytes > old_end / 2 { CacheState::Cold } else { CacheState::Warm };
-    let spec = FileSpec { cache, ..FileSpec::scratch("archive", Start::written(old_end)) };
-    script.files.push(ScriptFile { path: "archive".to_owned(), spec, ..script.files[0].clone() });
-    script
-}

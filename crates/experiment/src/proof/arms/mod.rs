@@ -1,5 +1,6 @@
 //! The changes that a proof tries: for each cause, what should cure it, one thing at a time.
 
+mod archive;
 mod files;
 mod flushes;
 mod reads;
@@ -11,7 +12,7 @@ use iocause_core::op::{FileId, Op};
 use iocause_core::units::KIB;
 use iocause_diagnose::finding::Durability;
 use iocause_diagnose::proof::Change;
-use iocause_diagnose::{Cause, Finding, MAX_LISTED_FILES, Scope};
+use iocause_diagnose::{Cause, Finding};
 use iocause_workload::Start;
 use iocause_workload::replay::{Entry, Script};
 use rustc_hash::FxHashMap;
@@ -69,9 +70,15 @@ impl From<Change> for Edit {
             LargerReads => test("larger reads (64 KiB)", &Unchanged, reads::buffered),
             LargerWrites => test("larger writes (64 KiB)", &LosesBuffer, writes::buffered),
             KeptOpen => test("file kept open", &Unchanged, files::kept_open),
-            OneFile => test("one large file", &Unchanged, files::archived),
+            OneFile => test("one large file", &Unchanged, archive::archived),
             AlignedDirect => test("aligned direct I/O", &Unchanged, writes::aligned_direct),
             LittleDirty => test("same writes, under the dirty limit", &NotACure, writes::folded),
+            Resident => test("data already in the cache", &Unchanged, files::resident),
+            Announced => test("reads announced 32 ahead", &Unchanged, reads::announced),
+            FewerRewrites => test("one save in 10", &LosesBatch, writes::fewer_passes),
+            NewFiles => test("old file deleted first", &LeavesBrokenFiles, files::replaced),
+            RememberedLookups => test("answers remembered", &Unchanged, files::remembered),
+            OwnFiles => test("a file for each writer", &Unchanged, files::unshared),
         }
     }
 }
@@ -96,13 +103,8 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(script: &'a Script, finding: &Finding) -> Self {
-        let is_listed = |path: &String| finding.files.contains(path);
-        // A finding lists only so many files, and sums the rest up under a name that is no file's.
-        let is_complete = finding.files.len() < MAX_LISTED_FILES
-            && finding.cause.definition().scope == Scope::Files
-            && script.files.iter().any(|file| is_listed(&file.path));
         let mut is_suspect: Vec<bool> =
-            script.files.iter().map(|file| !is_complete || is_listed(&file.path)).collect();
+            script.files.iter().map(|file| finding.blames(&file.path)).collect();
         // It knows a file by its last name.
         for entry in script.entries.iter().rev() {
             if let Op::Rename { file, to } = entry.op {

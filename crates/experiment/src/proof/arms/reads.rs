@@ -8,8 +8,10 @@ use iocause_core::units::{KIB, MIB};
 use iocause_fix::policy::Advisor;
 use iocause_workload::replay::{Entry, Script};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 
 const WINDOW_BYTES: u64 = 4 * MIB;
+const ANNOUNCED_READS: usize = 32;
 /// The kernel silently ignores the rest of a longer request for read-ahead on some devices.
 const LONGEST_ADVICE_BYTES: u64 = 128 * KIB;
 
@@ -75,6 +77,29 @@ pub fn read_ahead(case: &Case) -> Script {
                 entries,
             );
         }
+    })
+}
+
+/// The program, or `iocause fix --learn`, asks for each read's data some reads before it is needed.
+pub fn announced(case: &Case) -> Script {
+    let advice = |entry: &Entry| match entry.op {
+        Op::Read { file, offset, len: len @ 1.. } if !entry.flags.contains(OpenFlags::DIRECT) => {
+            Some(Op::Advise { file, offset, len: len.min(WINDOW_BYTES), hint: AccessHint::WillNeed })
+        }
+        _ => None,
+    };
+    let mut coming: FxHashMap<_, VecDeque<Op>> = FxHashMap::default();
+    for entry in case.script.entries.iter().filter(|entry| case.suspects(entry.op.file())) {
+        coming.entry((entry.task, entry.op.file())).or_default().extend(advice(entry));
+    }
+    let mut begun = FxHashSet::default();
+    case.rewrite(|entry, entries| {
+        let key = (entry.task, entry.op.file());
+        if let Some(coming) = coming.get_mut(&key).filter(|_| advice(&entry).is_some()) {
+            let count = if begun.insert(key) { ANNOUNCED_READS } else { 1 };
+            coming.drain(..count.min(coming.len())).for_each(|op| push_advice(entry, op, entries));
+        }
+        entries.push(entry);
     })
 }
 

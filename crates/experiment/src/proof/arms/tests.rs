@@ -1,7 +1,6 @@
 use super::*;
 use iocause_core::event::{Call, Event, EventSink, FileInfo, TaskId};
 use iocause_core::op::{AccessHint, OpenFlags, SyncKind};
-use iocause_diagnose::finding::Basis;
 use iocause_traces::iolog;
 use iocause_workload::Step;
 use iocause_workload::replay::{Collector, Pace, Selection};
@@ -14,25 +13,12 @@ fn steps(script: &Script) -> Vec<Vec<Step>> {
     streams.map(|mut stream| std::iter::from_fn(|| stream.next()).collect()).collect()
 }
 
-fn finding(cause: Cause) -> Finding {
-    let [files, evidence, kernel_stack, call_site] = Default::default();
-    let (processes, advice, basis) = (Vec::new(), Vec::new(), Basis::Measured);
-    Finding {
-        cause,
-        files,
-        processes,
-        time_share: None,
-        overlaps: None,
-        device: None,
-        culprits: Vec::new(),
-        basis,
-        figures: Default::default(),
-        evidence,
-        kernel_stack,
-        call_site,
-        advice,
-        proof: None,
-    }
+fn finding(cause: Cause, files: &[&str]) -> Finding {
+    let finding = serde_json::json!({
+        "cause": cause, "files": files, "processes": [], "basis": "measured",
+        "evidence": [], "kernel_stack": [], "call_site": [], "advice": [],
+    });
+    serde_json::from_value(finding).unwrap()
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -82,14 +68,14 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(5), ..ProptestConfig::default() })]
 
     #[test]
-    fn any_trace_and_any_arm_stay_in_scratch_and_cannot_deadlock(calls in prop::collection::vec(any_event(), 0..30), first in 0..4u64) {
+    fn any_trace_and_any_arm_stay_in_scratch_and_cannot_deadlock(calls in prop::collection::vec(any_event(), 0..30), first in 0..4u64, innocent in 0..3usize) {
         let paths = ["/etc/passwd", "../../x", "/", "/etc", "..", "/etc/passwd/a\n\u{1b}"];
         let files = (0..).zip(paths).map(|(id, path)| Event::File(FileInfo::named(FileId(id), path.into())));
         let mut collector = Collector::new(iolog::EVIDENCE, Selection { calls: first..u64::MAX, device: None });
         files.chain(calls).for_each(|event| collector.record(&event));
         let script = collector.finish();
         let arms = Cause::ALL.into_iter().flat_map(|cause| {
-            let case = Case::new(&script, &finding(cause));
+            let case = Case::new(&script, &finding(cause, &paths[innocent..]));
             edits(cause).filter_map(move |edit| case.changed(&edit))
         });
         for script in arms.chain([script.clone()]) {
@@ -98,5 +84,30 @@ proptest! {
             }
             prop_assert!(runs_to_the_end(&steps(&script)));
         }
+    }
+}
+
+#[test]
+fn an_arm_leaves_innocent_files_alone_however_many_are_blamed() {
+    let paths: Vec<String> = (0..300).map(|at| format!("/data/{at}")).collect();
+    let mut collector = Collector::new(iolog::EVIDENCE, Selection { calls: 0..u64::MAX, device: None });
+    for (file, path) in (0..).map(FileId).zip(&paths) {
+        collector.record(&Event::File(FileInfo::named(file, path.into())));
+        let open = Op::Open { file, flags: OpenFlags::READ | OpenFlags::WRITE };
+        let (read, write) = (Op::Read { file, offset: 0, len: 9 }, Op::Write { file, offset: 0, len: 9 });
+        for op in [open, read, write, Op::Sync { file, kind: SyncKind::Data }, Op::Close { file }] {
+            collector.record(&Event::Call(Call::new(TaskId(1), 0, op)));
+        }
+    }
+    let script = collector.finish();
+    let blamed: Vec<&str> = paths[..200].iter().map(String::as_str).collect();
+    let innocent = |script: &Script| {
+        let entries = script.entries.iter().filter(|entry| (200..300).contains(&entry.op.file().0));
+        (script.files[200..300].to_vec(), entries.copied().collect::<Vec<_>>())
+    };
+    for cause in [Cause::SmallFiles, Cause::SyncStorm, Cause::ReadBeforeWrite, Cause::RandomReads] {
+        let case = Case::new(&script, &finding(cause, &blamed));
+        let arms: Vec<Script> = edits(cause).filter_map(|edit| case.changed(&edit)).collect();
+        assert!(!arms.is_empty() && arms.iter().all(|arm| innocent(arm) == innocent(&script)), "{cause}");
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{BUFFER_BYTES, Case, joined};
 use iocause_cache::policy::BlockSize;
+use iocause_core::event::TaskId;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::units::MIB;
 use iocause_fix::policy::Coalescer;
@@ -120,5 +121,23 @@ pub fn folded(case: &Case) -> Script {
             *offset %= MIB / 4;
         }
         entries.push(entry);
+    })
+}
+
+/// Of the passes that write a file from its start, one in ten stays, and the last.
+pub fn fewer_passes(case: &Case) -> Script {
+    const SPARED: usize = 10;
+    let begins_pass = |entry: &Entry| matches!(entry.op, Op::Write { offset: 0, .. });
+    let mut remaining: FxHashMap<TaskId, usize> = FxHashMap::default();
+    // Each pass may go to a temporary file with a new name, so they are counted by task.
+    for entry in case.script.entries.iter().filter(|entry| case.suspects(entry.op.file())) {
+        *remaining.entry(entry.task).or_default() += usize::from(begins_pass(entry));
+    }
+    case.rewrite(|entry, entries| {
+        let left = remaining.entry(entry.task).or_default();
+        *left -= usize::from(begins_pass(&entry));
+        if left.is_multiple_of(SPARED) || !matches!(entry.op, Op::Write { .. } | Op::Sync { .. }) {
+            entries.push(entry);
+        }
     })
 }

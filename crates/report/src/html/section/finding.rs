@@ -103,7 +103,7 @@ fn table(arms: &[Arm]) -> Markup {
     let bytes = |bytes: Option<u64>| bytes.map_or(NOT_MEASURED.to_owned(), show_bytes);
     html! { div.scrolls { table {
         tr {
-            @for title in ["Replay", "I/O time", "Device read", "Device wrote"] { th { (title) } }
+            @for title in ["Replay", "Time saved", "I/O time", "Device read", "Device wrote"] { th { (title) } }
         }
         @for arm in arms { tr {
             th {
@@ -112,6 +112,7 @@ fn table(arms: &[Arm]) -> Markup {
                     span.aside { " Durability: " (prose(&arm.durability.to_string())) "." }
                 }
             }
+            td { (crate::proof::time_saved(arm)) }
             td { (arm.seconds.map_or(NOT_MEASURED.to_owned(), estimate::seconds)) }
             td { (bytes(arm.counts.device_read_bytes)) }
             td { (bytes(arm.counts.device_write_bytes)) }

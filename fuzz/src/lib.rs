@@ -5,11 +5,13 @@
 
 mod lists;
 mod results;
+mod store;
 mod traces;
 mod workloads;
 
 pub use lists::prefetch_list;
 pub use results::result;
+pub use store::store;
 pub use traces::{iolog, recording, strace};
 pub use workloads::{fio, lab_spec, postmark, sizes};
 

@@ -20,7 +20,8 @@ pub fn store(bytes: &[u8]) {
             missing: Vec::new(),
             environment: Default::default(),
         });
-        for window in serde_json::Deserializer::from_slice(bytes).into_iter().map_while(Result::ok) {
+        for window in serde_json::Deserializer::from_slice(bytes).into_iter().map_while(Result::ok)
+        {
             summary.add(Entry { watch: watch.clone(), window: Arc::new(window) });
         }
     } else if let Ok(Some(shard)) = ShardReader::open(bytes) {

@@ -21,4 +21,4 @@ macro_rules! targets {
     )*};
 }
 
-targets!(fio, postmark, strace, iolog, recording, prefetch_list, result, sizes, lab_spec);
+targets!(fio, postmark, strace, iolog, recording, prefetch_list, result, store, sizes, lab_spec);

@@ -11,6 +11,7 @@ mod install;
 mod library;
 mod peers;
 mod pictures;
+mod services;
 mod top;
 mod tracers;
 mod traces;

@@ -14,7 +14,7 @@ use crate::evidence::Facts;
 use crate::op::{FileId, Op, OpenFlags};
 use crate::sums::Sums;
 use crate::surroundings::Surroundings;
-use crate::wait::Wait;
+use crate::wait::{Wait, WaitReason};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -132,6 +132,17 @@ pub enum FileKind {
     Remote,
     /// A file that its filesystem compresses, so that write-back cannot be tied to it.
     Compressed,
+}
+
+impl FileKind {
+    /// What a sleep on such a file is for. A page of a remote file is waited for in the same way as
+    /// any other, but comes from its server.
+    pub fn wait_reason(self, by_stack: WaitReason) -> WaitReason {
+        use WaitReason::*;
+        let is_transfer =
+            matches!(by_stack, DataRead | DataWrite | MetadataRead | PageLock | Unknown);
+        if self == Self::Remote && is_transfer { Remote } else { by_stack }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -77,7 +77,11 @@ pub fn paired_ratio(numerators: &[f64], denominators: &[f64]) -> Option<Estimate
 }
 
 /// What [`paired_ratio`] surely exceeds: the true ratio is lower only with the chance `error_rate`.
-pub fn least_paired_ratio(numerators: &[f64], denominators: &[f64], error_rate: f64) -> Option<f64> {
+pub fn least_paired_ratio(
+    numerators: &[f64],
+    denominators: &[f64],
+    error_rate: f64,
+) -> Option<f64> {
     let moments = Moments::of(&log_ratios(numerators, denominators))?;
     let margin = t_quantile(1.0 - error_rate, moments.count - 1.0)? * moments.error().sqrt();
     Some((moments.mean - margin).exp())

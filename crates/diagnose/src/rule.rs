@@ -25,6 +25,11 @@ pub(crate) trait Rule: Serialize + Sized + 'static {
 
     /// The figures, in sentences.
     fn describe(&self, subject: &Subject) -> Vec<String>;
+
+    /// For a cause that no replay can rebuild: how the run itself went with it and without.
+    fn live_comparison(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Applies one cause's rule to the account, and puts the result into words.
 
 use crate::account::{Account, Basis, Claimant};
+use crate::blamed::BlamedFiles;
 use crate::profile::Processes;
 use crate::programs;
 use crate::remedy::{self, Advice};
@@ -10,7 +11,7 @@ use iocause_core::evidence::Facts;
 use iocause_core::surroundings::Neighbour;
 use serde_json::{Map, Value};
 
-pub const MAX_LISTED_FILES: usize = 100;
+const MAX_LISTED_FILES: usize = 100;
 const MAX_LISTED_PROCESSES: usize = 8;
 
 pub(crate) enum Ruling {
@@ -23,6 +24,7 @@ pub(crate) enum Ruling {
 /// All of a finding but its cause and its proof.
 pub(crate) struct Details {
     pub files: Vec<String>,
+    pub blamed: BlamedFiles,
     pub processes: Vec<Process>,
     pub time_share: Option<f64>,
     pub overlaps: Option<&'static str>,
@@ -31,6 +33,7 @@ pub(crate) struct Details {
     pub basis: Basis,
     pub figures: Map<String, Value>,
     pub evidence: Vec<String>,
+    pub live_comparison: Option<String>,
     pub kernel_stack: Vec<String>,
     pub call_site: Vec<String>,
     pub advice: Vec<Advice>,
@@ -63,6 +66,7 @@ pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&s
     };
     Ruling::Found(Box::new(Details {
         files: listed.filter_map(|file| file.name()).collect(),
+        blamed: BlamedFiles::new(profile, &cost.files),
         processes: processes.ranked().into_iter().take(MAX_LISTED_PROCESSES).cloned().collect(),
         time_share: is_timed.then_some(award.time_share),
         overlaps: award.overlaps,
@@ -71,6 +75,7 @@ pub(crate) fn apply<R: Rule>(account: &mut Account<'_>, fix_arguments: Option<&s
         basis,
         figures: numbers,
         evidence: figures.describe(&Subject::new(&cost, &processes, basis)),
+        live_comparison: figures.live_comparison(),
         kernel_stack: stack.map(|stack| stack.kernel_frames.clone()).unwrap_or_default(),
         call_site: stack.map(|stack| stack.program_frames.clone()).unwrap_or_default(),
         advice: remedy::advice(

@@ -4,7 +4,7 @@ use iocause_core::text::printable;
 use iocause_core::units::parse_duration;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 pub const SECOND_NS: u64 = 1_000_000_000;
 
@@ -22,10 +22,10 @@ pub fn now_unix_ns() -> u64 {
 /// Nanoseconds since 1970. A time with no zone is local, and one with no date is the latest such
 /// time that is not in the future.
 pub fn parse(text: &str) -> Result<u64, BadMoment> {
-    parse_at(text, &Zoned::now()).ok_or_else(|| BadMoment(text.to_owned()))
+    parse_at(text, &ZonedDateTime::now()).ok_or_else(|| BadMoment(text.to_owned()))
 }
 
-fn parse_at(text: &str, now: &Zoned) -> Option<u64> {
+fn parse_at(text: &str, now: &ZonedDateTime) -> Option<u64> {
     let unix_ns = |time: Timestamp| u64::try_from(time.as_nanosecond()).ok();
     let text = text.trim().to_lowercase();
     if let Some(seconds) = text.strip_prefix('@') {
@@ -45,13 +45,15 @@ fn parse_at(text: &str, now: &Zoned) -> Option<u64> {
         return unix_ns(time);
     }
     if let Ok(time) = text.parse::<DateTime>() {
-        return unix_ns(time.to_zoned(now.time_zone().clone()).ok()?.timestamp());
+        return unix_ns(time.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
     }
     // A bare number is a mistake for another form, and an offset here would be dropped unseen.
     let is_clock = text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte));
     let padding = if text.find(':').filter(|_| is_clock)? == 1 { "0" } else { "" };
     let clock: Time = format!("{padding}{text}").parse().ok()?;
-    let on = |date: jiff::civil::Date| date.to_datetime(clock).to_zoned(now.time_zone().clone());
+    let on = |date: jiff::civil::Date| {
+        date.to_datetime(clock).to_zoned_datetime(now.time_zone().clone())
+    };
     let today = on(now.date()).ok().filter(|time| time <= now);
     unix_ns(today.or_else(|| on(now.date().yesterday().ok()?).ok())?.timestamp())
 }
@@ -59,7 +61,7 @@ fn parse_at(text: &str, now: &Zoned) -> Option<u64> {
 /// The local time, in a format of `strftime`.
 pub fn show(unix_seconds: f64, format: &str) -> String {
     match Timestamp::from_millisecond((unix_seconds * 1e3) as i64) {
-        Ok(time) => time.to_zoned(TimeZone::system()).strftime(format).to_string(),
+        Ok(time) => time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string(),
         Err(_) => format!("@{unix_seconds:.0}"),
     }
 }
@@ -80,7 +82,7 @@ mod tests {
     #[test]
     fn every_form_reads_as_meant() {
         let zone = TimeZone::fixed(jiff::tz::offset(2));
-        let now = "2026-03-14T10:00:00+02:00".parse::<Timestamp>().unwrap().to_zoned(zone);
+        let now = "2026-03-14T10:00:00+02:00".parse::<Timestamp>().unwrap().to_zoned_datetime(zone);
         let seconds_ago = |text| {
             parse_at(text, &now).map(|ns| now.timestamp().as_second() - (ns / SECOND_NS) as i64)
         };

@@ -5,9 +5,6 @@ use iocause_core::event::FileKind;
 use iocause_core::sums::WaitSum;
 use iocause_core::wait::WaitReason;
 use iocause_diagnose::{STALL_NS, wait_reason};
-fn reason_on(_: FileKind, reason: WaitReason) -> WaitReason {
-    reason
-}
 use iocause_watch::machine::{ProcessInfo, ProcessWindow, Window, WindowFile};
 
 pub(crate) const OTHER_FILES: &str = "(other files)";
@@ -27,7 +24,7 @@ pub(crate) fn sleeps<'a>(
             call.file.and_then(|id| window.file(id)).map_or(FileKind::Data, |file| file.kind);
         call.waits.iter().map(move |sum| Sleep {
             file: call.file,
-            reason: reason_on(kind, wait_reason(window.frames(sum.stack), call.call)),
+            reason: kind.wait_reason(wait_reason(window.frames(sum.stack), call.call)),
             sum,
         })
     })

@@ -18,7 +18,8 @@ pub(crate) fn text(proof: &Proof, columns: usize) -> String {
     if !proof.arms.is_empty() {
         let is_whole = proof.arms.iter().any(|arm| arm.io_speedup != Some(arm.speedup));
         let gain = if is_whole { "Whole program" } else { "File I/O" };
-        let mut table = Table::new(2, ["Replay", gain, "Time saved", "I/O time", "Disk read", "Disk wrote"]);
+        let mut table =
+            Table::new(2, ["Replay", gain, "Time saved", "I/O time", "Disk read", "Disk wrote"]);
         proof.arms.iter().enumerate().for_each(|(index, arm)| table.add(row(arm, index == 0)));
         text.extend(table.text().lines().map(|line| format!("  {line}\n")));
     }

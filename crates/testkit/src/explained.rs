@@ -130,7 +130,7 @@ impl Explained {
     #[track_caller]
     pub fn has_no_findings(&self) -> &Self {
         assert_eq!(self.json["exit_status"], 0, "{}", self.text);
-        assert_eq!(self.causes(), [""; 0], "{}", self.text);
+        assert_eq!(self.own_causes(), [""; 0], "{}", self.text);
         self
     }
 

@@ -5,12 +5,14 @@ mod explain;
 mod fix;
 mod fix_modes;
 mod library;
+mod monitor;
 mod observing;
 mod pair;
 mod peers;
 mod scaling;
 mod tracers;
 mod traces;
+mod waits;
 
 /// A benchmark prints its own figures.
 const BENCHMARKS: &[(&str, fn())] = &[
@@ -30,6 +32,11 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("explain-io", explain::io_bound),
     ("experiments-false-alarms", experiments::false_alarms),
     ("experiments-classics", experiments::classics),
+    ("waits-overhead", waits::overhead),
+    ("waits-collecting", waits::collecting),
+    ("monitor-cost", monitor::cost),
+    ("monitor-history", monitor::history),
+    ("monitor-soak", monitor::soak),
     ("ptrace", tracers::ptrace),
     ("sampler", tracers::sampler),
     ("library-overwrite", library::overwrite),

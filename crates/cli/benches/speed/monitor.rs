@@ -31,14 +31,19 @@ pub fn soak() {
 pub fn history() {
     let Some(place) = in_lab("busy") else { return };
     let mut entries = Vec::<Entry>::new();
-    StoreReader::open(&place.path("store")).expect("a store").read(0..u64::MAX, &mut |it| entries.push(it));
+    StoreReader::open(&place.path("store"))
+        .expect("a store")
+        .read(0..u64::MAX, &mut |it| entries.push(it));
     let start_seconds = entries[0].window.start_unix_ns / SECOND_NS;
     let limits = Limits { keep: Duration::from_secs(7 * DAY_SECONDS), max_bytes: 256 << 20 };
-    let day = StoreWriter::start(&place.path("day"), limits, entries[0].watch.clone(), |note| panic!("{note}"));
+    let day = StoreWriter::start(&place.path("day"), limits, entries[0].watch.clone(), |note| {
+        panic!("{note}")
+    });
     let mut day = day.expect("a new store");
     for (second, entry) in (0..DAY_SECONDS).zip(entries.iter().cycle()) {
         let mut window = (*entry.window).clone();
-        (window.start_unix_ns, window.duration_ns) = ((start_seconds + second) * SECOND_NS, SECOND_NS);
+        (window.start_unix_ns, window.duration_ns) =
+            ((start_seconds + second) * SECOND_NS, SECOND_NS);
         day.append(&window);
     }
     day.finish().expect("a whole day");

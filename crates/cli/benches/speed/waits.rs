@@ -60,17 +60,24 @@ struct Group(PathBuf);
 impl Group {
     fn new() -> Self {
         let mounts = iocause_sys::mounts::all();
-        let unified = mounts.iter().find(|mount| mount.filesystem == "cgroup2").expect("cgroups of version 2");
+        let unified = mounts
+            .iter()
+            .find(|mount| mount.filesystem == "cgroup2")
+            .expect("cgroups of version 2");
         let own = std::fs::read_to_string("/proc/self/cgroup").expect("our cgroups");
         let own = own.lines().find_map(|line| line.strip_prefix("0::/")).expect("our cgroup");
-        let directory = unified.point.join(own).join(format!("iocause-bench-{}", std::process::id()));
+        let directory =
+            unified.point.join(own).join(format!("iocause-bench-{}", std::process::id()));
         std::fs::create_dir(&directory).expect("a new cgroup");
         Self(directory)
     }
 
     fn command(&self, dir: &Path, script: &str) -> Command {
         let mut command = Command::new("sh");
-        command.current_dir(dir).arg("-c").arg(format!("echo $$ >'{}/cgroup.procs'; {script}", self.0.display()));
+        command
+            .current_dir(dir)
+            .arg("-c")
+            .arg(format!("echo $$ >'{}/cgroup.procs'; {script}", self.0.display()));
         command
     }
 
@@ -105,7 +112,9 @@ pub fn overhead() {
         prepare(&dir.join("data"), 32 * MIB);
         // The load waits for its input to end, so that a watcher is given its id before it begins.
         let time = |watcher: &dyn Fn(u32) -> Box<dyn Any>| {
-            let mut load = Job::start(&mut group.command(dir, &format!("echo; read _; exec ./loop {arguments}")));
+            let mut load = Job::start(
+                &mut group.command(dir, &format!("echo; read _; exec ./loop {arguments}")),
+            );
             load.line();
             let (_watcher, start) = (watcher(load.0.id()), Instant::now());
             assert_eq!(load.finish(), Some(0));
@@ -114,7 +123,8 @@ pub fn overhead() {
         let mut alone = || time(&|_| Box::new(()));
         let mut watched = || time(&|_| Box::new(group.watch()));
         let mut beside_peer = || time(&|pid| Box::new(offcputime(pid).expect("offcputime")));
-        let mut sides: Vec<Side<'_>> = vec![("alone", &mut alone), ("iocause, waits", &mut watched)];
+        let mut sides: Vec<Side<'_>> =
+            vec![("alone", &mut alone), ("iocause, waits", &mut watched)];
         match offcputime(std::process::id()) {
             Some(_) => sides.push(("offcputime", &mut beside_peer)),
             None => println!("offcputime is absent, or cannot run on this kernel"),
@@ -129,8 +139,11 @@ fn offcputime(pid: u32) -> Option<Job> {
     let mut command = Command::new(Path::new(OFFCPUTIME).canonicalize().ok()?);
     let mut job = Job::start(command.args(["--state", "2", "-p", &pid.to_string()]));
     let has_link = |pid| {
-        let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        descriptors.filter_map(|it| it.path().read_link().ok()).any(|it| it.ends_with("anon_inode:bpf_link"))
+        let descriptors =
+            std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        descriptors
+            .filter_map(|it| it.path().read_link().ok())
+            .any(|it| it.ends_with("anon_inode:bpf_link"))
     };
     let mut is_running = true;
     iocause_testkit::eventually("offcputime is attached or has ended", || {
@@ -161,7 +174,12 @@ pub fn collecting() {
         let (mut requests, mut lost, mut resident) = (0, 0, Vec::new());
         while matches!(load.0.try_wait(), Ok(None)) {
             let window = machine.next_window(Duration::from_secs(1)).expect("a window");
-            requests += window.processes.iter().flat_map(|it| &it.sums.traffic).map(|it| it.requests).sum::<u64>();
+            requests += window
+                .processes
+                .iter()
+                .flat_map(|it| &it.sums.traffic)
+                .map(|it| it.requests)
+                .sum::<u64>();
             lost += window.lost;
             resident.push(status_megabytes(b"\nVmRSS:"));
         }
@@ -177,11 +195,13 @@ pub fn collecting() {
 }
 
 fn cpu_ns() -> u64 {
-    let file = std::fs::File::open("/proc/thread-self/schedstat").expect("the scheduler's counters");
+    let file =
+        std::fs::File::open("/proc/thread-self/schedstat").expect("the scheduler's counters");
     Scheduling::read(&file).expect("the scheduler's counters").cpu_ns
 }
 
 fn status_megabytes(label: &[u8]) -> f64 {
-    let status = ProcDir::root().ok().and_then(|proc| proc.read("self/status")).expect("our status");
+    let status =
+        ProcDir::root().ok().and_then(|proc| proc.read("self/status")).expect("our status");
     value_of(&status, label, 10).expect("a size") as f64 * 1024.0 / 1e6
 }

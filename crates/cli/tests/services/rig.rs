@@ -12,13 +12,19 @@ impl Group {
     pub fn new(controller: &str, place: &Place) -> Option<Self> {
         let is_it = |mount: &iocause_sys::mounts::Mount| match controller {
             "" => mount.filesystem == "cgroup2",
-            _ => mount.filesystem == "cgroup" && mount.options.split(',').any(|it| it == controller),
+            _ => {
+                mount.filesystem == "cgroup" && mount.options.split(',').any(|it| it == controller)
+            }
         };
-        let Some(mount) = iocause_sys::mounts::all().into_iter().find(is_it).filter(|_| need_root()) else {
-            return skip(&format!("it needs the cgroup hierarchy '{controller}'")).then(|| unreachable!());
+        let Some(mount) =
+            iocause_sys::mounts::all().into_iter().find(is_it).filter(|_| need_root())
+        else {
+            skip(&format!("it needs the cgroup hierarchy '{controller}'"));
+            return None;
         };
         let own = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let own = own.lines().find_map(|line| line.split_once(&format!(":{controller}:/"))).unwrap().1;
+        let own =
+            own.lines().find_map(|line| line.split_once(&format!(":{controller}:/"))).unwrap().1;
         let name = format!("iocause-test{}", place.dir().file_name().unwrap().display());
         let directory = mount.point.join(own).join(name);
         fs::create_dir(&directory).unwrap();

@@ -4,7 +4,8 @@ use iocause_core::units::MIB;
 use iocause_testkit::{Explained, Place, iocause, need_program, read_json, succeed};
 
 fn explain(place: &Place, script: &str) -> Explained {
-    let mut command = iocause(place.dir(), "explain --tracer waits --record run.rec --json report.json");
+    let mut command =
+        iocause(place.dir(), "explain --tracer waits --record run.rec --json report.json");
     succeed(command.args(["--", "sh", "-ec", script]));
     place.explained()
 }
@@ -25,7 +26,8 @@ fn old_data_that_writes_read_is_counted_and_calls_are_not_guessed_at() {
     assert!(report.is_unchecked("tiny-io") && report.is_unchecked("reopen-churn"), "{report}");
     succeed(&mut iocause(place.dir(), "explain --trace run.rec --json again.json"));
     assert_eq!(read_json(&place.path("again.json"))["findings"], report.json["findings"]);
-    explain(&place, "dd if=/dev/zero of=data bs=4096 seek=2048 count=1024 conv=notrunc").lacks("read-before-write");
+    explain(&place, "dd if=/dev/zero of=data bs=4096 seek=2048 count=1024 conv=notrunc")
+        .lacks("read-before-write");
 }
 
 #[test]
@@ -63,20 +65,30 @@ fn a_backward_scan_is_found_and_a_forward_one_is_innocent() {
 #[test]
 fn time_in_the_kernel_is_no_all_clear_and_a_sleep_is_no_file_io() {
     let Some(place) = Place::for_root() else { return };
-    let busy = explain(&place, "dd if=/dev/zero of=data bs=64k count=4; for i in $(seq 40); do dd if=/dev/urandom of=/dev/null bs=1M count=2; done");
+    let busy = explain(
+        &place,
+        "dd if=/dev/zero of=data bs=64k count=4; for i in $(seq 40); do dd if=/dev/urandom of=/dev/null bs=1M count=2; done",
+    );
     assert_eq!(busy.json["verdict"], "inconclusive", "{busy}");
     let idle = explain(&place, "sleep 1");
-    assert_eq!((idle.json["verdict"].as_str(), idle.main_use_of_time()), (Some("not-file-io"), "timer"));
+    assert_eq!(
+        (idle.json["verdict"].as_str(), idle.main_use_of_time()),
+        (Some("not-file-io"), "timer")
+    );
 }
 
 #[test]
 fn asynchronous_reads_are_given_to_their_file() {
     let Some(place) = place().filter(|_| need_program("fio")) else { return };
     for engine in ["libaio", "io_uring"] {
-        let job = format!("fio --name=a --filename=data --ioengine={engine} --direct=1 --rw=randread --size=4m");
+        let job = format!(
+            "fio --name=a --filename=data --ioengine={engine} --direct=1 --rw=randread --size=4m"
+        );
         let report = explain(&place, &job);
         assert_eq!(report.count("data", "device_read_requests"), 1024, "{report}");
-        let is_on_data = |wait: &serde_json::Value| wait["path"].as_str().is_some_and(|it| it.ends_with("/data"));
+        let is_on_data = |wait: &serde_json::Value| {
+            wait["path"].as_str().is_some_and(|it| it.ends_with("/data"))
+        };
         assert!(report.list("waits").iter().any(is_on_data), "{engine}: {report}");
     }
 }

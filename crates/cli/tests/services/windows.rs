@@ -23,7 +23,8 @@ fn during(machine: &mut Machine, length: Duration, place: &Place, script: &str) 
         let (work, mut windows) = (scope.spawn(|| place.shell(script)), Vec::new());
         loop {
             let is_last = work.is_finished();
-            windows.push(machine.next_window(if is_last { Duration::ZERO } else { length }).unwrap());
+            windows
+                .push(machine.next_window(if is_last { Duration::ZERO } else { length }).unwrap());
             if is_last {
                 return windows;
             }
@@ -55,7 +56,10 @@ fn write_back_is_its_writers_after_it_has_ended_and_other_devices_are_not_seen()
     let windows = during(&mut machine, BRIEF, &place, script);
     let written = moved(&windows, Direction::Write);
     let data = place.path("disk/data");
-    assert!(written.iter().all(|(who, path, _)| who.program == "dd" && data == **path), "{written:?}");
+    assert!(
+        written.iter().all(|(who, path, _)| who.program == "dd" && data == **path),
+        "{written:?}"
+    );
     assert_eq!(written.iter().map(|it| it.2).sum::<u64>(), 4 << 20);
     assert!(windows.iter().flat_map(|it| &it.files).all(|file| !file.path.ends_with("elsewhere")));
     let devices = || windows.iter().flat_map(|it| &it.devices);
@@ -101,8 +105,11 @@ fn more_files_than_a_window_holds_are_summed_as_others_and_no_byte_is_lost() {
     let windows = [machine.next_window(Duration::ZERO).unwrap()];
     let written = moved(&windows, Direction::Write);
     assert_eq!(written.iter().map(|it| it.2).sum::<u64>(), 12_000 << 12);
-    assert!(written.iter().any(|(who, path, _)| who.program == "split" && *path == "(other files)"));
-    let windows = during(&mut machine, BRIEF, &place, "dd if=/dev/zero of=disk/next count=8 conv=fsync");
+    assert!(
+        written.iter().any(|(who, path, _)| who.program == "split" && *path == "(other files)")
+    );
+    let windows =
+        during(&mut machine, BRIEF, &place, "dd if=/dev/zero of=disk/next count=8 conv=fsync");
     assert!(moved(&windows, Direction::Write).iter().all(|it| it.1.ends_with("disk/next")));
 }
 
@@ -123,9 +130,15 @@ fn a_cgroup_is_watched_alone_and_its_cap_is_found_from_the_windows() {
     let read = "dd if=disk/data of=/dev/null bs=4k count=150 iflag=direct";
     let windows = during(&mut machine, 10 * BRIEF, &place, &format!("{read}; {enter} exec {read}"));
     let mut processes = windows.iter().flat_map(|it| &it.processes);
-    assert!(processes.all(|it| it.process.container.as_ref().is_some_and(|it| it.id == id)), "{windows:?}");
+    assert!(
+        processes.all(|it| it.process.container.as_ref().is_some_and(|it| it.id == id)),
+        "{windows:?}"
+    );
     let read = moved(&windows, Direction::Read);
-    assert_eq!(read.iter().filter(|it| it.1.ends_with("data")).map(|it| it.2).sum::<u64>(), 150 << 12);
+    assert_eq!(
+        read.iter().filter(|it| it.1.ends_with("data")).map(|it| it.2).sum::<u64>(),
+        150 << 12
+    );
     let mut profile = Profile::new(machine.evidence());
     replay(&windows, |process| process.program == "dd", &mut profile);
     let findings = diagnose(&profile, None).findings;

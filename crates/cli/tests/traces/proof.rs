@@ -245,7 +245,9 @@ fn every_pattern() -> String {
                         n << 16
                     )
             }),
-        each(20, &|_| open("saved", "O_WRONLY|O_CREAT|O_TRUNC") + &moved("pwrite", 4096, 0) + "close(3) = 0\n"),
+        each(20, &|_| {
+            open("saved", "O_WRONLY|O_CREAT|O_TRUNC") + &moved("pwrite", 4096, 0) + "close(3) = 0\n"
+        }),
         open("polled", "O_RDONLY") + &moved("pread", 9, 0),
         each(20, &|_| "stat(\"polled\", {st_mode=S_IFREG|0644, st_size=9, ...}) = 0\n".to_owned()),
         open("direct", "O_WRONLY|O_DIRECT") + "write(3, \"\", 99) = -1 EINVAL (Invalid argument)\n",
@@ -295,18 +297,23 @@ fn writers_of_one_file_are_replayed_with_a_file_each() {
     let dir = scratch();
     let dir = dir.path();
     let write = "dd if=/dev/zero of=data bs=4k count=50 conv=notrunc";
-    fs::write(dir.join("script"), format!("{write} & {write} seek=50 & {write} seek=100; wait")).unwrap();
+    fs::write(dir.join("script"), format!("{write} & {write} seek=50 & {write} seek=100; wait"))
+        .unwrap();
     run(dir, "iocause explain --record rec -- sh script");
     let proof = prove_as(dir, Cause::InodeContention, "data", Limits::default());
     let arms: Vec<_> = proof.arms.iter().map(|arm| (&*arm.name, arm.counts.write_bytes)).collect();
-    assert_eq!(arms, ["as recorded", "a file for each writer"].map(|name| (name, Some(150 * 4096))));
+    assert_eq!(
+        arms,
+        ["as recorded", "a file for each writer"].map(|name| (name, Some(150 * 4096)))
+    );
 }
 
 #[test]
 fn a_small_budget_replays_only_some_of_many_files() {
     let dir = scratch();
     let dir = dir.path();
-    let read = |n| format!("open(\"f{n}\", O_RDONLY) = 3\nread(3, \"\"..., 99) = 99\nclose(3) = 0\n");
+    let read =
+        |n| format!("open(\"f{n}\", O_RDONLY) = 3\nread(3, \"\"..., 99) = 99\nclose(3) = 0\n");
     fs::write(dir.join("log"), (0..3000).map(read).collect::<String>()).unwrap();
     let result = result(dir, "explain", "--trace log --prove --budget 50ms");
     let proof = &finding(&result, "small-files")["proof"];

@@ -100,11 +100,19 @@ impl Rule for CacheThrash {
         let refault_bytes = if memory.cgroup.is_some() { memory.refault_bytes } else { 0 };
         let reread_bytes = seen_bytes.max(refault_bytes).min(read_bytes);
         let overall = Share::of(reread_bytes, read_bytes).0;
+        // The kernel does not say in which files the rest lay, so each has its part of it.
+        let unseen = Share::of(
+            reread_bytes.saturating_sub(seen_bytes),
+            read_bytes.saturating_sub(seen_bytes),
+        )
+        .0;
         let cost = account.cells(|cell| match cached_read_bytes(cell.file) {
             _ if cell.wait.is_some_and(|wait| wait.reason == WaitReason::MemoryReclaim) => 1.0,
             bytes if bytes == 0 || !WORKS.contains(&cell.work) => 0.0,
-            _ if refault_bytes > 2 * seen_bytes => overall,
-            bytes => Share::of(cell.file.block_use().refetched_bytes, bytes).0,
+            bytes => {
+                let seen = Share::of(cell.file.block_use().refetched_bytes, bytes).0;
+                seen + (1.0 - seen) * unseen
+            }
         });
         if reread_bytes < MIN_REREAD_BYTES
             || overall < MIN_REREAD_SHARE

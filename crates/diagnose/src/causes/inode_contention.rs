@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 const MIN_SHARE: f64 = 0.1;
 const MIN_COST_NS: u64 = 20_000_000;
+/// A lone writer meets the kernel's write-back at a lock now and then. That is no queue.
+const MIN_WAITS: u64 = 4;
 
 #[derive(Serialize)]
 pub struct InodeContention {
@@ -24,7 +26,8 @@ impl Rule for InodeContention {
         needs: Needs::measured(Facts::WAITS, "the reasons for waits"),
         claim: Claim::Shared,
         proof: Some(ProofPlan::new(Symptom::Calls, &[Change::OwnFiles]).excusing(
-"A replay can only give each writer a file of its own, and that gained nothing here.")),
+            "A replay can only give each writer a file of its own, and that gained nothing here.",
+        )),
     };
 
     const REMEDIES: &[Remedy<Self>] = &[
@@ -50,7 +53,8 @@ impl Rule for InodeContention {
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.waits(|wait| wait.reason == WaitReason::InodeLock);
-        if cost.ns < MIN_COST_NS || !account.is_felt(&cost, MIN_SHARE) {
+        let is_queue = cost.waits.count >= MIN_WAITS || cost.waits.longest_ns >= crate::STALL_NS;
+        if !is_queue || cost.ns < MIN_COST_NS || !account.is_felt(&cost, MIN_SHARE) {
             return Judgement::too_few(cost.waits.count, "wait").costing(account, &cost);
         }
         let waits = || {

@@ -1,13 +1,12 @@
 //! Takes each event of a stream into a profile, and ties waits and traffic to their calls.
 
-use super::file::FileProfile;
 use super::tally::Tally;
 use super::waits::{CallWaits, ClassedWait, FileWait};
 use super::work::{Work, work_of_lone_wait};
 use super::{Profile, Task};
 use crate::wait_table::{self, WaitClass};
 use iocause_core::event::{
-    Activity, Call, Direction, Event, EventSink, FileKind, Process, Span, TaskId, Traffic, Via,
+    Activity, Call, Direction, Event, EventSink, Process, Span, TaskId, Traffic, Via,
 };
 use iocause_core::evidence::Facts;
 use iocause_core::op::{FileId, Op};
@@ -217,7 +216,7 @@ impl Profile {
             (self.files.get_or_none(id), &self.tasks.get_or_default(task).process);
         let mut device_ns = [0u64; 2];
         for wait in waits {
-            let reason = reason_on(file, wait.class.reason);
+            let reason = file.info.kind.wait_reason(wait.class.reason);
             let (work, stack) = (work_of(wait.class.reason), wait.longest.stack);
             let line =
                 FileWait { work, call, reason, tally: wait.tally, calls: calls.count, stack };
@@ -299,11 +298,4 @@ fn add_unseen_sleep(call: &Call, duration_ns: u64, has_fetched: bool, waits: &mu
         holder: None,
     };
     waits.add(ClassedWait::new(&wait, WaitClass { reason, mechanism: None }));
-}
-
-/// A page of a remote file is waited for in the same way as any other, but comes from its server.
-fn reason_on(file: &FileProfile, reason: WaitReason) -> WaitReason {
-    use WaitReason::*;
-    let is_transfer = matches!(reason, DataRead | DataWrite | MetadataRead | PageLock | Unknown);
-    if file.info.kind == FileKind::Remote && is_transfer { Remote } else { reason }
 }

@@ -1,11 +1,11 @@
 //! How much of a run can be replayed in the time that a proof is given.
 
 use crate::executor::Executor;
+use iocause_core::event::TaskId;
+use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::units::{KIB, MIB};
 use iocause_runner::trial::{Observe, TrialError, TrialOptions};
 use iocause_workload::replay::{Entry, Pace, RoundBudget, Script, ScriptFile};
-use iocause_core::event::TaskId;
-use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_workload::{CacheState, FileSpec, Start};
 use std::path::Path;
 use std::time::Duration;
@@ -29,9 +29,16 @@ pub(super) struct Allowance {
 
 impl Allowance {
     /// For `arms` trials a round, on a run that used `files`, in `dir`.
-    pub fn new(budget: Duration, arms: usize, files: usize, executor: &dyn Executor, dir: &Path) -> Result<Self, TrialError> {
+    pub fn new(
+        budget: Duration,
+        arms: usize,
+        files: usize,
+        executor: &dyn Executor,
+        dir: &Path,
+    ) -> Result<Self, TrialError> {
         let (round_seconds, arms) = (budget.as_secs_f64() / PLANNED_ROUNDS, arms as f64);
-        let file_time = if files > MANY_FILES { set_up_time(executor, dir)? } else { Duration::ZERO };
+        let file_time =
+            if files > MANY_FILES { set_up_time(executor, dir)? } else { Duration::ZERO };
         let round = RoundBudget {
             ns: round_seconds * 1e9,
             call_factor: 1.0 + (arms - 1.0) * CURED_TIME_SHARE,
@@ -50,10 +57,21 @@ fn set_up_time(executor: &dyn Executor, dir: &Path) -> Result<Duration, TrialErr
         ScriptFile { path: name.to_string(), spec, block_bytes: 4 * KIB, parent: None }
     };
     let stat = Op::Stat { file: FileId(0) };
-    let entry = Entry { task: TaskId(0), start_ns: 0, op: stat, flags: OpenFlags::empty(), is_mapped: false };
-    let script = Script { files: (0..PROBED_FILES).map(file).collect(), entries: vec![entry], remarks: Vec::new() };
+    let entry = Entry {
+        task: TaskId(0),
+        start_ns: 0,
+        op: stat,
+        flags: OpenFlags::empty(),
+        is_mapped: false,
+    };
+    let script = Script {
+        files: (0..PROBED_FILES).map(file).collect(),
+        entries: vec![entry],
+        remarks: Vec::new(),
+    };
     let workload = script.workload("set-up", Pace::Full);
     let start = executor.now();
-    executor.run(&workload, &TrialOptions { observe: Observe::Nothing, ..TrialOptions::new(dir) })?;
+    executor
+        .run(&workload, &TrialOptions { observe: Observe::Nothing, ..TrialOptions::new(dir) })?;
     Ok((executor.now() - start) / PROBED_FILES)
 }

@@ -154,7 +154,8 @@ impl Prover<'_> {
         allowance: Option<Allowance>,
     ) -> Result<(Script, Part), ReplayError> {
         let device = worst_file.and_then(|file| file.inode).map(|inode| inode.device);
-        let (is_suspect, round) = (|path: &str| finding.blames(path), allowance.as_ref().map(|it| it.round));
+        let (is_suspect, round) =
+            (|path: &str| finding.blames(path), allowance.as_ref().map(|it| it.round));
         let mut chooser = PartChooser::new(&is_suspect, device, self.limits, round);
         executor.check_interrupt()?;
         self.read(&mut chooser)?;

@@ -3,12 +3,12 @@ use crate::executor::mock::{CTRL_C, Fault, MockExecutor};
 use ProofOutcome::{Confirmed, Inconclusive, Refuted};
 use iocause_core::event::{Call, TaskId};
 use iocause_core::op::{FileId, Op, OpenFlags, SyncKind};
+use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::profile::Profile;
+use iocause_diagnose::proof::Change;
 use iocause_traces::iolog;
 use iocause_traces::recording::{Header, RecordingWriter};
-use iocause_diagnose::Cause;
-use iocause_diagnose::proof::Change;
 use iocause_workload::trial::Trial;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -111,7 +111,9 @@ fn confirming_share(speedup: f64, rounds: usize) -> f64 {
             let mean = if change.is_some() { speedup.recip() } else { 1.0 };
             // The sum of three even draws is nearly normal, and here has a deviation of 0.3.
             let mut noise = || (0..3).map(|_| random.random_range(-0.3..0.3)).sum::<f64>().exp();
-            variant.trials.resize_with(rounds, || Trial { seconds: mean * noise(), ..Trial::default() });
+            variant
+                .trials
+                .resize_with(rounds, || Trial { seconds: mean * noise(), ..Trial::default() });
             variant
         });
         claim.judge(&variants, ERROR_RATE).0 == Confirmed
@@ -133,11 +135,12 @@ fn noise_alone_confirms_less_than_one_time_in_twenty() {
 fn a_replay_that_is_unlike_the_run_confirms_nothing() {
     let diagnosis = diagnose(&Profile::new(iolog::EVIDENCE), None);
     let plan = Cause::SyncStorm.definition().proof.unwrap();
-    let variants = [(None, 0.18), (Some(Change::BatchedFlushes.into()), 0.01)].map(|(change, seconds)| {
-        let mut variant = Variant::new(change, &Script::default());
-        variant.trials = vec![Trial { seconds, ..Trial::default() }; 3];
-        variant
-    });
+    let variants =
+        [(None, 0.18), (Some(Change::BatchedFlushes.into()), 0.01)].map(|(change, seconds)| {
+            let mut variant = Variant::new(change, &Script::default());
+            variant.trials = vec![Trial { seconds, ..Trial::default() }; 3];
+            variant
+        });
     let outcome = |call_seconds| {
         let live = Some(LiveTime { call_seconds, whole_seconds: call_seconds });
         Claim::new(plan, &finding(), &diagnosis, None, live).judge(&variants, ERROR_RATE).0

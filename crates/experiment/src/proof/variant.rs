@@ -3,10 +3,10 @@
 use super::arms::{self, Edit};
 use iocause_core::{Counts, Estimate, stats};
 use iocause_diagnose::finding::Arm;
+use iocause_runner::trial::Observe;
 use iocause_workload::Workload;
 use iocause_workload::replay::{Pace, Script};
 use iocause_workload::trial::{DeviceSource, Trial};
-use iocause_runner::trial::Observe;
 
 /// A workload, and its trials so far. The first of an experiment has no change.
 pub struct Variant {

@@ -145,8 +145,11 @@ impl Claim {
         } else {
             return None;
         };
-        let [replayed, live] = [replayed, live.call_seconds].map(|it| show_nanos((it * 1e9) as u64));
-        Some(format!("The replay took {replayed}, but the same calls took {live} in the run. {why}."))
+        let [replayed, live] =
+            [replayed, live.call_seconds].map(|it| show_nanos((it * 1e9) as u64));
+        Some(format!(
+            "The replay took {replayed}, but the same calls took {live} in the run. {why}."
+        ))
     }
 
     fn weigh(&self, before: &Trial, tests: &[Test]) -> (ProofOutcome, String) {
@@ -215,7 +218,7 @@ mod tests {
             plan: cause.definition().proof.unwrap(),
             telling_gain: TELLING_GAIN,
             recorded_bytes: Some(1000),
- live: None,
+            live: None,
         };
         let counts = Counts { device_read_bytes: Some(replayed_bytes), ..Counts::default() };
         let tests = tests.iter().map(|&(low, high, is_lessened)| {

@@ -189,7 +189,10 @@ impl StoreWriter {
                     queued_bytes = self.health.queued_bytes.load(Relaxed);
                 }
                 Err(_) => {
-                    return Err(io::Error::new(io::ErrorKind::TimedOut, "its disk does not answer"));
+                    return Err(io::Error::new(
+                        io::ErrorKind::TimedOut,
+                        "its disk does not answer",
+                    ));
                 }
             }
         }

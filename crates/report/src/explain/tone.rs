@@ -11,7 +11,7 @@ pub(crate) enum Tone {
 }
 
 impl Tone {
-    pub(super) fn style(self) -> Style {
+    pub(crate) fn style(self) -> Style {
         let colour = match self {
             Tone::Problem => AnsiColor::Red,
             Tone::Fine => AnsiColor::Green,

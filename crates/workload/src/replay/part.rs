@@ -99,7 +99,12 @@ pub struct PartChooser<'a> {
 
 impl<'a> PartChooser<'a> {
     /// `is_suspect` is given paths as a finding shows them; `device` is as in [`Selection`].
-    pub fn new(is_suspect: &'a dyn Fn(&str) -> bool, device: Option<u64>, limits: Limits, budget: Option<RoundBudget>) -> Self {
+    pub fn new(
+        is_suspect: &'a dyn Fn(&str) -> bool,
+        device: Option<u64>,
+        limits: Limits,
+        budget: Option<RoundBudget>,
+    ) -> Self {
         let files = LruMap::new(FileTable::REMEMBERED_PATHS);
         Self {
             is_suspect,
@@ -116,7 +121,10 @@ impl<'a> PartChooser<'a> {
 
     fn describe(&mut self, info: &FileInfo) {
         let roles = (is_replayed(info, self.device), (self.is_suspect)(&from_os(&info.path)));
-        if roles.0 && self.files.get(&info.id).is_none() && self.unused.len() < FileTable::REMEMBERED_PATHS {
+        if roles.0
+            && self.files.get(&info.id).is_none()
+            && self.unused.len() < FileTable::REMEMBERED_PATHS
+        {
             self.unused.insert(info.id);
         }
         self.files.insert(info.id, roles);

@@ -108,7 +108,8 @@ fn threads_run_side_by_side_and_wait_only_for_what_they_need() {
 #[test]
 fn a_long_stream_gives_a_part_like_the_whole() {
     let is_suspect = |path: &str| path == "/f";
-    let mut chooser = PartChooser::new(&is_suspect, None, Limits { calls: 800, ..Limits::default() }, None);
+    let mut chooser =
+        PartChooser::new(&is_suspect, None, Limits { calls: 800, ..Limits::default() }, None);
     chooser.record(&file(1, 1, 0));
     chooser.record(&Event::File(FileInfo::named(FileId(1), "/other".into())));
     // The suspect has a quarter of the calls: none of the first 6,000, then all, then one in four.

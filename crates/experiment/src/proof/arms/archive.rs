@@ -14,7 +14,8 @@ const SMALL_BYTES: u64 = 128 * KIB;
 /// directories, and the other name of each of its renames.
 fn members(case: &Case, is_small: impl Fn(usize) -> bool) -> Vec<usize> {
     let files = &case.script.files;
-    let mut needs: Vec<Vec<FileId>> = files.iter().map(|file| file.parent.into_iter().collect()).collect();
+    let mut needs: Vec<Vec<FileId>> =
+        files.iter().map(|file| file.parent.into_iter().collect()).collect();
     for entry in &case.script.entries {
         if let Op::Rename { file, to } = entry.op {
             needs[file.0 as usize].push(to);
@@ -80,10 +81,16 @@ pub fn archived(case: &Case) -> Script {
     });
     for at in members {
         let file = &mut script.files[at];
-        (file.spec, file.parent) = (FileSpec::scratch(format!("archived-{at}"), Start::Absent), None);
+        (file.spec, file.parent) =
+            (FileSpec::scratch(format!("archived-{at}"), Start::Absent), None);
     }
     let cache = if cold_bytes > old_end / 2 { CacheState::Cold } else { CacheState::Warm };
     let spec = FileSpec { cache, ..FileSpec::scratch("archive", Start::written(old_end)) };
-    script.files.push(ScriptFile { path: "archive".to_owned(), spec, parent: None, ..script.files[0].clone() });
+    script.files.push(ScriptFile {
+        path: "archive".to_owned(),
+        spec,
+        parent: None,
+        ..script.files[0].clone()
+    });
     script
 }

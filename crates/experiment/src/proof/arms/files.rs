@@ -36,10 +36,13 @@ pub fn resident(case: &Case) -> Script {
 /// A file is deleted before it is written anew or renamed over, so no old contents need protecting.
 pub fn replaced(case: &Case) -> Script {
     let exists = |id: &FileId| case.script.file(*id).spec.start != Start::Absent;
-    let mut present: FxHashSet<FileId> = (0..case.script.files.len() as u32).map(FileId).filter(exists).collect();
+    let mut present: FxHashSet<FileId> =
+        (0..case.script.files.len() as u32).map(FileId).filter(exists).collect();
     case.rewrite(|mut entry, entries| {
         let old = match &mut entry.op {
-            Op::Open { file, flags } if flags.intersects(OpenFlags::TRUNCATE | OpenFlags::CREATE) => {
+            Op::Open { file, flags }
+                if flags.intersects(OpenFlags::TRUNCATE | OpenFlags::CREATE) =>
+            {
                 let is_emptied = !present.insert(*file) && flags.contains(OpenFlags::TRUNCATE);
                 flags.set(OpenFlags::CREATE, is_emptied || flags.contains(OpenFlags::CREATE));
                 is_emptied.then_some(*file)
@@ -91,7 +94,10 @@ pub fn unshared(case: &Case) -> Script {
                     start => start.clone(),
                 };
                 let name = format!("copy-for-writer-{}", files.len());
-                let spec = FileSpec { cache: original.spec.cache.clone(), ..FileSpec::scratch(name, start) };
+                let spec = FileSpec {
+                    cache: original.spec.cache.clone(),
+                    ..FileSpec::scratch(name, start)
+                };
                 files.push(ScriptFile { spec, parent: None, ..original.clone() });
                 FileId(files.len() as u32 - 1)
             });
@@ -100,7 +106,9 @@ pub fn unshared(case: &Case) -> Script {
     let script = case.rewrite(|entry, entries| {
         let op = match (copies.get(&(entry.task, entry.op.file())), entry.op) {
             (None, op) | (_, op @ (Op::Rename { .. } | Op::Unlink { .. })) => op,
-            (Some(&file), Op::Open { flags, .. }) => Op::Open { file, flags: flags - OpenFlags::EXCLUSIVE },
+            (Some(&file), Op::Open { flags, .. }) => {
+                Op::Open { file, flags: flags - OpenFlags::EXCLUSIVE }
+            }
             (Some(&file), op) => with_files(op, file, None),
         };
         entries.push(entry.doing(op));
@@ -142,4 +150,3 @@ pub fn kept_open(case: &Case) -> Script {
     });
     if reopened.is_empty() { case.script.clone() } else { script }
 }
-

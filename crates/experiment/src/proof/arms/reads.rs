@@ -84,7 +84,12 @@ pub fn read_ahead(case: &Case) -> Script {
 pub fn announced(case: &Case) -> Script {
     let advice = |entry: &Entry| match entry.op {
         Op::Read { file, offset, len: len @ 1.. } if !entry.flags.contains(OpenFlags::DIRECT) => {
-            Some(Op::Advise { file, offset, len: len.min(WINDOW_BYTES), hint: AccessHint::WillNeed })
+            Some(Op::Advise {
+                file,
+                offset,
+                len: len.min(WINDOW_BYTES),
+                hint: AccessHint::WillNeed,
+            })
         }
         _ => None,
     };

@@ -90,11 +90,13 @@ proptest! {
 #[test]
 fn an_arm_leaves_innocent_files_alone_however_many_are_blamed() {
     let paths: Vec<String> = (0..300).map(|at| format!("/data/{at}")).collect();
-    let mut collector = Collector::new(iolog::EVIDENCE, Selection { calls: 0..u64::MAX, device: None });
+    let mut collector =
+        Collector::new(iolog::EVIDENCE, Selection { calls: 0..u64::MAX, device: None });
     for (file, path) in (0..).map(FileId).zip(&paths) {
         collector.record(&Event::File(FileInfo::named(file, path.into())));
         let open = Op::Open { file, flags: OpenFlags::READ | OpenFlags::WRITE };
-        let (read, write) = (Op::Read { file, offset: 0, len: 9 }, Op::Write { file, offset: 0, len: 9 });
+        let (read, write) =
+            (Op::Read { file, offset: 0, len: 9 }, Op::Write { file, offset: 0, len: 9 });
         for op in [open, read, write, Op::Sync { file, kind: SyncKind::Data }, Op::Close { file }] {
             collector.record(&Event::Call(Call::new(TaskId(1), 0, op)));
         }
@@ -108,6 +110,9 @@ fn an_arm_leaves_innocent_files_alone_however_many_are_blamed() {
     for cause in [Cause::SmallFiles, Cause::SyncStorm, Cause::ReadBeforeWrite, Cause::RandomReads] {
         let case = Case::new(&script, &finding(cause, &blamed));
         let arms: Vec<Script> = edits(cause).filter_map(|edit| case.changed(&edit)).collect();
-        assert!(!arms.is_empty() && arms.iter().all(|arm| innocent(arm) == innocent(&script)), "{cause}");
+        assert!(
+            !arms.is_empty() && arms.iter().all(|arm| innocent(arm) == innocent(&script)),
+            "{cause}"
+        );
     }
 }

@@ -94,7 +94,9 @@ struct folio { struct address_space *mapping; unsigned long index; };
 struct bio_vec { struct page *bv_page; u32 bv_len, bv_offset; };
 struct bvec_iter { u32 bi_size, bi_idx, bi_offset; };
 struct bvec_iter___done { u32 bi_bvec_done; };
+struct bio_set { u32 front_pad; };
 struct bio {
+    struct bio_set *bi_pool;
     struct block_device *bi_bdev;
     u32 bi_opf;
     struct bvec_iter bi_iter;
@@ -105,6 +107,8 @@ struct bio {
 };
 struct kiocb { struct file *ki_filp; s64 ki_pos; void *ki_complete; };
 struct iomap_dio { struct kiocb *iocb; };
+// On Linux 7.3, a direct read that fits in one bio has this around it, and no private pointer.
+struct iomap_dio_simple { struct kiocb *iocb; struct bio bio; };
 struct io_cqe { s32 res, fd; };
 struct io_wq_work { int cancel_seq; };
 struct io_cmd_data { struct file *file; };

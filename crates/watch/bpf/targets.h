@@ -8,14 +8,26 @@ INLINE struct block_device *device_of(struct inode *inode) {
     return READ(filesystem, s_bdev);
 }
 
+INLINE struct kiocb *request_if_for(struct bio *bio, struct kiocb *request) {
+    return request && device_of(inode_of(READ(request, ki_filp))) == READ(bio, bi_bdev) ? request : NULL;
+}
+
 // The request behind a direct bio of ext4, XFS and other users of iomap. Nothing says what a bio's
-// private pointer is, so it counts only if following it leads back to the bio's own device.
+// private pointer is, or what lies around a bio, so either counts only if following it leads back to the
+// bio's own device.
 INLINE struct kiocb *direct_request_of(struct bio *bio) {
     struct iomap_dio *transfer = READ(bio, bi_private);
-    if (!transfer || !HAS_FIELD(transfer->iocb))
+    if (transfer)
+        return HAS_FIELD(transfer->iocb) ? request_if_for(bio, READ(transfer, iocb)) : NULL;
+    struct iomap_dio_simple *simple = NULL;
+    if (!HAS_FIELD(simple->iocb))
         return NULL;
-    struct kiocb *request = READ(transfer, iocb);
-    return request && device_of(inode_of(READ(request, ki_filp))) == READ(bio, bi_bdev) ? request : NULL;
+    // Other bios lie in other slabs, where the same word may be a stale request's.
+    if (READ(READ(bio, bi_pool), front_pad) != FIELD_OFFSET(struct iomap_dio_simple, bio))
+        return NULL;
+    simple = (void *)bio - FIELD_OFFSET(struct iomap_dio_simple, bio);
+    struct kiocb *request = request_if_for(bio, READ(simple, iocb));
+    return READ(READ(request, ki_filp), f_flags) & o_direct ? request : NULL;
 }
 
 // What a bio's data belongs to.

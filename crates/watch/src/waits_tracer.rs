@@ -63,6 +63,11 @@ impl Source for WaitsTracer {
         Ok(())
     }
 
+    fn command_begins(&mut self) {
+        // If this fails, so does the first window, which reports it.
+        let _ = self.collector.release();
+    }
+
     fn untraced_time(&self, watched: Duration) -> Duration {
         watched.saturating_sub(self.begun.map_or(Duration::ZERO, |(first, _)| first - self.made))
     }

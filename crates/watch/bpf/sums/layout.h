@@ -65,7 +65,7 @@ struct name {
 
 // Whose waits are summed.
 enum subjects { EVERYONE, A_CGROUP, A_FAMILY };
-enum visit { TO_INTRODUCE, TO_BEGIN, TO_FOLLOW, TO_CLOSE };
+enum visit { TO_INTRODUCE, TO_BEGIN, TO_FOLLOW, TO_CLOSE, TO_RELEASE };
 
 // Only the loader writes this.
 struct orders {

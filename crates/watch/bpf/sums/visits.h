@@ -58,6 +58,16 @@ int visit_task(struct bpf_iter__task *context) {
             close_window(task, thread, given->window);
         return 0;
     }
+    struct thread *known = known_thread(task);
+    if (given->visit == TO_RELEASE) {
+        // A held command sleeps for the loader's sake.
+        if (known && known->is_followed)
+            known->summed_ns = 0;
+        return 0;
+    }
+    // A sleep is counted in the window that it begins in, and the one before the first is not kept.
+    if (given->visit == TO_BEGIN && known && known->summed_ns)
+        known->began_ns = known->summed_ns;
     bool is_on_disk = task->__state & TASK_UNINTERRUPTIBLE;
     if (given->visit == TO_INTRODUCE || task->flags & PF_KTHREAD)
         return 0;

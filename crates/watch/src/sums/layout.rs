@@ -124,6 +124,7 @@ pub enum Visit {
     ToBegin,
     ToFollow,
     ToClose,
+    ToRelease,
 }
 
 #[derive(Debug, Clone, Copy, Default, FromBytes, IntoBytes)]

@@ -85,8 +85,13 @@ impl Collector {
     /// Finds who is asleep already and who has dirty files, and begins the first window.
     pub fn begin(&mut self) -> io::Result<()> {
         self.probes.visit_files()?;
-        self.probes.visit_tasks(Visit::ToBegin, 0)?;
-        self.close_window().map(drop)
+        self.close_window()?;
+        self.probes.visit_tasks(Visit::ToBegin, 0)
+    }
+
+    /// Leaves out the sleep of a command that has been held until now.
+    pub fn release(&mut self) -> io::Result<()> {
+        self.probes.visit_tasks(Visit::ToRelease, 0)
     }
 
     /// Readable when names come so fast that [`Self::drain_names`] should not wait for its turn.

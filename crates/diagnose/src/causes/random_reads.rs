@@ -32,7 +32,8 @@ impl Rule for RandomReads {
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "the device reads of each call")
             .and(Facts::DEVICE_READ_BYTES)
-            .and(Facts::CALL_TIMES),
+            .and(Facts::CALL_TIMES)
+            .in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(Symptom::Sleep, &[Change::Resident, Change::Announced])),
     };

@@ -4,6 +4,7 @@ use super::{Names, TELLING_SHARE, View, telling_seconds, waits};
 use crate::table::Table;
 use iocause_core::Counts;
 use iocause_core::event::FileKind;
+use iocause_core::evidence::Tracer;
 use iocause_core::units::{show_bytes, show_count, show_plural, show_seconds};
 use iocause_diagnose::Scope;
 use iocause_diagnose::diagnosis::{Diagnosis, FileRow};
@@ -28,6 +29,11 @@ pub(crate) struct Usage {
     run_seconds: Option<f64>,
 }
 
+/// The `waits` tracer times only the calls that sleep, while its bytes are those of all calls.
+fn seconds_for_rates(diagnosis: &Diagnosis) -> Option<f64> {
+    diagnosis.seconds.filter(|_| diagnosis.tracer != Tracer::Waits)
+}
+
 impl Usage {
     pub fn of(file: &FileRow, diagnosis: &Diagnosis) -> Self {
         Self {
@@ -35,7 +41,7 @@ impl Usage {
             calls: file.calls,
             longest_seconds: file.longest_call_seconds,
             counts: file.estimated.unwrap_or(file.counts),
-            run_seconds: diagnosis.seconds,
+            run_seconds: seconds_for_rates(diagnosis),
         }
     }
 
@@ -57,7 +63,7 @@ impl Usage {
                 device_write_requests: sum(|it| it.counts.device_write_requests),
                 device_write_bytes: sum(|it| it.counts.device_write_bytes),
             },
-            run_seconds: diagnosis.seconds,
+            run_seconds: seconds_for_rates(diagnosis),
         }
     }
 
@@ -240,7 +246,14 @@ fn times(title: &str, rows: &[(String, Usage)], view: &View) -> String {
 fn requests(title: &str, rows: &[(String, Usage)], view: &View) -> String {
     let mut table = Table::new(
         1,
-        [title, "Read/calls", "Disk/requests", "Wrote/calls", "Disk/requests", "Flushes"],
+        [
+            title,
+            "Read/calls",
+            "Disk read/requests",
+            "Wrote/calls",
+            "Disk wrote/requests",
+            "Flushes",
+        ],
     );
     for (name, Usage { counts, .. }) in rows {
         table.add([

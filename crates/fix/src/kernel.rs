@@ -3,6 +3,7 @@
 //! A copy of that descriptor would keep its `flock` held and could consume its write errors. So the
 //! file is opened anew, read-only, and closed again at once, so that no unmount has to wait for us.
 
+use super::access_time;
 use super::descriptor::Descriptor;
 use iocause_core::event::Inode;
 use iocause_sys::page_cache;
@@ -103,7 +104,8 @@ impl Reopened {
 
     /// Asking maps the file, which would count as an access.
     pub fn cached_ranges(&self) -> Option<Vec<Range<u64>>> {
-        self.keeps_access_time.then(|| page_cache::cached_ranges(&self.file).ok()?)?
+        (self.keeps_access_time || access_time::would_stay(&self.file))
+            .then(|| page_cache::cached_ranges(&self.file).ok()?)?
     }
 
     /// As [`Self::start_reading`], and returns the bytes that the device was asked for.

@@ -8,6 +8,7 @@
 //!
 //! This crate is internal to iocause: its items may change in any release.
 
+mod access_time;
 mod calls;
 mod coalesce;
 mod defer;

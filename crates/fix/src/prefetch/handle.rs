@@ -3,11 +3,12 @@
 //! A path is first only named, with `O_PATH`, which starts no device, wakes no FIFO's writer and
 //! breaks no lease. No symbolic link is followed, since following one changes its access time.
 
+use crate::access_time;
 use iocause_core::event::FileKind;
 use iocause_watch::inspect::files::kind_of_filesystem;
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Statx, StatxFlags, StatxTimestamp,
-    fstatfs, fstatvfs, openat, openat2, statx,
+    AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Statx, StatxFlags, fstatfs, openat,
+    openat2, statx,
 };
 use rustix::io::{Errno, Result};
 use std::ffi::{OsStr, OsString};
@@ -15,7 +16,6 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 const NAMING: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 /// No more of a directory is listed.
@@ -63,7 +63,7 @@ impl Handle {
         let reading = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let directory = match openat(self, c".", reading | OFlags::NOATIME, Mode::empty()) {
             // Only the owner may use the flag.
-            Err(Errno::PERM) if self.keeps_access_time() => {
+            Err(Errno::PERM) if access_time::would_stay(self) => {
                 openat(self, c".", reading, Mode::empty())
             }
             opened => opened,
@@ -78,22 +78,6 @@ impl Handle {
             }
         }
         Ok(())
-    }
-
-    /// Under `relatime`, an access time moves only if it is a day old, or not after the last change.
-    fn keeps_access_time(&self) -> bool {
-        const SAFE_AGE_SECONDS: i64 = 23 * 60 * 60;
-        const NEVER: u64 = (libc::ST_RDONLY | libc::ST_NOATIME | libc::ST_NODIRATIME) as _;
-        // As `statfs` gives it, which is not the flag's value in `mount`.
-        const RELATIME: u64 = 0x1000;
-        let Ok(flags) = fstatvfs(self).map(|mount| mount.f_flag.bits()) else { return false };
-        let time = |stamp: StatxTimestamp| (stamp.tv_sec, stamp.tv_nsec);
-        let (accessed, status) = (time(self.status.stx_atime), &self.status);
-        let now = UNIX_EPOCH.elapsed().map_or(i64::MAX, |since| since.as_secs().cast_signed());
-        flags & NEVER != 0
-            || (flags & RELATIME != 0
-                && accessed > time(status.stx_mtime).max(time(status.stx_ctime))
-                && now.saturating_sub(accessed.0) < SAFE_AGE_SECONDS)
     }
 }
 

@@ -29,7 +29,7 @@ const LEAST_COST_BYTES: u64 = 16 << 10;
 const SMALL_FILE_BYTES: u64 = 128 << 10;
 /// A file that was updated in place is fetched again after this many sure signs that the list fits it.
 const SIGHTINGS_TO_TRUST: u32 = 8;
-const NEW_SIGHTINGS_OF_A_SCATTERED_FILE: u32 = 4;
+const NEW_SIGHTINGS_OF_A_SCATTERED_FILE: u32 = 3;
 /// Saving takes time, so it is not done for less than one change in this many entries.
 const ENTRIES_PER_CHANGE: usize = 16;
 /// A program that left the list early has gone another way if it waited for this much else: at
@@ -200,8 +200,9 @@ impl Learner {
         let mut found = Vec::new();
         self.mapped
             .look(family, &mut |path, range| found.push((path.clone(), range, Evidence::Missed)));
-        self.cached
-            .look(family, &mut |path, range| found.push((path.clone(), range, Evidence::Cached)));
+        self.cached.look(family, readers, &mut |path, range| {
+            found.push((path.clone(), range, Evidence::Cached))
+        });
         let mut is_news = false;
         for (path, range, evidence) in found {
             is_news |= self.note(&path, &Need::Data(range), evidence, pool).is_some();
@@ -326,8 +327,13 @@ impl Learner {
                     .get(self.list.files[file].path.as_os_str())
                     .is_some_and(is_changed)
         };
+        let came_up = |entry: &Entry| match (&entry.need, states.get(entry.file as usize)) {
+            (Need::Data(range), Some(state)) => state.sighted.data.gaps(range.clone()).is_empty(),
+            _ => false,
+        };
         let is_kept = |(entry, progress): (&Entry, &Progress)| {
-            !is_stale(entry.file as usize) && (!went_another_way || *progress == Progress::Passed)
+            (!is_stale(entry.file as usize) || came_up(entry))
+                && (!went_another_way || *progress == Progress::Passed)
         };
         let kept: Vec<bool> = self.list.entries.iter().zip(progress).map(is_kept).collect();
         let dropped = kept.iter().filter(|is_kept| !**is_kept).count();

@@ -9,7 +9,7 @@ use super::waits::{Directories, OpenFile};
 use crate::family::ProcessTree;
 use crate::kernel::Reopened;
 use iocause_core::range_set::RangeSet;
-use iocause_sys::procfs::{ProcDir, Region, Stat, regions};
+use iocause_sys::procfs::{IoCounters, ProcDir, Region, Stat, regions};
 use iocause_watch::inspect::cpu_time;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -121,48 +121,71 @@ struct WatchedFile {
     path: Arc<Path>,
     open_file: OpenFile,
     cached: Option<RangeSet>,
-    was_read: bool,
+    /// A process of the program has read from a device since the last look at this file.
+    may_have_grown: bool,
 }
 
 impl CachedPages {
     /// The program was caught reading this file out of order.
     pub fn suspect(&mut self, path: &Arc<Path>, open_file: OpenFile) {
         if let Some(file) = self.files.iter_mut().find(|it| it.open_file.inode == open_file.inode) {
-            (file.open_file, file.was_read) = (open_file, true);
+            (file.open_file, file.may_have_grown) = (open_file, true);
         } else if (MAX_RANGE_BYTES..MOST_BYTES).contains(&open_file.size_bytes) {
             self.files.truncate(MOST_CACHED_FILES - 1);
-            self.files.insert(
-                0,
-                WatchedFile { path: path.clone(), open_file, cached: None, was_read: true },
-            );
+            let path = path.clone();
+            self.files
+                .insert(0, WatchedFile { path, open_file, cached: None, may_have_grown: true });
         }
     }
 
-    /// Gives what has come into the cache since the last look, but for long runs.
-    pub fn look(&mut self, family: &ProcessTree, sink: &mut dyn FnMut(&Arc<Path>, Range<u64>)) {
-        if !self.files.iter().any(|it| it.was_read)
+    /// Gives what has come into the cache since the last look, but for long runs. `readers` have
+    /// just read from a device.
+    pub fn look(
+        &mut self,
+        family: &ProcessTree,
+        readers: &[u32],
+        sink: &mut dyn FnMut(&Arc<Path>, Range<u64>),
+    ) {
+        for file in &mut self.files {
+            file.may_have_grown |= readers.contains(&file.open_file.descriptor.pid);
+        }
+        if !self.files.iter().any(|it| it.may_have_grown)
             || self.next.is_some_and(|next| Instant::now() < next)
         {
             return;
         }
         let started = cpu_time();
-        for file in self.files.iter_mut().filter(|it| it.was_read) {
-            file.was_read = false;
+        for file in self.files.iter_mut().filter(|it| it.may_have_grown) {
+            file.may_have_grown = false;
             let OpenFile { descriptor, inode, .. } = file.open_file;
             let Some(process) = family.processes.get(&descriptor.pid) else { continue };
             let reopened = Reopened::open(&process.directory, descriptor, inode).ok();
             let Some(ranges) = reopened.and_then(|it| it.cached_ranges()) else { continue };
-            let is_first = file.cached.is_none();
-            let cached = file.cached.get_or_insert_default();
-            for range in ranges {
-                for range in cached.gaps(range) {
-                    cached.insert(range.clone());
-                    if !is_first && range.end - range.start <= MAX_RANGE_BYTES {
-                        sink(&file.path, range);
-                    }
+            let read = process.io.as_ref().and_then(IoCounters::read).unwrap_or_default();
+            file.compare(ranges, read.device_read_bytes, sink);
+        }
+        self.next = pause_after(started, SHORTEST_CACHED_PAUSE);
+    }
+}
+
+impl WatchedFile {
+    fn compare(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+        process_read_bytes: u64,
+        sink: &mut dyn FnMut(&Arc<Path>, Range<u64>),
+    ) {
+        // What the first look finds was there before the program, if it is more than the program read.
+        let cached_bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let is_the_programs = self.cached.is_some() || cached_bytes <= process_read_bytes;
+        let cached = self.cached.get_or_insert_default();
+        for range in ranges {
+            for range in cached.gaps(range) {
+                cached.insert(range.clone());
+                if is_the_programs && range.end - range.start <= MAX_RANGE_BYTES {
+                    sink(&self.path, range);
                 }
             }
         }
-        self.next = pause_after(started, SHORTEST_CACHED_PAUSE);
     }
 }

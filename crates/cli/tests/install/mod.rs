@@ -100,6 +100,9 @@ fn check_prefix(prefix: &Path, man_page: &str, zsh_folder: &str) {
         "doc/iocause/docs/install.md",
         "doc/iocause/LICENSE-MIT",
         "doc/iocause/THIRD-PARTY",
+        "iocause/prometheus-alerts.yml",
+        "iocause/grafana-dashboard.json",
+        "../lib/systemd/system/iocause-monitor.service",
     ] {
         let size_bytes = prefix.join("share").join(file).metadata().map_or(0, |found| found.len());
         assert!(size_bytes > 500, "{file} has {size_bytes} bytes");

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 /// A directory that any user may write to, removed when dropped. `/tmp` is often in memory, so it is
 /// under `/var/tmp`, or under `IOCAUSE_TEST_DIR`.
 pub fn scratch() -> TempDir {
+    crate::turn::share();
     // What a test makes there must be readable by the ordinary user that some commands run as.
     rustix::process::umask(crate::process::UMASK);
     let parent = std::env::var_os("IOCAUSE_TEST_DIR").unwrap_or_else(|| "/var/tmp".into());

@@ -11,6 +11,7 @@ mod json;
 mod needs;
 mod place;
 mod process;
+mod turn;
 
 pub use explained::Explained;
 pub use files::*;
@@ -20,6 +21,7 @@ pub use json::*;
 pub use needs::*;
 pub use place::Place;
 pub use process::*;
+pub use turn::run_alone;
 
 /// Asserts that `actual` is within `tolerance`, a share, of `expected`.
 #[track_caller]

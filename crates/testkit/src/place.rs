@@ -27,9 +27,10 @@ impl Place {
         need_root().then(Self::new)
     }
 
-    /// What this test starts goes before other work, where that is allowed. A sampler learns little
-    /// of a program that spends its few seconds waiting for a CPU.
+    /// This test runs alone, and what it starts goes before other work, where that is allowed. A
+    /// sampler learns little of a program while either of them waits for a CPU.
     pub fn favoured() -> Self {
+        crate::run_alone();
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
         Self::new()
     }

@@ -47,7 +47,10 @@ fn go_java_static_programs_and_grandchildren() {
             "{script}"
         );
         assert_near(explained.count("data", "device_read_bytes"), 9_000_000, 0.01);
-        assert_eq!(explained.causes(), ["read-before-write"], "{}", explained.text);
+        // Go's writers are threads, which queue for the file's lock while one of them reads.
+        let mut causes = explained.causes();
+        causes.retain(|cause| program != "writer" || *cause != "inode-contention");
+        assert_eq!(causes, ["read-before-write"], "{}", explained.text);
         assert_eq!(
             explained.finding("read-before-write", "data")["processes"][0]["program"],
             program

@@ -163,6 +163,7 @@ fn reading_memory_is_a_note_and_no_finding() {
 #[test]
 fn publicly_reported_cases_and_their_controls() {
     let Some(cases) = outside_material("cases") else { return };
+    iocause_testkit::run_alone();
     let Some(place) = Place::for_root().filter(|_| need_program("python3")) else { return };
     for (name, cause, file) in [
         ("redo_512", "read-before-write", "redo.log"),

@@ -14,8 +14,14 @@ use std::process::Stdio;
 
 const BYTES: u64 = 32 * MIB;
 
+fn place_with_cold_data(bytes: u64) -> Place {
+    let place = Place::favoured();
+    place.cold("data", bytes);
+    place
+}
+
 fn scan(options: &str, arguments: &str) -> Fixed {
-    Place::with_cold_data(BYTES)
+    place_with_cold_data(BYTES)
         .with_program("scan", SCAN)
         .fix(&format!("{options} -- ./scan data {arguments}"))
 }
@@ -33,7 +39,7 @@ fn scans_are_read_ahead(options: &str) {
     assert_spared(&scan(options, "write 1448 1448"), BYTES);
     assert_spared(&scan(options, "write 512 -512"), BYTES);
     assert_spared(&scan(options, "read 8192 -8192"), BYTES);
-    let place = Place::with_cold_data(16 * BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(16 * BYTES).with_program("scan", SCAN);
     for arguments in ["read 4096 65536", "read 4096 -65536", "write 65535 65535"] {
         evict(&place.path("data"));
         assert_spared(&place.fix(&format!("{options} -- ./scan data {arguments}")), BYTES);
@@ -54,7 +60,7 @@ fn bpf_finds_scans() {
 
 #[test]
 fn a_long_overwrite_by_a_child_is_read_ahead_and_flushed_behind() {
-    let place = Place::with_cold_data(2 * BYTES);
+    let place = place_with_cold_data(2 * BYTES);
     let dd = "dd if=/dev/zero of=data bs=1448 count=46000 conv=notrunc,fsync status=none";
     let fixed = place.fix_script("", &format!("({dd}); true"));
     fixed.assert_did("read-ahead", BYTES);
@@ -71,7 +77,7 @@ fn a_go_program_is_helped_though_it_cannot_be_coalesced() {
     if !need_program("go") {
         return;
     }
-    let place = Place::with_cold_data(BYTES);
+    let place = place_with_cold_data(BYTES);
     fs::write(place.path("writer.go"), include_str!("programs/writer.go")).unwrap();
     place.shell("go build writer.go");
     let fixed = place.fix("--coalesce data -- ./writer data");
@@ -84,14 +90,14 @@ fn an_ordinary_user_is_helped_with_pwrite() {
     if !need_root() {
         return;
     }
-    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(BYTES).with_program("scan", SCAN);
     let fixed = place.finish(&mut place.fix_command_as_nobody("-- ./scan data write 1448 1448"));
     assert_spared(&fixed.succeeded(), BYTES);
 }
 
 #[test]
 fn a_running_process_is_helped() {
-    let place = Place::with_cold_data(2 * BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(2 * BYTES).with_program("scan", SCAN);
     let mut scan = place.command("./scan");
     scan.args(["data", "write", "1448", "1448", "wait"])
         .stdin(Stdio::piped())
@@ -115,7 +121,7 @@ fn a_running_process_is_helped() {
 fn a_network_fed_overwrite_is_helped_in_both_modes() {
     let payload = succeed(Place::new().command(IOCAUSE).args(["send", "32m", "1"])).stdout;
     for (options, action) in [("", "read-ahead"), ("--coalesce data", "coalesce")] {
-        let place = Place::with_cold_data(BYTES);
+        let place = place_with_cold_data(BYTES);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let socket = OwnedFd::from(listener.accept().unwrap().0);
@@ -143,7 +149,7 @@ fn a_network_fed_overwrite_is_helped_in_both_modes() {
 
 #[test]
 fn healthy_work_is_left_alone() {
-    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(BYTES).with_program("scan", SCAN);
     for arguments in ["write 4096 4096", "write 1048576 1048576", "read 1000 1000"] {
         evict(&place.path("data"));
         place.fix(&format!("-- ./scan data {arguments}")).assert_did_nothing();
@@ -157,7 +163,7 @@ fn healthy_work_is_left_alone() {
 
 #[test]
 fn random_work_gets_next_to_no_read_ahead() {
-    let place = Place::with_cold_data(4 * BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(4 * BYTES).with_program("scan", SCAN);
     for arguments in ["read 4096 0", "write 512 0"] {
         evict(&place.path("data"));
         let fixed = place.fix(&format!("-- ./scan data {arguments}"));
@@ -174,7 +180,7 @@ fn direct_io_is_skipped_with_a_reason() {
 
 #[test]
 fn a_sync_storm_is_left_to_the_program() {
-    let place = Place::new().with_program("scan", SCAN);
+    let place = Place::favoured().with_program("scan", SCAN);
     warm_file(&place.path("data"), 2_000_000);
     let fixed = place.fix("-- ./scan data write 200 200 sync");
     fixed.assert_did_nothing();
@@ -183,7 +189,7 @@ fn a_sync_storm_is_left_to_the_program() {
 
 #[test]
 fn unwritten_extents_are_not_cached() {
-    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(BYTES).with_program("scan", SCAN);
     let file = File::options().write(true).open(place.path("data")).unwrap();
     rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), BYTES, BYTES / 8).unwrap();
     let fixed = place.fix("-- ./scan data write 1448 1448 written");
@@ -198,7 +204,7 @@ fn locks_and_leases_are_undisturbed() {
     let leased = scan("", "write 1448 4344 lease");
     leased.assert_did_nothing();
     leased.assert_skipped("lease");
-    let place = Place::with_cold_data(BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(BYTES).with_program("scan", SCAN);
     for options in ["--learn list", "--learn list", "--defer-flushes ."] {
         for arguments in ["write 512 0 locks", "write 1448 4344 lease"] {
             evict(&place.path("data"));
@@ -212,7 +218,7 @@ fn advice_never_waits_for_write_back_or_borrows_a_descriptor() {
     if !need_program("strace") {
         return;
     }
-    let place = Place::with_cold_data(2 * BYTES).with_program("scan", SCAN);
+    let place = place_with_cold_data(2 * BYTES).with_program("scan", SCAN);
     let calls = "trace=sync_file_range,fsync,fdatasync,pidfd_getfd,readahead";
     place.shell(&format!(
         "strace -o calls -e {calls} '{IOCAUSE}' fix -- ./scan data write 1448 1448"
@@ -225,7 +231,7 @@ fn advice_never_waits_for_write_back_or_borrows_a_descriptor() {
 
 #[test]
 fn killing_iocause_harms_nothing() {
-    let place = Place::with_cold_data(BYTES);
+    let place = place_with_cold_data(BYTES);
     let dd = "dd if=/dev/zero of=data bs=1448 count=23000 conv=notrunc,fsync status=none";
     let script = format!("{dd} & sleep 0.05; kill -KILL $PPID; wait $! && echo finished");
     for options in ["", "--learn list", "--defer-flushes ."] {

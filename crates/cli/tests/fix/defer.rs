@@ -105,8 +105,8 @@ fn only_what_lies_under_the_path_waits() {
     }
     assert_eq!(counts(&disk, "./flusher files m/door 150").0, FILES + 1);
     assert_eq!(counts(&disk, "unshare -m ./flusher files m/in 150").0, FILES + 1);
-    disk.0.shell("mkdir m/in/other; mount -t tmpfs tmpfs m/in/other");
-    assert_eq!(counts(&disk, "./flusher files m/in/other 150").0, 0);
+    disk.0.shell("mkdir m/in/memory; mount -t tmpfs tmpfs m/in/memory");
+    assert_eq!(counts(&disk, "./flusher files m/in/memory 150").0, 0);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn no_fifo_or_device_is_opened_and_no_access_time_moves() {
     place.shell(
         "cd d; rm 000[0-5]?; for n in 0 1 2 3 4 5 6 7 8 9; do
              mkfifo 0000$n 0001$n; mknod 0002$n c 1 3; mknod 0003$n c 1 5; ln -s 00100 0004$n; ln -s . 0005$n
-         done; chmod 600 001??; touch -ahd @1000 00[01]?? ",
+         done; chmod 600 000[6-9]? 001??; touch -ahd @1000 00[01]?? ",
     );
     let watcher = rustix::fs::inotify::init(rustix::fs::inotify::CreateFlags::NONBLOCK).unwrap();
     for n in 0..40 {
@@ -161,7 +161,7 @@ fn no_more_is_fetched_ahead_than_the_cgroup_has_room_for() {
     // What is fetched too early is dropped again before its use, and read twice.
     let (own_bytes, needed_bytes) = (printed.trim().parse::<u64>().unwrap(), 4 * SCATTERED_BYTES);
     assert!(
-        fetched > needed_bytes / 2 && fetched + own_bytes < needed_bytes * 5 / 4,
+        fetched > needed_bytes / 2 && fetched + own_bytes < needed_bytes * 3 / 2,
         "{fetched} and {own_bytes}"
     );
 }

@@ -19,7 +19,7 @@ fn the_usual_tools_are_run_ahead_of() {
     (0..32).for_each(|n| small_files(&place.path(&format!("tree/{}/{n}", n % 4)), 100));
     small_files(&place.path("beside"), 100);
     for walk in
-        ["tar cf copy.tar tree", "grep -rL absent tree", "cp -r tree copy", "rsync -r tree synced"]
+        ["tar cf copy.tar tree", "grep -rc m tree", "cp -r tree copy", "rsync -r tree synced"]
     {
         evict_all(&place.path("tree"));
         let fixed = place.fix(&format!("-- {SLOWLY} {walk}"));

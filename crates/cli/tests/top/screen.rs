@@ -52,7 +52,9 @@ fn keys_sort_filter_group_open_and_move_through_time() {
     for (columns, lines) in [(20, 5), (1, 1), (200, 60)] {
         tmux.resize(columns, lines);
         tmux.wait_until(|screen| {
-            screen.starts_with('i') && screen.lines().count() == usize::from(lines)
+            // A single line is given to the keys.
+            screen.starts_with(if lines == 1 { 'q' } else { 'i' })
+                && screen.lines().count() == usize::from(lines)
         });
     }
     tmux.wait_for(&["latest", "q quit"]);

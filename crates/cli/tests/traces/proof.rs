@@ -54,8 +54,11 @@ fn dd_is_replayed_faithfully_once_and_its_file_is_left_alone() {
     let requests = |counts: &Value| counts["device_read_requests"].as_u64().unwrap();
     assert_near(requests(&proof["arms"][0]), requests(&result["totals"]), 0.05);
     assert_ne!(proof["outcome"], "refuted");
+    // The script's programs may have been cold too, and no arm changes that.
+    let read_bytes = |counts: &Value| counts["device_read_bytes"].as_u64().unwrap();
+    let other_bytes = read_bytes(&proof["arms"][0]).saturating_sub(3_000_000);
     for name in ["warm", "truncated", "aligned", "larger aligned", "coalesce"] {
-        assert!(arm(proof, name)["device_read_bytes"].as_u64().unwrap() <= 16 << 10, "{name}");
+        assert!(read_bytes(arm(proof, name)) <= other_bytes + (16 << 10), "{name}: {proof:#}");
     }
     assert!(arm(proof, "read-ahead")["device_read_requests"].as_u64().unwrap() < 200);
     assert_ne!(arm(proof, "truncated")["durability"], "unchanged");
@@ -111,15 +114,18 @@ fn sqlite_is_replayed_faithfully() {
     assert_faithful(&result(dir, "explain", "--trace rec"), &serde_json::to_value(proof).unwrap());
 }
 
-/// Proves `cause` on the file `name` of the recording `rec`, whether or not it was found there.
+/// Proves `cause` on the files of the recording `rec` that have this name, with any number after it,
+/// whether or not it was found there.
 fn prove_as(dir: &Path, cause: Cause, name: &str, limits: Limits) -> Proof {
     let trace = TraceFile::open(&dir.join("rec"), &[]).unwrap();
     let mut profile = Profile::new(trace.evidence());
     trace.read(&mut profile).unwrap();
     let diagnosis = &diagnose(&profile, None);
     let paths = diagnosis.files.iter().map(|file| &file.path);
+    let is_named =
+        |path: &&String| Path::new(path.trim_end_matches(char::is_numeric)).ends_with(name);
     let finding: Finding = serde_json::from_value(serde_json::json!({
-        "cause": cause, "files": paths.filter(|path| Path::new(path).ends_with(name)).collect::<Vec<_>>(),
+        "cause": cause, "files": paths.filter(is_named).collect::<Vec<_>>(),
         "basis": "predicted", "processes": [], "evidence": [], "kernel_stack": [], "call_site": [], "advice": [],
     }))
     .unwrap();
@@ -269,7 +275,7 @@ fn every_cause_has_an_arm_that_runs() {
             Cause::ReadWriteInterference => ("behind", "flush-behind", 0),
             Cause::TinyIo => ("tiny", "larger writes", 49),
             Cause::ReopenChurn => ("reopened", "kept open", 0),
-            Cause::SmallFiles => ("small1", "one large file", 0),
+            Cause::SmallFiles => ("small", "one large file", 0),
             Cause::WastedReadahead => ("backward", "no read-ahead", 0),
             Cause::MissedReadahead => ("backward", "iocause fix", 0),
             Cause::DirectIoMisaligned => ("direct", "aligned direct", 0),

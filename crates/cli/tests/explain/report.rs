@@ -21,6 +21,14 @@ fn the_demo_fits_a_screen_and_leaves_nothing() {
 }
 
 #[test]
+fn a_causes_page_is_printed_and_an_unknown_cause_is_refused() {
+    let about = |name| iocause_testkit::iocause(".".as_ref(), &format!("explain --about {name}"));
+    let page = iocause_testkit::printed(&mut about("Sync-Storm"));
+    assert!(page.starts_with("sync-storm: ") && page.contains("fdatasync"), "{page}");
+    assert!(iocause_testkit::refusal(&mut about("slowness")).contains("slow-device"));
+}
+
+#[test]
 fn json_has_the_promised_fields() {
     let Some(place) = Place::for_root() else { return };
     let explained = place.explain_words(&STORM);

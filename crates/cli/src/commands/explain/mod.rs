@@ -1,5 +1,6 @@
 //! `iocause explain`: says why a program's file I/O is slow.
 
+mod about;
 mod demo;
 mod gate;
 mod live;
@@ -14,12 +15,13 @@ use crate::exit::{
 };
 use crate::output::{
     DirArgs, OutputArgs, SecretArgs, check_apart, check_distinct, check_not_named, check_not_open,
-    print_stderr,
+    print_stderr, print_stdout,
 };
 use demo::Demo;
 use gate::Gate;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
+use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::explanation::Explanation;
 use iocause_experiment::proof::Place;
@@ -42,7 +44,8 @@ use trace::Trace;
                       iocause explain [OPTIONS] --pid PID [--for 10s]\n       \
                       iocause explain [OPTIONS] --cgroup PATH | --unit NAME | --container ID [--for 10s]\n       \
                       iocause explain [OPTIONS] --trace FILE\n       \
-                      iocause explain [OPTIONS] --demo"
+                      iocause explain [OPTIONS] --demo\n       \
+                      iocause explain --about CAUSE"
 )]
 pub struct Args {
     /// Explain a running process and its children, until it ends or Ctrl-C
@@ -66,6 +69,9 @@ pub struct Args {
     /// Explain the system's dd as it overwrites a cold scratch file
     #[arg(long, group = "subject")]
     demo: bool,
+    /// Print the manual's page on one cause: its mechanism, its evidence and its cure
+    #[arg(long, value_name = "CAUSE", group = "subject", exclusive = true)]
+    about: Option<Cause>,
     /// auto, bpf, waits, ptrace or proc. The first two need root; waits costs least, and sees only
     /// the calls that sleep
     #[arg(long, default_value = "auto")]
@@ -98,6 +104,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> CommandResult {
+    if let Some(cause) = args.about {
+        print_stdout(&about::text(cause)).or_exit(FAILURE)?;
+        return Ok(SUCCESS);
+    }
     let directory = args.dir.checked()?;
     let outputs = [&args.output.paths()[..], &[args.record.as_deref()]].concat();
     check_apart(&outputs, &args.trace, "the trace")?;

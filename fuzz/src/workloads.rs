@@ -68,7 +68,8 @@ pub fn fio(bytes: &[u8]) {
 
 fn load_fio(sections: &[input::Section], host: &dyn Host) -> Result<Loaded, LoadError> {
     let context = Context { host, placement: Placement::Scratch { dir: ".".as_ref() } };
-    iocause_compat::fio::workload::load("job", sections, Params::new::<&str, &str>([]), context)
+    let jobs = input::JobSet::of_file("job", sections.to_vec())?;
+    iocause_compat::fio::workload::load("job", &jobs, Params::new::<&str, &str>([]), context)
 }
 
 pub fn postmark(bytes: &[u8]) {

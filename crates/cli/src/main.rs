@@ -20,9 +20,10 @@ struct Cli {
 
 fn main() -> ExitCode {
     iocause_sys::interrupt::survive_file_size_limit();
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let words = commands::with_peer_of_link(std::env::args_os().collect());
+    let cli = Cli::try_parse_from(&words).unwrap_or_else(|error| {
         // clap repeats a bad argument as it is, so it is given them again with no control codes.
-        let shown = std::env::args_os().map(show_name);
+        let shown = words.iter().map(show_name);
         Cli::try_parse_from(shown).err().unwrap_or(error).exit()
     });
     exit::finish(cli.command.run())

@@ -15,6 +15,12 @@ pub fn wrote(head: &[u8]) -> bool {
     let text = String::from_utf8_lossy(head);
     let line = text.lines().next().unwrap_or_default();
     let is_log = line.contains(", ") && line.split(", ").all(|field| field.parse::<u64>().is_ok());
-    let starts = ["3;fio-", "{\n  \"fio version\"", "Time:\n\t", "Current configuration is:\n"];
+    let starts = [
+        "3;fio-",
+        "fio version 3 iolog\n",
+        "{\n  \"fio version\"",
+        "Time:\n\t",
+        "Current configuration is:\n",
+    ];
     is_log || line.contains(": (g=0): rw=") || starts.iter().any(|start| text.starts_with(start))
 }

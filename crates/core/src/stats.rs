@@ -70,6 +70,17 @@ pub fn mean(samples: &[f64]) -> Option<Estimate> {
     Some(Estimate::around(moments.mean, half_width))
 }
 
+/// The mean of times or rates. Its interval is Student's, carried to the logarithm of the mean, so
+/// that neither end is negative however wide it is. A narrow one is nearly that of [`mean`].
+pub fn positive_mean(samples: &[f64]) -> Option<Estimate> {
+    let plain = mean(samples)?;
+    let factor = match plain.margin() {
+        Some(margin) if plain.mean > 0.0 => margin.exp(),
+        _ => return Some(plain),
+    };
+    Some(Estimate { low: Some(plain.mean / factor), high: Some(plain.mean * factor), ..plain })
+}
+
 /// The geometric mean of `numerators[i] / denominators[i]`, for samples taken in the same rounds.
 /// Pairing cancels whatever slowed a whole round. `None` without a pair of positive samples.
 pub fn paired_ratio(numerators: &[f64], denominators: &[f64]) -> Option<Estimate> {
@@ -253,5 +264,16 @@ mod tests {
         assert_eq!(unpaired_ratio(&[2.0], &FAST).unwrap().low, None);
         assert!(!unpaired_ratio(&[0.1; 3], &[0.1; 7]).unwrap().is_significant());
         assert_eq!((drift(&[1.0; 9]), two_modes(&[1.0; 9]), two_modes(&[])), (None, None, None));
+    }
+
+    #[test]
+    fn an_interval_of_times_has_no_negative_end() {
+        let wide = [0.1, 0.2, 3.0];
+        assert!(
+            mean(&wide).unwrap().low < Some(0.0) && positive_mean(&wide).unwrap().is_above(0.0)
+        );
+        let [plain, positive] = [mean, positive_mean].map(|of| of(&[9.9, 10.0, 10.1]).unwrap());
+        assert_eq!(plain.mean, positive.mean);
+        assert!((plain.margin().unwrap() - positive.margin().unwrap()).abs() < 1e-4);
     }
 }

@@ -1,12 +1,13 @@
 //! Sets saved results side by side. Their trials were not taken in turns, so nothing is paired.
 
 use crate::comparison::{Comparison, Pair, Side};
+use crate::figures::PhaseSamples;
 use crate::run_result::{Basis, Cell, Factor, Measure};
 use iocause_core::document::{DocumentError, Envelope};
 use iocause_core::environment::{self, Difference, Environment};
 use iocause_core::text::printable;
 use iocause_core::units::parse_size;
-use iocause_core::{Estimate, stats};
+use iocause_core::{Counts, Estimate, stats};
 use iocause_workload::trial::Trial;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,10 +88,10 @@ pub fn compare(baseline: &Saved, others: &[Saved]) -> Result<Comparison, Compare
         let unmatched = |saved: &Saved, cell| format!("{}: {}", saved.name, label(cell, &varied));
         for cell in &baseline.cells {
             let at = left.iter().position(|twin| varied.iter().all(|key| is_same(cell, twin, key)));
-            match at
-                .and_then(|at| pair(result, label(cell, &varied), [cell, left.remove(at)], basis))
-            {
-                Some(pair) => comparison.pairs.push(pair),
+            let found =
+                at.map(|at| pairs(result, label(cell, &varied), [cell, left.remove(at)], basis));
+            match found.filter(|found| !found.is_empty()) {
+                Some(found) => comparison.pairs.extend(found),
                 None => comparison.unmatched.push(unmatched(baseline, cell)),
             }
         }
@@ -118,22 +119,68 @@ fn label(cell: &Cell, keys: &BTreeSet<&str>) -> String {
     settings.collect::<Vec<_>>().join(" ")
 }
 
-fn pair(result: usize, cell: String, [baseline, other]: [&Cell; 2], basis: Basis) -> Option<Pair> {
-    let mut ratio = stats::unpaired_ratio(&other.costs(basis), &baseline.costs(basis))?;
-    if baseline.modelled && other.modelled {
-        ratio = Estimate::exact(ratio.mean);
+fn pairs(result: usize, label: String, cells: [&Cell; 2], basis: Basis) -> Vec<Pair> {
+    let pair = |phase: Option<&str>, [baseline, other]: [(Side, Vec<f64>); 2]| {
+        let mut ratio = stats::unpaired_ratio(&other.1, &baseline.1)?;
+        if cells.iter().all(|cell| cell.modelled) {
+            ratio = Estimate::exact(ratio.mean);
+        }
+        Some(Pair {
+            result,
+            cell: format!("{label} {}", phase.unwrap_or_default()).trim().to_owned(),
+            phase: phase.map(str::to_owned),
+            baseline: baseline.0,
+            other: other.0,
+            basis,
+            ratio,
+            significant: ratio.is_significant(),
+        })
+    };
+    let [first, second] = cells.map(|cell| PhaseSamples::each(cell).collect::<Vec<_>>());
+    let is_by_phase = basis == Basis::TimePerByte
+        && first.len() > 1
+        && first.iter().map(PhaseSamples::name).eq(second.iter().map(PhaseSamples::name));
+    if !is_by_phase {
+        let sides = whole_side(cells[0], basis).zip(whole_side(cells[1], basis));
+        return sides.and_then(|sides| pair(None, sides.into())).into_iter().collect();
     }
-    let (baseline, other) = (side(baseline)?, side(other)?);
-    Some(Pair { result, cell, baseline, other, basis, ratio, significant: ratio.is_significant() })
+    let phases = first.iter().zip(&second);
+    phases
+        .filter_map(|(a, b)| {
+            pair(Some(a.name()), [phase_side(cells[0], a)?, phase_side(cells[1], b)?])
+        })
+        .collect()
 }
 
-fn side(cell: &Cell) -> Option<Side> {
-    let seconds = cell.costs(Basis::Time);
-    Some(Side {
-        seconds: stats::mean(&seconds)?,
-        trials: seconds.len(),
+/// With the cost of each trial.
+fn whole_side(cell: &Cell, basis: Basis) -> Option<(Side, Vec<f64>)> {
+    let (costs, [iops, bytes_per_second]) = (cell.costs(basis), cell.rates());
+    let side = Side {
+        seconds: stats::positive_mean(&cell.costs(Basis::Time))?,
+        iops,
+        bytes_per_second,
+        trials: costs.len(),
         provenance: cell.provenance(),
         device_read_bytes: cell.typical(Measure::DeviceReadBytes).map(|bytes| bytes as u64),
         device_write_bytes: cell.typical(Measure::DeviceWriteBytes).map(|bytes| bytes as u64),
-    })
+    };
+    Some((side, costs))
+}
+
+fn phase_side(cell: &Cell, phase: &PhaseSamples) -> Option<(Side, Vec<f64>)> {
+    let costs = phase.values(Basis::phase_cost);
+    let median = |bytes: fn(&Counts) -> Option<u64>| {
+        stats::median(&phase.values(|phase| Some(bytes(&phase.counts)? as f64)))
+            .map(|bytes| bytes as u64)
+    };
+    let side = Side {
+        seconds: phase.seconds()?,
+        iops: phase.rate(|phase| phase.requests().0 as f64),
+        bytes_per_second: phase.rate(|phase| phase.requests().1 as f64),
+        trials: costs.len(),
+        provenance: cell.provenance(),
+        device_read_bytes: median(|counts| counts.device_read_bytes),
+        device_write_bytes: median(|counts| counts.device_write_bytes),
+    };
+    Some((side, costs))
 }

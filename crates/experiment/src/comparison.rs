@@ -24,6 +24,9 @@ pub struct Pair {
     pub result: usize,
     /// The values that set the cell apart; empty if it is the only one.
     pub cell: String,
+    /// Phases that run for a set time are compared one by one. Its name also ends `cell`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
     pub baseline: Side,
     pub other: Side,
     pub basis: Basis,
@@ -42,6 +45,8 @@ impl Pair {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     pub seconds: Estimate,
+    pub iops: Option<Estimate>,
+    pub bytes_per_second: Option<Estimate>,
     pub trials: usize,
     /// `None` if it ran on real storage.
     pub provenance: Option<Provenance>,

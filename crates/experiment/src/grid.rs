@@ -6,6 +6,7 @@ use iocause_core::units::show_count;
 use iocause_model::{ModelSpec, ModelSpecError};
 use iocause_runner::lab::spec::{LabSpec, LabSpecError};
 use iocause_workload::{Workload, did_you_mean};
+use std::path::{Path, PathBuf};
 
 pub const MAX_CELLS: usize = 1024;
 /// Every cell's files and workers are held in memory from the start.
@@ -26,7 +27,7 @@ pub enum GridError {
     TooLarge,
     #[error("{} cells of {} files and workers are more than {} in all; split the grid", show_count(*.0 as u64), show_count(*.1 as u64), show_count(MAX_CELLS_TIMES_PARTS as u64))]
     TooHeavy(usize, usize),
-    #[error("--on '{}': a target is native, lab:SPEC or model:POLICY{}", printable(.0), did_you_mean(.0, ["native", "lab"]))]
+    #[error("--on '{}': a target is native, dir:PATH, lab:SPEC or model:POLICY{}", printable(.0), did_you_mean(.0, ["native", "lab"]))]
     UnknownTarget(String),
     #[error("'{}' is a key of a target that is not in use; add --on {}", printable(.0), .1)]
     NeedsTarget(String, &'static str),
@@ -40,6 +41,8 @@ pub enum GridError {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Target {
     Native,
+    /// The filesystem of this directory.
+    Dir(PathBuf),
     Lab(LabSpec),
     Model(ModelSpec),
 }
@@ -63,6 +66,14 @@ pub struct Point {
 }
 
 impl Point {
+    /// Where its scratch files go, unless a lab holds them. `dir` is `--dir`.
+    pub fn directory<'a>(&'a self, dir: &'a Path) -> &'a Path {
+        match &self.target {
+            Target::Dir(own) => own,
+            _ => dir,
+        }
+    }
+
     pub fn native() -> Self {
         Self {
             target_name: "native".to_owned(),
@@ -147,6 +158,7 @@ impl Grid {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Native,
+    Dir,
     Lab,
     Model,
 }
@@ -191,6 +203,7 @@ impl Router {
         });
         let target = match kind {
             Kind::Native => Target::Native,
+            Kind::Dir => Target::Dir(spec.into()),
             Kind::Lab => Target::Lab(spec.parse()?),
             Kind::Model => Target::Model(spec.parse()?),
         };
@@ -203,6 +216,7 @@ fn split_target(name: &str) -> Result<(Kind, &str), GridError> {
     let (kind, spec) = name.split_once(':').unwrap_or((name, ""));
     match kind.trim().to_lowercase().as_str() {
         "native" if spec.is_empty() => Ok((Kind::Native, spec)),
+        "dir" if !spec.trim().is_empty() => Ok((Kind::Dir, spec.trim())),
         "lab" => Ok((Kind::Lab, spec)),
         "model" => Ok((Kind::Model, spec)),
         _ => Err(GridError::UnknownTarget(name.to_owned())),

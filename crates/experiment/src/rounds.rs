@@ -6,7 +6,8 @@
 //! Unless their number is fixed, three rules are tried after each whole round, in this order:
 //!
 //! 1. Tight: the 95% interval of every cell's ratio to the first, or of a lone cell's mean, is
-//!    within 5%. Each look is one more chance to stop on a lucky spread, so there are only four, at
+//!    within 5%. A workload that runs for a set time is judged by the rate of each phase.
+//!    Each look is one more chance to stop on a lucky spread, so there are only four, at
 //!    numbers of rounds that double. The rule sees the width of an interval and not where it lies,
 //!    so it favours neither a difference nor the lack of one.
 //! 2. Budget: another round of the mean length would end after the budget. A round is never cut
@@ -47,7 +48,8 @@ pub(crate) struct Rounds {
     order: Vec<usize>,
     /// The cells that this round has yet to run, last first.
     waiting: Vec<usize>,
-    seconds: Vec<Vec<f64>>,
+    /// By cell, then figure, then round.
+    figures: Vec<Vec<Vec<f64>>>,
 }
 
 impl Rounds {
@@ -66,7 +68,7 @@ impl Rounds {
             random: Xoshiro256PlusPlus::seed_from_u64(order_seed.into()),
             order: (0..cells).collect(),
             waiting: Vec::new(),
-            seconds: vec![Vec::new(); cells],
+            figures: vec![Vec::new(); cells],
         }
     }
 
@@ -87,8 +89,15 @@ impl Rounds {
     /// Notes the time of the cell that [`Self::next_cell`] gave. `elapsed` is since the experiment
     /// began, and includes the set-up of trials.
     pub fn record(&mut self, seconds: f64, elapsed: Duration) {
+        self.record_each(&[seconds], elapsed);
+    }
+
+    /// As [`Self::record`], for a trial with several figures that must all be tight.
+    pub fn record_each(&mut self, figures: &[f64], elapsed: Duration) {
         let cell = self.waiting.pop().expect("a trial is recorded after next_cell");
-        self.seconds[cell].push(seconds);
+        let series = &mut self.figures[cell];
+        series.resize(series.len().max(figures.len()), Vec::new());
+        series.iter_mut().zip(figures).for_each(|(values, figure)| values.push(*figure));
         if self.waiting.is_empty() {
             self.method.rounds += 1;
             self.method.stop = self.judge(elapsed);
@@ -99,14 +108,11 @@ impl Rounds {
         self.method
     }
 
-    /// A cell's times, one for each round.
-    fn seconds(&self, cell: usize) -> &[f64] {
-        &self.seconds[cell]
-    }
-
-    /// How many times longer `cell` took than `baseline`, paired by round.
-    fn ratio(&self, cell: usize, baseline: usize) -> Option<Estimate> {
-        stats::paired_ratio(self.seconds(cell), self.seconds(baseline))
+    /// Ends the experiment short of its least rounds, if a round has just ended.
+    pub fn run_out_of_time(&mut self) {
+        if self.waiting.is_empty() && self.method.stop == Stop::Unfinished {
+            self.method.stop = Stop::Budget;
+        }
     }
 
     fn judge(&self, elapsed: Duration) -> Stop {
@@ -133,9 +139,13 @@ impl Rounds {
                 .and_then(|estimate| estimate.margin())
                 .is_some_and(|margin| margin <= TIGHT_MARGIN)
         };
-        match self.seconds.as_slice() {
-            [only] => is_tight(stats::mean(only)),
-            cells => (1..cells.len()).all(|cell| is_tight(self.ratio(cell, 0))),
+        match self.figures.as_slice() {
+            [only] => only.iter().all(|values| is_tight(stats::positive_mean(values))),
+            [first, others @ ..] => others
+                .iter()
+                .flat_map(|cell| cell.iter().zip(first))
+                .all(|(values, baseline)| is_tight(stats::paired_ratio(values, baseline))),
+            [] => true,
         }
     }
 }
@@ -177,7 +187,9 @@ mod tests {
                 machine *= 1.02;
                 machine * random.random_range(0.92..1.08)
             });
-            rounds.ratio(1, 0).unwrap().is_significant()
+            stats::paired_ratio(&rounds.figures[1][0], &rounds.figures[0][0])
+                .unwrap()
+                .is_significant()
         });
         let share = false_alarms.count() as f64 / f64::from(EXPERIMENTS);
         assert!(share <= 0.07, "{share}");

@@ -1,12 +1,15 @@
 //! What `iocause run` found: a grid of cells, each with its trials, and what sets them apart.
 
+use crate::figures::{PhaseFigures, PhaseSamples};
 use crate::method::Method;
+use crate::requirement::Check;
 use iocause_core::environment::Storage;
-use iocause_core::units::{show_bytes, show_count, show_seconds};
+use iocause_core::units::{MIB, show_bytes, show_count, show_seconds};
 use iocause_core::{Estimate, stats};
 use iocause_diagnose::Cause;
-use iocause_workload::trial::{DeviceSource, Trial};
+use iocause_workload::trial::{DeviceSource, PhaseResult, Trial};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,8 @@ pub struct RunResult {
     #[serde(flatten)]
     pub summary: Summary,
     pub warnings: Vec<Warning>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<Check>,
     pub cells: Vec<Cell>,
 }
 
@@ -47,11 +52,36 @@ pub enum Basis {
 }
 
 impl Basis {
+    /// Timed phases count alike, or one of large requests would hide one of small.
     pub fn cost(self, trial: &Trial) -> f64 {
-        match (self, trial.moved_bytes()) {
-            (Self::TimePerByte, bytes @ 1..) => trial.seconds / bytes as f64,
-            _ => trial.seconds,
+        let costs: Vec<f64> = match self {
+            Self::Time => return trial.seconds,
+            Self::TimePerByte => trial.phases.iter().filter_map(Self::phase_cost).collect(),
+        };
+        match (&costs[..], trial.moved_bytes()) {
+            ([], 0) => trial.seconds,
+            ([], bytes) => trial.seconds / bytes as f64,
+            _ => (costs.iter().map(|cost| cost.ln()).sum::<f64>() / costs.len() as f64).exp(),
         }
+    }
+
+    /// The time for each byte, or for each call where no data moves.
+    pub(crate) fn phase_cost(phase: &PhaseResult) -> Option<f64> {
+        let (calls, bytes) = phase.requests();
+        (calls > 0).then(|| phase.seconds / if bytes > 0 { bytes } else { calls } as f64)
+    }
+
+    /// The figures of a trial that a report leads with, and so those that must be tight.
+    pub(crate) fn headlines(self, trial: &Trial) -> Vec<f64> {
+        let rates: Vec<f64> =
+            trial.phases.iter().filter_map(Self::phase_cost).map(f64::recip).collect();
+        if self == Self::Time || rates.is_empty() { vec![self.cost(trial)] } else { rates }
+    }
+
+    /// In the order in which they explain: counts repeat, and time follows from them.
+    pub fn measures(self) -> [Measure; 4] {
+        let time = if self == Self::Time { Measure::Time } else { Measure::TimePerMib };
+        [Measure::DeviceReadBytes, Measure::DeviceWriteBytes, Measure::DeviceWriteRequests, time]
     }
 }
 
@@ -84,11 +114,19 @@ pub struct Cell {
     pub params: BTreeMap<String, String>,
     /// For each factor, which of its values this cell has. `None` where the target has no such key.
     pub levels: Vec<Option<usize>>,
-    /// `None` on the model.
+    /// Where its files were. `None` on the model.
     pub storage: Option<Storage>,
+    /// For a workload that names files on several filesystems.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_storage: Vec<Storage>,
     pub emulated: bool,
     pub modelled: bool,
     pub seconds: Option<Estimate>,
+    /// Both are of all the phases and directions together.
+    pub iops: Option<Estimate>,
+    pub bytes_per_second: Option<Estimate>,
+    /// Read it through [`Cell::figures`].
+    pub phases: Vec<PhaseFigures>,
     /// How many times longer it took than the first cell, paired by round.
     pub ratio: Option<Estimate>,
     /// One for each round. Only the last can have been cut short.
@@ -112,6 +150,36 @@ impl Cell {
         self.whole_trials().map(|trial| basis.cost(trial)).collect()
     }
 
+    /// The mean of one value from each trial. A model's has no uncertainty.
+    pub(crate) fn estimate(&self, values: &[f64]) -> Option<Estimate> {
+        let mean = stats::positive_mean(values)?;
+        Some(if self.modelled { Estimate::exact(mean.mean) } else { mean })
+    }
+
+    /// IOPS and bytes a second, from the trials.
+    pub fn rates(&self) -> [Option<Estimate>; 2] {
+        [0, 1].map(|at| {
+            let amount = |phase: &PhaseResult| <[u64; 2]>::from(phase.requests())[at] as f64;
+            let trials = self.whole_trials().filter(|trial| trial.seconds > 0.0);
+            let rates =
+                trials.map(|trial| trial.phases.iter().map(amount).sum::<f64>() / trial.seconds);
+            self.estimate(&rates.collect::<Vec<_>>()).filter(|rate| rate.mean > 0.0)
+        })
+    }
+
+    /// Each phase's figures. A result that was saved without them has them worked out.
+    pub fn figures(&self) -> Cow<'_, [PhaseFigures]> {
+        if self.phases.is_empty() {
+            PhaseSamples::each(self).map(|phase| phase.figures()).collect()
+        } else {
+            Cow::Borrowed(&self.phases)
+        }
+    }
+
+    pub fn has_several_phases(&self) -> bool {
+        self.trials.first().is_some_and(|trial| trial.phases.len() > 1)
+    }
+
     /// The median of a figure, over the trials that measured it.
     pub fn median(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Option<f64> {
         stats::median(&self.whole_trials().filter_map(figure).collect::<Vec<_>>())
@@ -120,7 +188,9 @@ impl Cell {
     /// A measure's typical value. Where a count takes in other programs' traffic, the least is truest.
     pub fn typical(&self, measure: Measure) -> Option<f64> {
         let is_shared = |trial: &Trial| trial.device_source == Some(DeviceSource::Diskstats);
-        if measure != Measure::Time && self.whole_trials().any(is_shared) {
+        if !matches!(measure, Measure::Time | Measure::TimePerMib)
+            && self.whole_trials().any(is_shared)
+        {
             return self.whole_trials().filter_map(|trial| measure.of(trial)).reduce(f64::min);
         }
         self.median(|trial| measure.of(trial))
@@ -157,6 +227,8 @@ pub enum Measure {
     DeviceWriteBytes,
     DeviceWriteRequests,
     Time,
+    /// In place of the time, where that is set.
+    TimePerMib,
 }
 
 impl Measure {
@@ -166,6 +238,10 @@ impl Measure {
             Self::DeviceWriteBytes => trial.counts.device_write_bytes,
             Self::DeviceWriteRequests => trial.counts.device_write_requests,
             Self::Time => return Some(trial.seconds),
+            Self::TimePerMib => {
+                let moves_data = trial.phases.iter().any(|phase| phase.requests().1 > 0);
+                return moves_data.then(|| Basis::TimePerByte.cost(trial) * MIB as f64);
+            }
         };
         count.map(|count| count as f64)
     }
@@ -176,6 +252,7 @@ impl Measure {
             Self::DeviceWriteBytes => "device writes",
             Self::DeviceWriteRequests => "write requests",
             Self::Time => "time",
+            Self::TimePerMib => "time for each MiB",
         }
     }
 
@@ -183,7 +260,7 @@ impl Measure {
         match self {
             Self::DeviceReadBytes | Self::DeviceWriteBytes => show_bytes(value as u64),
             Self::DeviceWriteRequests => show_count(value as u64),
-            Self::Time => show_seconds(value),
+            Self::Time | Self::TimePerMib => show_seconds(value),
         }
     }
 }
@@ -248,4 +325,6 @@ pub enum WarningKind {
     BusyCpu,
     MemoryOnly,
     CacheState,
+    ShortQueue,
+    NotSteady,
 }

@@ -1,7 +1,7 @@
 //! Finds what the argument of `iocause run` names: a built-in, or a file by its contents.
 
 use crate::builtins;
-use iocause_compat::fio::input::Section;
+use iocause_compat::fio::input::JobSet;
 use iocause_compat::fio::workload::{Context, Placement};
 use iocause_compat::host::{Host, ThisHost};
 use iocause_compat::script::Origin;
@@ -15,26 +15,33 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 pub struct Source<'a> {
-    path: &'a Path,
-    dir: &'a Path,
+    name: String,
     kind: Kind<'a>,
 }
 
 enum Kind<'a> {
     Builtin(&'static Builtin),
-    Fio(Vec<Section>),
-    Postmark(Vec<u8>),
+    Fio(JobSet),
+    Postmark(&'a Path, Vec<u8>),
     Replay(ReplaySource<'a>),
 }
 
 impl<'a> Source<'a> {
-    /// A built-in's name wins over a file of that name. Scratch files will go under `dir`.
-    pub fn open(path: &'a Path, dir: &'a Path) -> Result<Self, LoadError> {
+    /// A built-in's name wins over a file of that name.
+    pub fn open(path: &'a Path) -> Result<Self, LoadError> {
         let kind = match builtins::find(&from_os(path)) {
             Some(builtin) => Kind::Builtin(builtin),
             None => Kind::of_file(path)?,
         };
-        Ok(Self { path, dir, kind })
+        Ok(Self { name: from_os(path), kind })
+    }
+
+    pub fn of_fio_jobs(name: String, jobs: JobSet) -> Self {
+        Self { name, kind: Kind::Fio(jobs) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Whether `size` is one of the workload's keys. If it is not, a lab may take it.
@@ -45,16 +52,17 @@ impl<'a> Source<'a> {
     }
 
     /// The workload with these keys set. It only looks at the files that the workload names.
-    pub fn load(&self, settings: &[(String, String)]) -> Result<Loaded, LoadError> {
+    /// Scratch files will go under `dir`.
+    pub fn load(&self, settings: &[(String, String)], dir: &Path) -> Result<Loaded, LoadError> {
         let params = Params::new(settings.iter().cloned());
         match &self.kind {
             Kind::Builtin(builtin) => Ok(Loaded::new(builtin.build(params)?)),
-            Kind::Fio(sections) => {
-                let placement = Placement::Scratch { dir: self.dir };
+            Kind::Fio(jobs) => {
+                let placement = Placement::Scratch { dir };
                 let context = Context { host: &ThisHost, placement };
-                fio::workload::load(&from_os(self.path), sections, params, context)
+                fio::workload::load(&self.name, jobs, params, context)
             }
-            Kind::Postmark(bytes) => postmark::workload::load(self.path, bytes, params, &ThisHost),
+            Kind::Postmark(path, bytes) => postmark::workload::load(path, bytes, params, &ThisHost),
             Kind::Replay(trace) => trace.load(params),
         }
     }
@@ -79,12 +87,15 @@ impl<'a> Kind<'a> {
             return Err(error("it is empty".to_owned()));
         }
         if postmark::input::looks_like_config(&bytes) {
-            return Ok(Self::Postmark(bytes));
+            return Ok(Self::Postmark(path, bytes));
         }
         if fio::input::looks_like_job(&bytes)
             || path.extension().is_some_and(|ending| ending == "fio")
         {
-            return Ok(Self::Fio(fio::input::parse(path, &bytes, &ThisHost)?));
+            return Ok(Self::Fio(JobSet::of_file(
+                &name,
+                fio::input::parse(path, &bytes, &ThisHost)?,
+            )?));
         }
         Err(error(
             "it is not a fio job file, a PostMark config, a recording, an strace log or an iolog"

@@ -19,14 +19,6 @@ use crate::run_result::{
 use iocause_core::units::{KIB, parse_size};
 use iocause_core::{Estimate, stats};
 
-/// In the order in which they explain: counts repeat, and time follows from them.
-const MEASURES: [Measure; 4] = [
-    Measure::DeviceReadBytes,
-    Measure::DeviceWriteBytes,
-    Measure::DeviceWriteRequests,
-    Measure::Time,
-];
-
 /// Two values of a key are neighbours if the larger is at most this many times the smaller.
 const NEIGHBOUR_RATIO: f64 = 1.1;
 
@@ -36,7 +28,7 @@ const AVERAGED_SPREAD: f64 = 3.0;
 pub fn summarise(result: &RunResult) -> Summary {
     let cells: Vec<&Cell> = result.cells.iter().collect();
     let mut found: Vec<(Effect, Vec<&Cell>)> = Vec::new();
-    for (effect, affected) in MEASURES.iter().filter_map(|measure| effect(result, *measure)) {
+    for (effect, affected) in measures(result.basis).filter_map(|measure| effect(result, measure)) {
         let is_said_already = found.iter().any(|(earlier, _)| earlier.needs == effect.needs);
         if !is_said_already {
             found.push((effect, affected));
@@ -51,10 +43,18 @@ pub fn summarise(result: &RunResult) -> Summary {
     }
 }
 
+/// In a set time a faster cell moves more, so there the counts would blame the best cells.
+fn measures(basis: Basis) -> impl Iterator<Item = Measure> {
+    basis
+        .measures()
+        .into_iter()
+        .filter(move |measure| basis == Basis::Time || *measure == Measure::TimePerMib)
+}
+
 /// How many times larger `high` is than `low` in a measure, if that is large and beyond doubt.
 fn step(measure: Measure, basis: Basis, low: &Cell, high: &Cell, floor: f64) -> Option<f64> {
     let (least_ratio, least_value) = match measure {
-        Measure::Time => {
+        Measure::Time | Measure::TimePerMib => {
             let ratio = stats::paired_ratio(&high.costs(basis), &low.costs(basis))?;
             let is_sure = ratio.is_above(1.2) || (low.modelled && high.modelled);
             return (is_sure && ratio.mean >= 1.5).then_some(ratio.mean);
@@ -181,7 +181,7 @@ fn cliffs(result: &RunResult) -> Vec<Cliff> {
 }
 
 fn cliff(result: &RunResult, factor: usize, pairs: &[[&Cell; 2]]) -> Option<Cliff> {
-    let (measure, pair) = MEASURES.into_iter().find_map(|measure| {
+    let (measure, pair) = measures(result.basis).find_map(|measure| {
         let step = |low, high| step(measure, result.basis, low, high, 0.0);
         let steps =
             pairs.iter().filter_map(|&[a, b]| Some((step(a, b).or_else(|| step(b, a))?, [a, b])));
@@ -226,6 +226,7 @@ pub(crate) mod tests {
             factors: grid.factors,
             summary: Summary::default(),
             warnings: Vec::new(),
+            requirements: Vec::new(),
             cells: Vec::new(),
         };
         for (index, point) in grid.points.into_iter().enumerate() {

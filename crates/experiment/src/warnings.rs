@@ -1,5 +1,6 @@
 //! Reasons to doubt a result, each with its remedy.
 
+use crate::figures::PhaseFigures;
 use crate::method::{ENOUGH_ROUNDS, Stop};
 use crate::run_result::{Basis, Cell, Measure, RunResult, Warning, WarningKind};
 use iocause_core::stats;
@@ -9,7 +10,7 @@ use iocause_workload::trial::{DeviceSource, Trial};
 /// A check says what is wrong with a cell, if anything is.
 type Check = fn(&Cell, Basis) -> Option<String>;
 
-const CHECKS: [(WarningKind, Check, &str); 6] = [
+const CHECKS: [(WarningKind, Check, &str); 8] = [
     (
         WarningKind::Drift,
         drift,
@@ -42,6 +43,16 @@ const CHECKS: [(WarningKind, Check, &str); 6] = [
         WarningKind::CacheState,
         cache_state,
         "For cache=warm, use files that fit in memory. For cache=cold, use a --dir on a disk.",
+    ),
+    (
+        WarningKind::ShortQueue,
+        short_queue,
+        "To fill a queue, use io_uring or libaio with direct=1, with no rate limit, and flush less often than once in each iodepth writes.",
+    ),
+    (
+        WarningKind::NotSteady,
+        not_steady,
+        "The figures describe a device that was still changing. Give the job a longer runtime or ramp_time.",
     ),
 ];
 
@@ -116,6 +127,35 @@ fn busy_cpu(cell: &Cell, _: Basis) -> Option<String> {
     let queued = |trial: &Trial| Some(trial.cpu?.run_queue_seconds? / trial.cpu?.worker_seconds);
     let share = cell.median(queued).filter(|share| *share > 0.25)?;
     Some(format!("The workers spent {} of their time waiting for a CPU.", show_share(share)))
+}
+
+/// Refilling an empty queue in one batch gives a mean of just over half its depth.
+fn short_queue(cell: &Cell, _: Basis) -> Option<String> {
+    cell.figures().iter().find_map(|phase| {
+        let depth = phase.depth.filter(|depth| depth.reached <= f64::from(depth.asked) / 2.0)?;
+        Some(format!(
+            "The queue depth{} was {:.1} on average, where {} was asked for.",
+            of_phase(cell, phase),
+            depth.reached,
+            depth.asked
+        ))
+    })
+}
+
+fn not_steady(cell: &Cell, _: Basis) -> Option<String> {
+    cell.figures().iter().find_map(|phase| {
+        let steady = phase.steady_state.filter(|steady| steady.reached < steady.trials)?;
+        Some(format!(
+            "The steady state{} was not reached in {} of {}.",
+            of_phase(cell, phase),
+            steady.trials - steady.reached,
+            show_plural(steady.trials as u64, "trial")
+        ))
+    })
+}
+
+fn of_phase(cell: &Cell, phase: &PhaseFigures) -> String {
+    if cell.has_several_phases() { format!(" of {}", phase.name) } else { String::new() }
 }
 
 fn memory_only(cell: &Cell, _: Basis) -> Option<String> {

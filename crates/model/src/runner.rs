@@ -131,7 +131,7 @@ impl<'a> Runner<'a> {
         WorkerResult {
             name: self.worker.name.clone(),
             seconds: seconds(self.clock_ns - self.measured_from_ns),
-            work: Work { read, write, sync, other, failed_calls: 0 },
+            work: Work { read, write, sync, other, ..Work::default() },
             laps_seconds: self.laps_seconds,
             ..WorkerResult::default()
         }

@@ -39,19 +39,41 @@ pub(crate) fn warning(comparison: &Comparison) -> Option<String> {
 }
 
 fn pairs(comparison: &Comparison) -> String {
-    let titles =
-        ["cell", "result", "trials", "time", "device reads", "device writes", "against the first"];
+    let titles = [
+        "cell",
+        "result",
+        "trials",
+        "time",
+        "IOPS",
+        "bandwidth",
+        "device reads",
+        "device writes",
+        "against the first",
+    ];
     let mut table = Table::new(2, titles);
-    let row = |cell: &str, result: usize, side: &Side, change: String| {
-        let [reads, writes] = [side.device_read_bytes, side.device_write_bytes]
-            .map(|bytes| bytes.map(show_bytes).unwrap_or_default());
+    let row = |cell: &str, result: usize, side: &Side, basis: Basis, change: String| {
+        let speed = match basis {
+            Basis::Time => [Some(estimate::seconds(side.seconds)), None, None],
+            Basis::TimePerByte => [
+                None,
+                side.iops.map(estimate::per_second),
+                side.bytes_per_second.map(estimate::bandwidth),
+            ],
+        };
+        let [time, iops, bandwidth] = speed.map(Option::unwrap_or_default);
+        // In a set time, the bytes moved say nothing that the rate does not.
+        let [reads, writes] = [side.device_read_bytes, side.device_write_bytes].map(|bytes| {
+            bytes.filter(|_| basis == Basis::Time).map(show_bytes).unwrap_or_default()
+        });
         let mut name = comparison.results.get(result).cloned().unwrap_or_default();
         name.extend(side.provenance.iter().map(|provenance| format!(" ({})", provenance.name())));
         [
             cell.to_owned(),
             name,
             side.trials.to_string(),
-            estimate::seconds(side.seconds),
+            time,
+            iops,
+            bandwidth,
             reads,
             writes,
             change,
@@ -62,10 +84,16 @@ fn pairs(comparison: &Comparison) -> String {
         comparison.pairs.iter().position(|first| first.cell == pair.cell)
     });
     for group in pairs.chunk_by(|a, b| a.cell == b.cell && a.baseline == b.baseline) {
-        table.add(row(&group[0].cell, 0, &group[0].baseline, String::new()));
+        table.add(row(&group[0].cell, 0, &group[0].baseline, group[0].basis, String::new()));
         for pair in group {
             let unit = if pair.basis == Basis::Time { "" } else { " for each byte" };
-            table.add(row("", pair.result, &pair.other, estimate::change(pair.ratio) + unit));
+            table.add(row(
+                "",
+                pair.result,
+                &pair.other,
+                pair.basis,
+                estimate::change(pair.ratio) + unit,
+            ));
         }
     }
     table.text()

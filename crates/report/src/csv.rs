@@ -3,8 +3,10 @@
 use iocause_core::Estimate;
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
+use iocause_experiment::figures::{Figures, LatencyFigures, Operation};
 use iocause_experiment::run_result::{Basis, Cell, Factor, Measure, Provenance, RunResult};
 use iocause_workload::trial::Trial;
+use std::collections::HashSet;
 
 type Figure = fn(&Trial) -> Option<u64>;
 
@@ -30,16 +32,49 @@ pub(crate) fn begins(head: &[u8]) -> bool {
 pub(crate) fn grid(result: &RunResult) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let mut write = |fields: Vec<&String>| writer.write_record(fields).expect("rows are alike");
-    write(row(result, &Cell::default()).iter().map(|(name, _)| name).collect());
+    let phases = phase_columns(result);
+    write(row(result, &phases, &Cell::default()).iter().map(|(name, _)| name).collect());
     for cell in &result.cells {
-        write(row(result, cell).iter().map(|(_, value)| value).collect());
+        write(row(result, &phases, cell).iter().map(|(_, value)| value).collect());
     }
     let bytes = writer.into_inner().expect("memory takes every write");
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// The columns of one operation in one phase.
+struct PhaseColumns {
+    phase: usize,
+    operation: Operation,
+    prefix: String,
+}
+
+/// Those that any cell has figures for. With several phases, each column's name begins with one.
+fn phase_columns(result: &RunResult) -> Vec<PhaseColumns> {
+    let cells: Vec<_> = result.cells.iter().map(Cell::figures).collect();
+    let count = cells.iter().map(|phases| phases.len()).max().unwrap_or(0);
+    let (mut columns, mut names) = (Vec::new(), HashSet::new());
+    for phase in 0..count {
+        let figures = || cells.iter().filter_map(|phases| phases.get(phase));
+        let name = figures().next().map_or("", |first| &first.name);
+        let lead = match (count, names.insert(name)) {
+            (1, _) => String::new(),
+            (_, true) => format!("{name}."),
+            (_, false) => format!("{name}.{}.", phase + 1),
+        };
+        let used = Operation::ALL
+            .into_iter()
+            .filter(|operation| figures().any(|it| it.of(*operation).is_some()));
+        columns.extend(used.map(|operation| PhaseColumns {
+            phase,
+            operation,
+            prefix: format!("{lead}{}", operation.name()),
+        }));
+    }
+    columns
+}
+
 /// The name and the value of each column.
-fn row(result: &RunResult, cell: &Cell) -> Vec<(String, String)> {
+fn row(result: &RunResult, phases: &[PhaseColumns], cell: &Cell) -> Vec<(String, String)> {
     let mut row = Row::default();
     row.text("workload", &result.workload);
     row.text("target", &cell.target);
@@ -66,6 +101,12 @@ fn row(result: &RunResult, cell: &Cell) -> Vec<(String, String)> {
     row.latency("sync", cell, |trial| &trial.sync_latency);
     let causes: Vec<&str> = cell.causes().into_iter().map(|cause| cause.name()).collect();
     row.text("causes", &causes.join(" "));
+    row.estimate("iops", cell.rates()[0]);
+    let figures = cell.figures();
+    for PhaseColumns { phase, operation, prefix } in phases {
+        row.figures(prefix, figures.get(*phase).and_then(|phase| phase.of(*operation)));
+    }
+
     row.0
 }
 
@@ -78,13 +119,28 @@ impl Row {
     }
 
     fn number(&mut self, name: &str, value: Option<f64>) {
-        self.0.push((name.to_owned(), value.map(|value| value.to_string()).unwrap_or_default()));
+        self.0.push((inert(name), value.map(|value| value.to_string()).unwrap_or_default()));
     }
 
     fn estimate(&mut self, name: &str, estimate: Option<Estimate>) {
         self.number(name, estimate.map(|estimate| estimate.mean));
         self.number(&format!("{name}_low"), estimate.and_then(|estimate| estimate.low));
         self.number(&format!("{name}_high"), estimate.and_then(|estimate| estimate.high));
+    }
+
+    fn figures(&mut self, prefix: &str, figures: Option<Figures>) {
+        let latency = |pick: fn(LatencyFigures) -> Estimate| figures?.latency.map(pick);
+        for (name, estimate) in [
+            ("iops", figures.map(|it| it.iops)),
+            ("bytes_per_second", figures.and_then(|it| it.bytes_per_second)),
+            ("latency_mean_ns", latency(|it| it.mean_ns)),
+            ("latency_p50_ns", latency(|it| it.p50_ns)),
+            ("latency_p90_ns", latency(|it| it.p90_ns)),
+            ("latency_p99_ns", latency(|it| it.p99_ns)),
+            ("latency_p999_ns", latency(|it| it.p999_ns)),
+        ] {
+            self.estimate(&format!("{prefix}_{name}"), estimate);
+        }
     }
 
     fn latency(&mut self, name: &str, cell: &Cell, of: fn(&Trial) -> &Option<Latency>) {

@@ -1,13 +1,47 @@
 //! Estimates in words and figures.
 
 use iocause_core::Estimate;
-use iocause_core::units::{show_seconds, show_share, three_digits};
+use iocause_core::units::{show_bytes, show_count, show_seconds, show_share, three_digits};
+
+/// Beyond this an interval is too lopsided for a ±, which could also seem to reach below 0.
+const WIDEST_MARGIN: f64 = 0.5;
 
 /// `48.0 ms ±3%`.
 pub(crate) fn seconds(estimate: Estimate) -> String {
-    match estimate.margin().filter(|margin| *margin > 0.0) {
-        Some(margin) => format!("{} ±{}", show_seconds(estimate.mean), show_share(margin)),
-        None => show_seconds(estimate.mean),
+    with_interval(estimate, show_seconds)
+}
+
+pub(crate) fn nanos(estimate: Estimate) -> String {
+    with_interval(estimate, |ns| show_seconds(ns / 1e9))
+}
+
+/// `9,296 ±3%`.
+pub(crate) fn per_second(estimate: Estimate) -> String {
+    with_interval(estimate, |rate| {
+        if rate < 100.0 { three_digits(rate) } else { show_count(rate.round() as u64) }
+    })
+}
+
+pub(crate) fn bandwidth(estimate: Estimate) -> String {
+    with_interval(estimate, |rate| format!("{}/s", show_bytes(rate as u64)))
+}
+
+fn with_interval(estimate: Estimate, show: fn(f64) -> String) -> String {
+    let mean = show(estimate.mean);
+    match (estimate.margin().filter(|margin| *margin > 0.0), estimate.high) {
+        (Some(margin), _) if margin <= WIDEST_MARGIN => format!("{mean} ±{}", show_share(margin)),
+        (Some(_), Some(high)) if high > 10.0 * estimate.mean => format!("{mean} ×/÷10+"),
+        (Some(_), Some(high)) => format!("{mean} ×/÷{:.1}", high / estimate.mean),
+        _ => mean,
+    }
+}
+
+/// A sentence to add to `text`, if that has an interval in the less usual form.
+pub(crate) fn key(text: &str) -> &'static str {
+    if text.contains("×/÷") {
+        " One shown as ×/÷2 runs from half the mean to twice it."
+    } else {
+        ""
     }
 }
 

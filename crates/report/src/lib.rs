@@ -9,6 +9,7 @@ pub mod compare;
 mod csv;
 mod estimate;
 pub mod explain;
+mod figures;
 pub mod fix;
 pub mod format;
 mod html;

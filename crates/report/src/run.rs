@@ -1,11 +1,12 @@
 //! The text of `iocause run`.
 
-use crate::estimate;
 use crate::table::{Table, heading, paragraph};
-use iocause_core::environment::Environment;
+use crate::{estimate, figures};
+use iocause_core::environment::{Environment, Storage};
 use iocause_core::text::printable;
 use iocause_core::units::{show_bytes, show_plural, show_share};
 use iocause_diagnose::Finding;
+use iocause_experiment::requirement::Check;
 use iocause_experiment::run_result::{Basis, Cell, Cliff, Effect, Measure, RunResult, Warning};
 use iocause_workload::trial::{DeviceSource, Trial};
 use std::collections::BTreeSet;
@@ -16,18 +17,25 @@ const MAX_NAMED_CELLS: usize = 4;
 const MAX_MATRIX_COLUMNS: usize = 8;
 
 pub fn text(result: &RunResult, environment: &Environment) -> String {
-    let figures = match &result.cells[..] {
-        [only] => single(only),
-        _ => matrices(result).unwrap_or_else(|| list(result)),
+    let table = figures::of_run(result).text();
+    let (lead, rest) = match &result.cells[..] {
+        [only] => (headline(only, result.basis) + &table, single(only, result.basis)),
+        _ => (matrices(result).unwrap_or_else(|| list(result)), table),
+    };
+    let verdict = |check: &Check| {
+        paragraph(if check.met { "Met      " } else { "NOT MET  " }, &figures::check(check, result))
     };
     let warnings: String =
         result.warnings.iter().map(|each| paragraph("Warning  ", &warning(each, result))).collect();
+    let method = method(result) + estimate::key(&(lead.clone() + &rest));
     let sections = [
         introduction(result, environment),
-        figures,
+        lead,
+        rest,
         summary(result),
         warnings,
-        paragraph("Method   ", &method(result))
+        result.requirements.iter().map(verdict).collect(),
+        paragraph("Method   ", &method)
             + &format!("Repeat   {}\n", printable(&environment.command)),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
@@ -44,12 +52,24 @@ pub(crate) fn shared_settings(result: &RunResult) -> String {
 
 /// What the cells ran on.
 pub(crate) fn places(result: &RunResult, environment: &Environment) -> BTreeSet<String> {
-    let place = |cell: &Cell| match &cell.storage {
-        None => format!("{}: modelled, not measured", cell.target),
-        Some(storage) if storage.directory == environment.storage.directory => storage.to_string(),
-        Some(storage) => format!("a lab: {storage}"),
+    let place = |cell: &Cell, storage: &Storage| match &storage.directory {
+        _ if cell.target.to_lowercase().starts_with("lab") => format!("a lab: {storage}"),
+        Some(directory)
+            if storage.directory != environment.storage.directory
+                || cell.target != "native"
+                || !cell.other_storage.is_empty() =>
+        {
+            format!("{directory}: {storage}")
+        }
+        _ => storage.to_string(),
     };
-    result.cells.iter().map(place).collect()
+    let of_cell = |cell: &Cell| match &cell.storage {
+        None => vec![format!("{}: modelled, not measured", cell.target)],
+        Some(first) => {
+            [first].into_iter().chain(&cell.other_storage).map(|it| place(cell, it)).collect()
+        }
+    };
+    result.cells.iter().flat_map(of_cell).collect()
 }
 
 fn introduction(result: &RunResult, environment: &Environment) -> String {
@@ -63,9 +83,9 @@ fn introduction(result: &RunResult, environment: &Environment) -> String {
     text
 }
 
-pub(crate) fn median_trial(cell: &Cell) -> Option<&Trial> {
+pub(crate) fn median_trial(cell: &Cell, basis: Basis) -> Option<&Trial> {
     let mut trials: Vec<&Trial> = cell.whole_trials().collect();
-    trials.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    trials.sort_by(|a, b| basis.cost(a).total_cmp(&basis.cost(b)));
     trials.get(trials.len() / 2).copied().or(cell.trials.first())
 }
 
@@ -74,17 +94,23 @@ pub(crate) fn findings(cell: &Cell) -> &[Finding] {
     cell.trials.iter().find_map(|trial| trial.findings.as_deref()).unwrap_or(&[])
 }
 
-fn single(cell: &Cell) -> String {
-    let Some(middle) = median_trial(cell) else { return String::new() };
-    let details =
-        crate::trial::details(middle) + &crate::explain::findings(findings(cell), middle.seconds);
-    match cell.seconds.filter(|_| cell.whole_trials().count() > 1) {
-        Some(seconds) => {
-            heading(&format!("{} on average. The median trial:", estimate::seconds(seconds)))
-                + &details
-        }
-        None => details,
-    }
+/// The time, or the rate where the time is set.
+fn headline(cell: &Cell, basis: Basis) -> String {
+    let figure = match basis {
+        Basis::Time => cell.seconds.map(estimate::seconds),
+        Basis::TimePerByte => figures::rates(cell),
+    };
+    let figure = figure.filter(|_| cell.whole_trials().count() > 1);
+    figure.map(|figure| heading(&format!("{figure} on average."))).unwrap_or_default()
+}
+
+fn single(cell: &Cell, basis: Basis) -> String {
+    let Some(middle) = median_trial(cell, basis) else { return String::new() };
+    let title =
+        if cell.whole_trials().count() > 1 { heading("The median trial:") } else { String::new() };
+    title
+        + &crate::trial::details(middle)
+        + &crate::explain::findings(findings(cell), middle.seconds)
 }
 
 /// A figure that a table or a matrix shows for each cell.
@@ -103,7 +129,12 @@ fn columns(result: &RunResult) -> [Column; 8] {
     let column =
         |title, entry: fn(&Cell) -> Option<String>| Column { title, entry, is_relative: false };
     [
-        column("time", |cell| cell.seconds.map(estimate::seconds)),
+        match result.basis {
+            Basis::Time => column("time", |cell| cell.seconds.map(estimate::seconds)),
+            Basis::TimePerByte => column("IOPS", |cell| {
+                cell.rates()[0].filter(|_| !cell.has_several_phases()).map(estimate::per_second)
+            }),
+        },
         Column { is_relative: true, ..column(against, |cell| cell.ratio.map(estimate::change)) },
         column("throughput", throughput),
         column("device reads", |cell| shown(cell, Measure::DeviceReadBytes)),
@@ -119,8 +150,8 @@ fn shown(cell: &Cell, measure: Measure) -> Option<String> {
 }
 
 fn throughput(cell: &Cell) -> Option<String> {
-    let rate = cell.median(|trial| trial.bytes_per_second).filter(|rate| *rate > 0.0)?;
-    Some(format!("{}/s", show_bytes(rate as u64)))
+    let rate = cell.rates()[1].filter(|_| !cell.has_several_phases())?;
+    Some(format!("{}/s", show_bytes(rate.mean as u64)))
 }
 
 fn cpu_share(cell: &Cell) -> Option<String> {
@@ -165,8 +196,8 @@ fn matrices(result: &RunResult) -> Option<String> {
     {
         return None;
     }
-    let [time, against, throughput, reads, writes, requests, _, causes] = columns(result);
-    let speed = if result.basis == Basis::Time { time } else { throughput };
+    let [speed, against, _, reads, writes, requests, _, causes] = columns(result);
+
     let ratio = Column { entry: |cell| cell.ratio.map(estimate::brief_change), ..against };
     let matrix = |column: Column| {
         let entries: Vec<String> =
@@ -183,7 +214,9 @@ fn matrices(result: &RunResult) -> Option<String> {
         }
         Some(heading(column.title) + &table.text())
     };
-    let matrices = [speed, ratio, reads, writes, requests, causes].into_iter().filter_map(matrix);
+    // In a set time, the counts mostly repeat what the rates say.
+    let counts = [reads, writes, requests].into_iter().filter(|_| result.basis == Basis::Time);
+    let matrices = [speed, ratio].into_iter().chain(counts).chain([causes]).filter_map(matrix);
     Some(matrices.collect::<Vec<_>>().join("\n"))
 }
 
@@ -212,6 +245,7 @@ pub(crate) fn conclusions(result: &RunResult) -> Vec<String> {
         .chain(contrasts)
         .chain(effects)
         .chain(summary.cliffs.iter().map(cliff))
+        .chain(figures::steady_state(result))
         .collect()
 }
 
@@ -237,7 +271,7 @@ fn effect(effect: &Effect) -> String {
         Measure::DeviceWriteBytes | Measure::DeviceWriteRequests => {
             "The extra writing to the device"
         }
-        Measure::Time => "The slowdown",
+        Measure::Time | Measure::TimePerMib => "The slowdown",
     };
     let [with, without] =
         [effect.least_with, effect.most_without].map(|figure| effect.measure.show(figure));

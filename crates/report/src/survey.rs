@@ -1,10 +1,11 @@
 //! The text of `iocause survey`.
 
 use crate::estimate;
+use crate::figures::{self, Rows};
 use crate::table::{heading, paragraph};
 use iocause_core::environment::{Environment, Storage};
 use iocause_core::text::printable;
-use iocause_core::units::show_bytes;
+use iocause_core::units::{show_bytes, show_nanos, show_plural};
 use iocause_experiment::run_result::{Warning, WarningKind};
 use iocause_experiment::survey::result::{Case, Survey};
 
@@ -14,14 +15,62 @@ pub fn text(survey: &Survey, environment: &Environment) -> String {
     let mut text = heading(&format!("{place} has {}", tally(survey)));
     text += &paragraph("  ", &format!("It is {storage}."));
     text += &paragraph("  ", &safe_size(survey, storage));
+    let rows = ceilings(survey);
+    if !survey.ceilings.is_empty() {
+        text += &format!("\n{}{}", heading("Ceilings"), rows.text());
+        text += &paragraph("  ", &format!("Intervals are 95%.{}", estimate::key(&rows.text())));
+    }
+    text.extend(ceiling_notes(survey).iter().map(|note| paragraph("  ", note)));
     text.extend(survey.cases.iter().map(|each| format!("\n{}", case(each))));
     text.extend(warnings(survey).iter().map(|each| format!("\n{}", paragraph("Warning  ", each))));
     text
 }
 
+pub(crate) fn ceilings(survey: &Survey) -> Rows {
+    let heading = ["load"].into_iter().chain(figures::TITLES).map(str::to_owned).collect();
+    let rows = survey.ceilings.iter().filter_map(|ceiling| {
+        Some([ceiling.name.clone()].into_iter().chain(figures::entries(ceiling.figures?)).collect())
+    });
+    Rows { name_columns: 1, rows: [heading].into_iter().chain(rows).collect(), left_out: 0 }
+}
+
+/// What each load was, or why it was not measured, and then etcd's verdict.
+pub(crate) fn ceiling_notes(survey: &Survey) -> Vec<String> {
+    let mut notes: Vec<(Vec<&str>, String)> = Vec::new();
+    for ceiling in &survey.ceilings {
+        let note = ceiling
+            .reason
+            .as_ref()
+            .map_or(ceiling.load.clone(), |reason| format!("not measured; {reason}"));
+        match notes.iter_mut().find(|(_, said)| *said == note) {
+            Some((names, _)) => names.push(&ceiling.name),
+            None => notes.push((vec![&ceiling.name], note)),
+        }
+    }
+    let etcd = survey.etcd.iter().map(|test| {
+        let verdict = match test.passes {
+            Some(true) => "It passes etcd's flush test",
+            Some(false) => "It FAILS etcd's flush test",
+            None => "The flushes were too few or too varied to decide etcd's test",
+        };
+        format!(
+            "{verdict}: over {}, p99 is {}, and must be under {}.",
+            show_plural(test.flushes, "flush"),
+            estimate::nanos(test.p99_ns),
+            show_nanos(test.limit_ns)
+        )
+    });
+    notes
+        .into_iter()
+        .map(|(names, note)| format!("{}: {note}.", names.join(", ")))
+        .chain(etcd)
+        .collect()
+}
+
 pub(crate) fn tally(survey: &Survey) -> String {
     let present = survey.cases.iter().filter(|case| case.present == Some(true)).count();
-    format!("{present} of the {} classic problems tried", survey.cases.len())
+    let tried = survey.cases.iter().filter(|case| case.method.is_some() || case.present.is_some());
+    format!("{present} of the {} classic problems tried", tried.count())
 }
 
 pub(crate) fn safe_size(survey: &Survey, storage: &Storage) -> String {

@@ -30,7 +30,8 @@ pub fn details(trial: &Trial) -> String {
         ("Asked", vec![asked(&trial.counts)]),
         ("Device", device(trial)),
         ("Timeline", trial.timeline.as_ref().map_or_else(Vec::new, timeline)),
-        ("Latency", latencies.collect()),
+        // Over several phases, they would describe none of them.
+        ("Latency", latencies.filter(|_| trial.phases.len() < 2).collect()),
         ("CPU", trial.cpu.and_then(cpu).into_iter().collect()),
         ("Cache", cache(trial).into_iter().collect()),
         ("Phases", phases(&trial.phases)),
@@ -55,7 +56,9 @@ pub(crate) fn speed(trial: &Trial) -> String {
     let mut parts = vec![show_seconds(trial.seconds)];
     let calls =
         trial.counts.read_calls.unwrap_or(0).saturating_add(trial.counts.write_calls.unwrap_or(0));
-    if let Some(bytes_per_second) = trial.bytes_per_second.filter(|_| calls > 0) {
+    if let Some(bytes_per_second) =
+        trial.bytes_per_second.filter(|_| calls > 0 && trial.phases.len() < 2)
+    {
         parts.push(format!("{}/s", show_bytes(bytes_per_second as u64)));
         parts.push(format!("{} IOPS", show_count((calls as f64 / trial.seconds).round() as u64)));
     }
@@ -200,13 +203,15 @@ fn phases(phases: &[PhaseResult]) -> Vec<String> {
 pub(crate) fn phase_row(phase: &PhaseResult) -> [String; 6] {
     let counts = &phase.counts;
     let per_second = |count: u64| (count as f64 / phase.seconds.max(1e-9)) as u64;
-    let rate = match counts.read_bytes.unwrap_or(0).saturating_add(counts.write_bytes.unwrap_or(0))
-    {
+    let rate = match phase.requests().1 {
         0 => {
             let calls = phase
                 .workers
                 .iter()
-                .map(|worker| worker.work.other.calls)
+                .map(|worker| match worker.work.file.calls {
+                    0 => worker.work.other.calls,
+                    calls => calls,
+                })
                 .fold(0, u64::saturating_add);
             format!("{} calls/s", show_count(per_second(calls)))
         }

@@ -58,6 +58,10 @@ impl OpStream for FlushBehind {
         self.inner.hold_back(direction)
     }
 
+    fn request_bytes(&self, op: Op) -> Option<u64> {
+        self.inner.request_bytes(op)
+    }
+
     fn fill(&mut self, file: FileId, offset: u64, buffer: &mut [u8]) {
         self.inner.fill(file, offset, buffer);
     }

@@ -27,7 +27,10 @@ pub use params::{ParamError, Params, choose, did_you_mean};
 pub use settings::{Layer, Settings};
 pub use steady_state::{Metric, SteadyState, SteadyStateResult, Tolerance};
 pub use stream::{Notice, OpStream, Step, Steps};
-pub use worker::{EngineKind, Feed, FeedKind, Measuring, Pacing, Queue, Rate, Ring, Worker};
+pub use worker::{
+    EngineKind, Feed, FeedKind, FileAction, LatencyTarget, Measuring, Pacing, Queue, Rate, Ring,
+    Scheduling, Share, Worker,
+};
 
 use iocause_core::FileId;
 
@@ -37,6 +40,9 @@ pub const MAX_WORKERS: usize = 4096;
 pub const MAX_FILES: usize = 1 << 20;
 /// The largest read or write.
 pub const MAX_IO_BYTES: u64 = 1 << 30;
+/// The modes of `Op::Allocate` that trim a regular file, and a block device.
+pub const PUNCH_HOLE: u8 = 3;
+pub const DISCARD: u8 = 7;
 
 #[derive(Debug, Clone, Default)]
 pub struct Workload {

@@ -59,6 +59,12 @@ pub trait OpStream: Send {
         true
     }
 
+    /// If the op that `next` just gave is the worker's real work, as a trim or a job of creating files
+    /// is, the bytes that it stands for. It is then paced and measured as a read or a write would be.
+    fn request_bytes(&self, _op: Op) -> Option<u64> {
+        None
+    }
+
     /// Sets the bytes of the write that `next` just gave. The buffer holds whatever it last held,
     /// which at first is incompressible noise.
     fn fill(&mut self, _file: FileId, _offset: u64, _buffer: &mut [u8]) {}

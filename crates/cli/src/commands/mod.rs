@@ -8,13 +8,15 @@ mod generate;
 mod lab;
 mod machine;
 mod monitor;
-mod plan;
+
 mod receive;
 mod report;
 mod run;
 mod send;
 mod survey;
 mod top;
+
+pub use compat::with_peer_of_link;
 
 use crate::exit::CommandResult;
 
@@ -30,7 +32,7 @@ pub enum Command {
     Fix(fix::Args),
     /// Run a workload in rounds, varying what you like, and report what the device did
     Run(run::Args),
-    /// Say which classic problems this storage has, and what each costs
+    /// Measure this storage's ceilings, and say which classic problems it has
     Survey(survey::Args),
     /// Set saved results side by side, with intervals
     Compare(compare::Args),

@@ -1,4 +1,4 @@
-//! `iocause survey`: tries the classic cases on this storage.
+//! `iocause survey`: measures this storage's ceilings, and tries the classic cases on it.
 
 use crate::exit::{CommandResult, SUCCESS};
 use crate::output::{DirArgs, OutputArgs};
@@ -28,7 +28,7 @@ pub fn run(args: Args) -> CommandResult {
     let (survey, outcome) =
         survey::run(&LocalExecutor, dir, args.budget, &|doing| status.show(doing));
     drop(status);
-    if !survey.cases.is_empty() {
+    if !survey.cases.is_empty() || !survey.ceilings.is_empty() {
         let saved = output.save(&survey);
         output.print(&iocause_report::survey::text(&survey, &output.environment))?;
         saved?;

@@ -17,14 +17,19 @@ pub struct DirArgs {
 impl DirArgs {
     /// The directory, once it is known to be one.
     pub fn checked(&self) -> Result<&Path, Failure> {
-        let is_directory = |file: fs::Metadata| {
-            if file.is_dir() { Ok(()) } else { Err(io::ErrorKind::NotADirectory.into()) }
-        };
-        fs::metadata(&self.dir)
-            .and_then(is_directory)
-            .and_then(|()| links::check(&self.dir).map_err(io::Error::other))
-            .with_context(|| format!("--dir {}", show_name(&self.dir)))
-            .or_exit(BAD_INPUT)?;
+        check_directory(&self.dir, "--dir ")?;
         Ok(&self.dir)
     }
+}
+
+/// `flag` is what the user typed before `dir`.
+pub fn check_directory(dir: &Path, flag: &str) -> Result<(), Failure> {
+    let is_directory = |file: fs::Metadata| {
+        if file.is_dir() { Ok(()) } else { Err(io::ErrorKind::NotADirectory.into()) }
+    };
+    fs::metadata(dir)
+        .and_then(is_directory)
+        .and_then(|()| links::check(dir).map_err(io::Error::other))
+        .with_context(|| format!("{flag}{}", show_name(dir)))
+        .or_exit(BAD_INPUT)
 }

@@ -9,7 +9,7 @@ mod print;
 mod secrets;
 
 pub use destination::Destination;
-pub use dir::DirArgs;
+pub use dir::{DirArgs, check_directory};
 pub use draft::Draft;
 pub use flags::{FormatSet, OutputArgs};
 pub use guard::Protected;

@@ -2,7 +2,9 @@
 
 mod classics;
 mod compare;
+mod figures;
 mod lab;
+mod questions;
 mod run;
 mod survey;
 

@@ -26,6 +26,13 @@ fn it_needs_no_root_and_tries_all_five() {
     }
     assert_eq!(present(&survey, "overwrite"), true);
     assert_eq!(survey["safe_write_bytes"], rustix::param::page_size());
+    let ceilings = items(&survey["ceilings"]);
+    assert_eq!(ceilings.len(), 6);
+    assert!(
+        ceilings.iter().all(|it| it["figures"]["iops"]["low"].as_f64() > Some(0.0)),
+        "{ceilings:?}"
+    );
+    assert_eq!(survey["etcd"]["p99_ns"], ceilings[5]["figures"]["latency"]["p99_ns"]);
     assert_eq!(entries(place.dir()), ["iocause"]);
 }
 

@@ -57,3 +57,10 @@ fn it_runs_as_the_user_that_is_asked_for() {
         refusal(&mut command(dir, &format!("{OURS} -s 1 -u no-such-user"))).contains("no user")
     );
 }
+
+#[test]
+fn a_letter_joined_to_f_is_its_value_as_in_bonnie() {
+    let text = run(scratch().path(), &format!("{OURS} -s 1:8k:5 -n 0 -fq"));
+    let row: Vec<&str> = text.lines().last().unwrap().split(',').collect();
+    assert!(text.starts_with("Version") && row[9].is_empty() && !row[11].is_empty(), "{text}");
+}

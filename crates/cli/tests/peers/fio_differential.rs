@@ -88,10 +88,11 @@ fn every_case_does_what_fio_does() {
 
 #[test]
 fn the_cases_cover_every_engine_and_option() {
-    /// Aliases, options that need special hardware, and those that `fio_output` and `fio_verify` run.
+    /// Aliases, options that need special hardware, and those that the other modules here run.
     const ELSEWHERE: &str = "threads ss ss_dur ss_ramp disable_bw_measurement blocksize_unaligned \
         hipri sqthread_poll ramp_time steadystate steadystate_duration steadystate_ramp_time \
-        verify_only write_lat_log log_offset";
+        verify_only write_lat_log log_offset cpus_allowed cpumask write_iolog latency_target \
+        latency_window latency_percentile latency_run";
     let here = Path::new(".");
     let words: Vec<&str> =
         CASES.split([' ', '\n', '=']).map(|it| it.trim_start_matches('-')).collect();

@@ -27,10 +27,7 @@ fn the_json_has_every_field_of_fios() {
         return;
     }
     let [theirs, ours] = ["fio", OURS].map(|program| {
-        let report = run_json(
-            scratch().path(),
-            &format!("{program} --disk_util=0 {MIXED} --output-format=json"),
-        );
+        let report = run_json(scratch().path(), &format!("{program} {MIXED} --output-format=json"));
         let mut found = BTreeSet::new();
         shape(&report, "", &mut found);
         found
@@ -145,4 +142,43 @@ fn checking_flags_do_no_io() {
         assert!(said.contains(expected), "{said}");
     }
     assert_eq!(listing(dir), []);
+}
+
+#[test]
+fn names_and_options_are_listed_as_fio_lists_them() {
+    if !need_fio_3_33() {
+        return;
+    }
+    let job = "[global]\nname=shared\nsize=64k\nioengine=null\n[first]\nreadwrite=randread\nblocksize=8k\n\
+               blockalign=8k\niodepth_batch_submit=1\nnorandommap\n[second]\nname=other\ntimeout=9\n";
+    let [theirs, ours] = ["fio", OURS].map(|program| {
+        let dir = scratch();
+        fs::write(dir.path().join("job"), job).unwrap();
+        let report = run_json(dir.path(), &format!("{program} job --output-format=json"));
+        [
+            "/global options",
+            "/jobs/0/jobname",
+            "/jobs/0/job options",
+            "/jobs/1/jobname",
+            "/jobs/1/job options",
+        ]
+        .map(|at| report.pointer(at).cloned())
+    });
+    assert_eq!(ours, theirs);
+}
+
+#[test]
+fn gtod_reduce_keeps_the_samples_of_throughput() {
+    let job = "--name=a --ioengine=null --size=1m --gtod_reduce=1 --rate_iops=50 --number_ios=40";
+    let report = run_json(scratch().path(), &format!("{OURS} {job} --output-format=json"));
+    let read = &report["jobs"][0]["read"];
+    assert!(["iops_mean", "bw_mean"].iter().all(|name| read[name].as_f64() > Some(0.0)), "{read}");
+}
+
+#[test]
+fn no_two_sectors_of_files_laid_out_are_alike() {
+    let dir = scratch();
+    run(dir.path(), &format!("{OURS} --name=r --size=6m --nrfiles=2 --rw=read --create_only=1"));
+    let data = ["r.0.0", "r.0.1"].map(|name| fs::read(dir.path().join(name)).unwrap()).concat();
+    assert_eq!(data.chunks(512).collect::<BTreeSet<_>>().len(), (6 << 20) / 512);
 }

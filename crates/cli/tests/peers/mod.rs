@@ -1,6 +1,7 @@
 //! fio jobs, PostMark and bonnie++, checked against the installed programs.
 
 mod bonnie;
+mod drop_in;
 mod fio_differential;
 mod fio_output;
 mod fio_run;

@@ -182,3 +182,19 @@ fn no_shell_runs_and_no_file_of_the_users_is_lost() {
     }
     assert_eq!(listing(dir), before);
 }
+
+#[test]
+fn an_equals_sign_may_follow_a_setting() {
+    let dir = scratch();
+    let shown = |config: &str| {
+        fs::write(dir.path().join("config"), config).unwrap();
+        iocause_testkit::run(dir.path(), "iocause compat postmark config")
+    };
+    let spaced =
+        shown("set number 200\nset size 1000 2000\nset bias read 3\nset location a=b\nshow");
+    assert!(spaced.contains("files is 200") && spaced.contains("a=b"), "{spaced}");
+    assert_eq!(
+        shown("set number=200\nset size = 1000 2000\nset bias read=3\nset location=a=b\nshow"),
+        spaced
+    );
+}

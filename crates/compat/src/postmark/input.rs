@@ -200,10 +200,10 @@ impl Command {
     }
 
     fn parse_set(text: &str) -> Result<Self, String> {
-        let (mut name, mut value) = first_word(text);
+        let (mut name, mut value) = first_key(text);
         if name == "bias" {
             let kind;
-            (kind, value) = first_word(value);
+            (kind, value) = first_key(value);
             name = format!("bias_{kind}");
         }
         match KEYS.into_iter().find(|key| *key == name) {
@@ -230,6 +230,15 @@ impl Command {
 fn first_word(text: &str) -> (String, &str) {
     let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
     (word.to_lowercase(), rest.trim())
+}
+
+/// PostMark takes `=` in place of the space after a setting's name.
+fn first_key(text: &str) -> (String, &str) {
+    let text = text.trim();
+    let (key, rest) =
+        text.split_at(text.find(|it: char| it == '=' || it.is_whitespace()).unwrap_or(text.len()));
+    let rest = rest.trim_start();
+    (key.to_lowercase(), rest.strip_prefix('=').unwrap_or(rest).trim_start())
 }
 
 /// Whether a file's first command is one of PostMark's.

@@ -80,7 +80,7 @@ impl Variant {
             time_saved_share: Some(speedup.saved_share()),
             is_lower_bound: self.spared_calls(baseline) > 0,
             io_speedup: self.speedup(baseline, OtherTime::default()),
-            seconds: stats::mean(&self.seconds(0.0)),
+            seconds: stats::positive_mean(&self.seconds(0.0)),
             durability: self.change.map_or(arms::UNCHANGED, |change| change.durability).to_owned(),
             counts: self.cleanest_trial()?.counts,
         })

@@ -1,9 +1,13 @@
 //! Runs a grid of workloads in rounds, on real storage and in labs.
 
+mod storage;
 #[cfg(test)]
 mod tests;
 
+pub use storage::storage_of;
+
 use crate::executor::Executor;
+use crate::figures::PhaseSamples;
 use crate::grid::{Point, Target};
 use crate::method::Stop;
 use crate::rounds::{Length, Rounds};
@@ -15,7 +19,7 @@ use iocause_core::{Estimate, stats};
 use iocause_runner::lab::spec::LabSpec;
 use iocause_runner::lab::{Lab, LabError};
 use iocause_runner::trial::{self, Observe, Overwrite, Progress, TrialError, TrialOptions};
-use iocause_sys::environment;
+
 use iocause_sys::interrupt::Interrupted;
 use iocause_workload::{ParamError, Place, Workload};
 use std::path::Path;
@@ -31,6 +35,10 @@ pub enum RunError {
         "the workload names {0}, which a lab would not hold; use --on native, or a relative name"
     )]
     OutsideLab(String),
+    #[error(
+        "the workload names {0}, which is not under {1}, so that target would not be measured; leave out its directory, and give it a new, relative name"
+    )]
+    OutsideTarget(String, String),
     #[error(transparent)]
     Lab(#[from] LabError),
     #[error(transparent)]
@@ -47,7 +55,9 @@ impl RunError {
     /// Whether the user asked for something that cannot be done.
     pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::TooManyLabs | Self::OutsideLab(_) | Self::Params(_) => true,
+            Self::TooManyLabs | Self::OutsideLab(_) | Self::OutsideTarget(..) | Self::Params(_) => {
+                true
+            }
             Self::Lab(error) => matches!(error, LabError::MountOption { .. }),
             Self::Trial(error) => error.is_bad_input(),
             Self::Stopped(_) | Self::Interrupted(_) => false,
@@ -61,14 +71,18 @@ pub struct Options<'a> {
     pub dir: &'a Path,
     pub length: Length,
     pub overwrite: Overwrite,
-    /// Whether to look for causes, once for each cell.
-    pub diagnoses: bool,
+    /// Causes are looked for only once for each cell.
+    pub observe: Observe,
 }
 
 /// Hears how an experiment is going.
 pub trait Listener {
     fn trial_starts(&self, _result: &RunResult, _cell: usize) {}
     fn trial_advances(&self, _progress: &Progress) {}
+    /// Asked after each round. It overrules the least number of rounds.
+    fn is_out_of_time(&self) -> bool {
+        false
+    }
     /// `result` lacks its estimates until [`analyse`] has had it.
     fn trial_ended(&self, _result: &mut RunResult) {}
 }
@@ -86,16 +100,28 @@ impl Experiment {
         workload: &Workload,
         options: &Options,
     ) -> Result<(), RunError> {
-        match &point.target {
-            Target::Native => Ok(trial::check(
+        let mut named =
+            workload.files.iter().filter(|file| matches!(file.place, Place::Named { .. }));
+        let check_in = |dir| {
+            Ok(trial::check(
                 workload,
-                &TrialOptions { overwrite: options.overwrite, ..TrialOptions::new(options.dir) },
-            )?),
+                &TrialOptions { overwrite: options.overwrite, ..TrialOptions::new(dir) },
+            )?)
+        };
+        match &point.target {
+            Target::Native => check_in(options.dir),
+            Target::Dir(dir) => {
+                let inside = storage::holder(dir);
+                match named.find(|file| !storage::holder(file.place.path()).starts_with(&inside)) {
+                    Some(file) => {
+                        Err(RunError::OutsideTarget(show_name(file.place.path()), show_name(dir)))
+                    }
+                    None => check_in(dir),
+                }
+            }
             Target::Model(_) => Ok(()),
             Target::Lab(spec) => {
-                let named =
-                    workload.files.iter().find(|file| matches!(file.place, Place::Named { .. }));
-                if let Some(file) = named {
+                if let Some(file) = named.next() {
                     return Err(RunError::OutsideLab(show_name(file.place.path())));
                 }
                 Ok(Lab::check(spec)?)
@@ -120,6 +146,7 @@ impl Experiment {
             factors: self.factors.clone(),
             summary: Summary::default(),
             warnings: Vec::new(),
+            requirements: Vec::new(),
             cells: self.cells.iter().map(|(point, workload)| empty_cell(point, workload)).collect(),
         };
         let outcome = self.run_rounds(&mut rounds, &mut result, options, listener);
@@ -152,13 +179,17 @@ impl Experiment {
         let lab_of = |point: &Point| {
             labs.iter().find(|(target, _)| **target == point.target).map(|(_, lab)| lab)
         };
-        let native = environment::storage(options.dir);
-        for (cell, (point, _)) in
+
+        for (cell, (point, workload)) in
             result.cells.iter_mut().zip(&self.cells).filter(|(cell, _)| !cell.modelled)
         {
-            let storage = lab_of(point).map_or_else(|| native.clone(), Lab::storage);
-            cell.emulated = storage.emulated_disk.is_some();
-            cell.storage = Some(storage);
+            let mut all = match lab_of(point) {
+                Some(lab) => vec![lab.storage()],
+                None => storage_of(workload, point.directory(options.dir)),
+            };
+            cell.emulated = all.iter().any(|storage| storage.emulated_disk.is_some());
+            cell.other_storage = all.split_off(1);
+            cell.storage = all.pop();
         }
 
         while let Some(index) = rounds.next_cell() {
@@ -169,11 +200,11 @@ impl Experiment {
                 (Target::Model(_), Some(first)) => first.clone(),
                 (Target::Model(spec), None) => options.executor.simulate(spec, workload),
                 (_, first) => {
-                    let dir = lab_of(point).map_or(options.dir, Lab::path);
-                    let observe = if options.diagnoses && first.is_none() {
-                        Observe::Causes
+                    let dir = lab_of(point).map_or(point.directory(options.dir), Lab::path);
+                    let observe = if first.is_none() {
+                        options.observe
                     } else {
-                        Observe::Device
+                        options.observe.min(Observe::Device)
                     };
                     let progress = |progress: &Progress| listener.trial_advances(progress);
                     let progress = Some(&progress as _);
@@ -183,10 +214,13 @@ impl Experiment {
                     )?
                 }
             };
-            let (cost, stopped) = (result.basis.cost(&trial), trial.stopped.clone());
+            let (headlines, stopped) = (result.basis.headlines(&trial), trial.stopped.clone());
             result.cells[index].trials.push(trial);
             stopped.map_or(Ok(()), Err)?;
-            rounds.record(cost, options.executor.now() - start);
+            rounds.record_each(&headlines, options.executor.now() - start);
+            if listener.is_out_of_time() {
+                rounds.run_out_of_time();
+            }
             result.method = rounds.method();
             listener.trial_ended(result);
         }
@@ -243,8 +277,9 @@ pub fn analyse(result: &mut RunResult) {
         if is_exact { Estimate::exact(estimate.mean) } else { estimate }
     };
     for (index, cell) in result.cells.iter_mut().enumerate() {
-        cell.seconds =
-            stats::mean(&cell.costs(Basis::Time)).map(|mean| settle(mean, cell.modelled));
+        cell.seconds = cell.estimate(&cell.costs(Basis::Time));
+        [cell.iops, cell.bytes_per_second] = cell.rates();
+        cell.phases = PhaseSamples::each(cell).map(|phase| phase.figures()).collect();
         cell.ratio = stats::paired_ratio(&cell.costs(result.basis), &baseline)
             .map(|ratio| settle(ratio, index == 0 || (cell.modelled && is_baseline_modelled)));
     }

@@ -25,7 +25,8 @@ fn run(executor: &MockExecutor, length: Length) -> (RunResult, Result<(), RunErr
     let cell = |name| (Point::native(), Workload::new(name, Settings::default()));
     let cells = ["first", "second"].map(cell).into();
     let dir = &std::env::temp_dir();
-    let options = Options { executor, dir, length, overwrite: Overwrite::Never, diagnoses: false };
+    let options =
+        Options { executor, dir, length, overwrite: Overwrite::Never, observe: Observe::Device };
     Experiment { name: "mock".to_owned(), factors: Vec::new(), cells }.run(&options, &Silent)
 }
 

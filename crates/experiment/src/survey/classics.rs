@@ -137,11 +137,20 @@ fn interference(observed: &Observed) -> Verdict {
     let is_waiting = extra_wait
         .zip(observed.control.typical(Measure::Time))
         .is_some_and(|(extra, time)| extra > time / 4.0);
-    let present = slowdown.and_then(|slowdown| match slowdown.mean >= 1.5 && is_waiting {
-        true => slowdown.is_above(1.0).then_some(true),
-        false => Some(false),
-    });
-    Verdict { present, slowdown, evidence }
+    let is_slower = slowdown.is_some_and(|slowdown| slowdown.mean >= 1.5);
+    if is_slower && !is_waiting {
+        let evidence = evidence
+            + " The extra time went to the CPU, or to waiting for one, and not to the device.";
+        return Verdict { present: None, slowdown, evidence };
+    }
+    Verdict { present: presence(slowdown, 1.5, 1.0), slowdown, evidence }
+}
+
+/// Absent only where the figures show no slowdown of `notable`, and present only where the whole
+/// interval lies above `sure`. Between those, the figures show what they cannot prove.
+fn presence(slowdown: Option<Estimate>, notable: f64, sure: f64) -> Option<bool> {
+    let slowdown = slowdown?;
+    if slowdown.mean < notable { Some(false) } else { slowdown.is_above(sure).then_some(true) }
 }
 
 fn disagreement(observed: &Observed) -> Verdict {
@@ -153,9 +162,31 @@ fn disagreement(observed: &Observed) -> Verdict {
     let evidence = format!(
         "Of two identical runs in a row, one typically took {typical} times as long as the other."
     );
-    Verdict { present: slowdown.map(|ratio| ratio.is_above(1.1)), slowdown, evidence }
+    Verdict { present: presence(slowdown, 1.1, 1.1), slowdown, evidence }
 }
 
 pub fn slowdown(slow: &Cell, fast: &Cell) -> Option<Estimate> {
     stats::paired_ratio(&slow.costs(Basis::Time), &fast.costs(Basis::Time))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use iocause_workload::trial::Trial;
+
+    #[test]
+    fn a_case_whose_figures_show_it_is_never_called_absent() {
+        let cell = |times: [f64; 3]| Cell {
+            trials: times.map(|seconds| Trial { seconds, ..Trial::default() }).into(),
+            ..Cell::default()
+        };
+        let control = &cell([1.0; 3]);
+        for judge in [interference, disagreement] {
+            assert_eq!(judge(&Observed { problem: &cell([1.0, 9.0, 3.0]), control }).present, None);
+            assert_eq!(
+                judge(&Observed { problem: &cell([1.0, 1.02, 1.01]), control }).present,
+                Some(false)
+            );
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::chart::intervals::{self, Row};
 use super::page::{Page, provenance_notices};
-use super::section::{finding, grid};
+use super::section::{figures, finding, grid, sweep};
 use super::trial;
 use super::words::{left_out, list, name, prose, tag, warnings};
 use crate::explain::{Names, Tone};
@@ -10,11 +10,13 @@ use crate::{estimate, run as text};
 use iocause_core::environment::Environment;
 use iocause_core::units::{show_bytes, show_plural, show_seconds};
 use iocause_experiment::method::Stop;
+use iocause_experiment::requirement::Check;
 use iocause_experiment::run_result::{Basis, Cell, Provenance, RunResult};
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 
 const MAX_DETAILED_CELLS: usize = 16;
+const MAX_CHECKS: usize = 64;
 
 pub fn page(result: &RunResult, environment: &Environment) -> String {
     let cells = &result.cells;
@@ -24,12 +26,22 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
     {
         (Stop::Failed, _) => ("failed", Some(Tone::Problem)),
         (Stop::Interrupted | Stop::Unfinished, _) => ("unfinished", Some(Tone::Doubt)),
+        _ if result.requirements.iter().any(|check| !check.met) => ("not met", Some(Tone::Problem)),
         (_, [None]) => ("measured", None),
         (_, [Some(provenance)]) => (provenance.name(), Some(Tone::Doubt)),
         _ => ("mixed", Some(Tone::Doubt)),
     };
     let places = Vec::from_iter(text::places(result, environment)).join("; ");
-    let mut conclusions = text::conclusions(result);
+    let verdict_of = |check: &Check| {
+        format!(
+            "{} {}",
+            if check.met { "Met:" } else { "Not met:" },
+            crate::figures::check(check, result)
+        )
+    };
+    let mut conclusions: Vec<String> =
+        result.requirements.iter().take(MAX_CHECKS).map(verdict_of).collect();
+    conclusions.extend(text::conclusions(result));
     conclusions.extend(causes.iter().filter(|_| cells.len() > 1).map(|cause| {
         let count = cells.iter().filter(|cell| cell.causes().contains(cause)).count();
         format!("The cause {cause} was found in {count} of the {} cells.", cells.len())
@@ -49,7 +61,9 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
         body: match &cells[..] {
             [only] => single(result, only),
             _ => html! {
+                (sweep::latency_against_iops(result))
                 (grid::heat_maps(result))
+                (table(result))
                 (ratios(result))
                 (times(result))
                 (each_cell(result))
@@ -61,10 +75,21 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
 }
 
 fn headline(result: &RunResult) -> String {
-    let is_timed = result.basis == Basis::Time;
-    let figure = |cell: &Cell| match is_timed {
+    let is_by_time = result.basis == Basis::Time;
+    if let ([first, ..], Basis::TimePerByte) = (&result.cells[..], result.basis) {
+        if first.has_several_phases() {
+            return format!(
+                "it ran {} for a set time",
+                show_plural(first.trials[0].phases.len() as u64, "phase")
+            );
+        }
+        if let Some(rates) = crate::figures::rates(first).filter(|_| result.cells.len() == 1) {
+            return format!("it gave {rates}");
+        }
+    }
+    let figure = |cell: &Cell| match is_by_time {
         true => cell.seconds.map(|seconds| seconds.mean),
-        false => cell.median(|trial| trial.bytes_per_second),
+        false => cell.rates()[1].map(|rate| rate.mean),
     };
     let figures = || result.cells.iter().filter_map(figure);
     let Some((least, most)) = figures().reduce(f64::min).zip(figures().reduce(f64::max)) else {
@@ -72,7 +97,7 @@ fn headline(result: &RunResult) -> String {
     };
     let rate = |bytes: f64| format!("{}/s", show_bytes(bytes as u64));
     let cells = show_plural(result.cells.len() as u64, "cell");
-    match (&result.cells[..], is_timed) {
+    match (&result.cells[..], is_by_time) {
         ([Cell { seconds: Some(seconds), .. }], true) => {
             format!("it took {}", estimate::seconds(*seconds))
         }
@@ -82,18 +107,23 @@ fn headline(result: &RunResult) -> String {
     }
 }
 
+fn table(result: &RunResult) -> Markup {
+    figures::section("IOPS, bandwidth and latency", &crate::figures::of_run(result), html! {})
+}
+
 fn single(result: &RunResult, cell: &Cell) -> Markup {
     let has_rounds = cell.trials.len() > 1;
     let title = if has_rounds { "The median trial" } else { "The trial" };
     html! {
-        (findings(cell))
+        (findings(cell, result.basis))
+        (table(result))
         @if has_rounds { (times(result)) }
-        @if let Some(middle) = text::median_trial(cell) { (trial::section(title, middle)) }
+        @if let Some(middle) = text::median_trial(cell, result.basis) { (trial::section(title, middle)) }
     }
 }
 
-fn findings(cell: &Cell) -> Markup {
-    let seconds = text::median_trial(cell).map(|trial| trial.seconds);
+fn findings(cell: &Cell, basis: Basis) -> Markup {
+    let seconds = text::median_trial(cell, basis).map(|trial| trial.seconds);
     finding::all(text::findings(cell), seconds, Names::beside)
 }
 
@@ -145,13 +175,13 @@ fn each_cell(result: &RunResult) -> Markup {
     html! { section #cells {
         h2 { "The median trial of each cell" }
         @for cell in result.cells.iter().take(MAX_DETAILED_CELLS) {
-            @if let Some(middle) = text::median_trial(cell) { details {
+            @if let Some(middle) = text::median_trial(cell, result.basis) { details {
                 summary {
                     (name(&label(result, cell))) (tag(cell.provenance().map(Provenance::name))) " "
                     span.aside { (crate::trial::speed(middle)) }
                     @for cause in cell.causes() { " " span.cause.problem { (cause.name()) } }
                 }
-                (findings(cell))
+                (findings(cell, result.basis))
                 (trial::details(middle))
             } }
         }

@@ -3,7 +3,8 @@
 use super::chart::intervals::{self, Row};
 use super::page::{Page, emulation_notice, tone_class};
 use super::run::time_row;
-use super::words::{capitalised, command, name, prose, warnings};
+use super::section::figures;
+use super::words::{capitalised, command, list, name, prose, warnings};
 use crate::explain::Tone;
 use crate::{estimate, survey as text};
 use iocause_core::environment::Environment;
@@ -18,6 +19,9 @@ pub fn page(survey: &Survey, environment: &Environment) -> String {
     let storage = &environment.storage;
     let has = |present| survey.cases.iter().any(|case| case.present == present);
     let (verdict, tone) = match (has(Some(true)), has(None)) {
+        _ if survey.etcd.as_ref().is_some_and(|test| test.passes == Some(false)) => {
+            ("problems", Tone::Problem)
+        }
         (true, _) => ("problems", Tone::Problem),
         (false, true) => ("inconclusive", Tone::Doubt),
         (false, false) => ("none found", Tone::Fine),
@@ -39,6 +43,7 @@ pub fn page(survey: &Survey, environment: &Environment) -> String {
             (warnings(text::warnings(survey)))
         },
         body: html! {
+            (figures::section("Ceilings", &text::ceilings(survey), list(&text::ceiling_notes(survey))))
             section #ratios {
                 h2 { "Each case against its control" }
                 (intervals::ratios(&survey.cases.iter().map(row).collect::<Vec<_>>()))

@@ -1,10 +1,10 @@
-//! `sync`, `psync` and `pvsync`: one blocking call for each request.
+//! `sync`, `psync`, `pvsync` and `pvsync2`: one blocking call for each request.
 
 use super::{Buffers, Engine, Location, Queued, Request, calls};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_workload::Worker;
-use rustix::io::{self, IoSlice, IoSliceMut, Result, retry_on_intr};
+use rustix::io::{self, IoSlice, IoSliceMut, ReadWriteFlags, Result, retry_on_intr};
 use std::io::{Read, Seek, SeekFrom, Write};
 
 #[derive(Debug, Clone, Copy)]
@@ -12,6 +12,7 @@ pub enum Blocking {
     Cursor,
     Positional,
     PositionalVectored,
+    Flagged(ReadWriteFlags),
 }
 
 pub fn cursor(_: &Worker, _: &Buffers) -> Result<Blocking> {
@@ -24,6 +25,14 @@ pub fn positional(_: &Worker, _: &Buffers) -> Result<Blocking> {
 
 pub fn vectored(_: &Worker, _: &Buffers) -> Result<Blocking> {
     Ok(Blocking::PositionalVectored)
+}
+
+pub fn flagged(worker: &Worker, _: &Buffers) -> Result<Blocking> {
+    Ok(Blocking::Flagged(if worker.ring.polls_device {
+        ReadWriteFlags::HIPRI
+    } else {
+        ReadWriteFlags::empty()
+    }))
 }
 
 pub struct File {
@@ -71,6 +80,12 @@ impl Engine for Blocking {
             (Self::Cursor, _) => file.transfer_at_cursor(request, bytes),
             (Self::Positional, Direction::Read) => io::pread(&file.fd, &mut *bytes, offset),
             (Self::Positional, Direction::Write) => io::pwrite(&file.fd, bytes, offset),
+            (Self::Flagged(flags), Direction::Read) => {
+                io::preadv2(&file.fd, &mut [IoSliceMut::new(bytes)], offset, flags)
+            }
+            (Self::Flagged(flags), Direction::Write) => {
+                io::pwritev2(&file.fd, &[IoSlice::new(bytes)], offset, flags)
+            }
             (Self::PositionalVectored, Direction::Read) => {
                 io::preadv(&file.fd, &mut [IoSliceMut::new(bytes)], offset)
             }

@@ -1,11 +1,14 @@
 //! The system calls behind every op but a read or a write, which the engines share.
 
 use iocause_core::op::{AccessHint, Op, OpenFlags, SyncKind};
+use iocause_workload::DISCARD;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RawDir, Timestamps};
 use rustix::io::{Errno, Result};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+
+const BLKDISCARD: libc::Ioctl = libc::_IO(0x12, 119);
 
 /// A file's name. A path that is not absolute starts from `directory`.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +45,7 @@ pub fn open(location: Location, flags: OpenFlags) -> Result<OwnedFd> {
 /// Through libc, so that `fix --coalesce` can write out what it holds of the `sync` engine's writes.
 pub fn control(file: impl AsFd, op: Op) -> Result<()> {
     let fd = file.as_fd().as_raw_fd();
-    // SAFETY: none of these calls takes a pointer.
+    // SAFETY: the only pointer is to the two numbers that `BLKDISCARD` reads.
     let status = unsafe {
         match op {
             Op::Sync { kind: SyncKind::All, .. } => libc::fsync(fd),
@@ -58,6 +61,9 @@ pub fn control(file: impl AsFd, op: Op) -> Result<()> {
                 };
             }
             Op::Truncate { len, .. } => libc::ftruncate(fd, len as _),
+            Op::Allocate { offset, len, mode: DISCARD, .. } => {
+                libc::ioctl(fd, BLKDISCARD, [offset, len].as_ptr())
+            }
             Op::Allocate { offset, len, mode, .. } => {
                 libc::fallocate(fd, mode.into(), offset as _, len as _)
             }

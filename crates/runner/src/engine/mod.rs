@@ -12,6 +12,7 @@ mod calls;
 mod layer;
 mod mapped;
 mod null;
+mod posix_aio;
 mod uring;
 mod vectored;
 

@@ -59,6 +59,10 @@ impl Clock {
         Self { counter }
     }
 
+    pub fn of_kernel() -> Self {
+        Self { counter: None }
+    }
+
     #[inline]
     pub fn now_ns(&self) -> u64 {
         let Some(Calibration { origin, ns_per_tick }) = self.counter else { return monotonic_ns() };

@@ -13,12 +13,14 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use rustix::fs::{AtFlags, FallocateFlags, FileType, fallocate, statat};
 use rustix::io::Errno;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 const CHUNK_BYTES: u64 = MIB;
+const SECTOR_BYTES: usize = 512;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Checks the run, and puts each file in its starting state, all but the cache.
@@ -47,6 +49,7 @@ fn lay_out(workspace: &Workspace, progress: Option<&dyn Fn(&Progress)>) -> Resul
     let files = &workspace.workload.files;
     let mut writer = Writer {
         noise: Vec::new(),
+        random: Xoshiro256PlusPlus::seed_from_u64(RandomState::new().hash_one(0)),
         progress,
         start: Instant::now(),
         reported: Duration::ZERO,
@@ -71,6 +74,8 @@ fn lay_out(workspace: &Workspace, progress: Option<&dyn Fn(&Progress)>) -> Resul
 
 struct Writer<'a> {
     noise: Vec<u8>,
+    /// Seeded afresh, so that no two runs lay out the same data either.
+    random: Xoshiro256PlusPlus,
     progress: Option<&'a dyn Fn(&Progress)>,
     start: Instant,
     reported: Duration,
@@ -120,7 +125,11 @@ impl Writer<'_> {
             let len = (range.end - range.start).min(CHUNK_BYTES) as usize;
             if self.noise.len() < len {
                 self.noise.resize(len, 0);
-                Xoshiro256PlusPlus::seed_from_u64(0).fill_bytes(&mut self.noise);
+                self.random.fill_bytes(&mut self.noise);
+            }
+            // Storage that deduplicates would keep a repeated block once, and read it from its cache.
+            for sector in self.noise[..len].as_chunks_mut::<SECTOR_BYTES>().0 {
+                sector[..8].copy_from_slice(&self.random.next_u64().to_le_bytes());
             }
             file.write_all_at(&self.noise[..len], range.start)?;
             range.start += len as u64;
@@ -138,7 +147,14 @@ impl Writer<'_> {
             self.reported = elapsed;
             let share_done = Some(self.written_bytes as f64 / self.total_bytes as f64);
             let bytes = self.written_bytes;
-            progress(&Progress { activity: "laying out files", elapsed, bytes, share_done });
+            progress(&Progress {
+                activity: "laying out files",
+                elapsed,
+                bytes,
+                share_done,
+                speed: None,
+                milestone: None,
+            });
         }
     }
 }

@@ -4,6 +4,7 @@ use iocause_core::event::Direction;
 use iocause_core::latency::LatencyRecorder;
 use iocause_workload::Measuring;
 use iocause_workload::trial::{Flow, LoggedIo, Sample, Work, WorkerResult};
+use std::ops::Range;
 
 /// Room that is set aside before the clock starts. Untouched, it costs no memory.
 const RESERVED_SAMPLES: usize = 1 << 13;
@@ -24,9 +25,12 @@ pub struct Meter {
     write: Gauge,
     pub sync: Gauge,
     pub other: Gauge,
+    pub trim: Gauge,
+    pub file: Gauge,
     pub failed_calls: u64,
     pub paced_ns: u64,
     depths: [u64; 16],
+    depth_sum: u64,
     laps_seconds: Vec<f64>,
     log: Vec<LoggedIo>,
 }
@@ -47,9 +51,12 @@ impl Meter {
             write: transfers(),
             sync: Gauge::new(measuring),
             other: Gauge::new(measuring),
+            trim: Gauge::new(measuring),
+            file: Gauge::new(measuring),
             failed_calls: 0,
             paced_ns: 0,
             depths: [0; 16],
+            depth_sum: 0,
             laps_seconds: Vec::with_capacity(8),
             log: Vec::with_capacity(log_entries),
         }
@@ -58,7 +65,7 @@ impl Meter {
     pub fn start(&mut self, now_ns: u64) {
         self.start_ns = now_ns;
         if let Some(window) = self.measuring.sample_window {
-            for gauge in [&mut self.read, &mut self.write] {
+            for gauge in [&mut self.read, &mut self.write, &mut self.trim, &mut self.file] {
                 gauge.window_ns = (window.as_nanos() as u64).max(1);
                 gauge.sample_due_ns = gauge.window_ns;
             }
@@ -72,6 +79,13 @@ impl Meter {
     #[inline]
     pub fn count_depth(&mut self, depth: usize) {
         self.depths[(depth | 1).ilog2().min(15) as usize] += 1;
+        self.depth_sum += depth as u64;
+    }
+
+    /// `None` before the first request.
+    pub fn mean_depth(&self) -> Option<f64> {
+        let requests: u64 = self.depths.iter().sum();
+        (requests > 0).then(|| self.depth_sum as f64 / requests as f64)
     }
 
     pub fn lap(&mut self, now_ns: u64) {
@@ -110,17 +124,33 @@ impl Meter {
         self.read.short_calls += 1;
     }
 
-    pub fn finish(self, end_ns: u64) -> WorkerResult {
-        let [read, write, sync, other] =
-            [self.read, self.write, self.sync, self.other].map(Gauge::flow);
+    /// A trim, or else an op on a whole file.
+    pub fn request(&mut self, is_trim: bool, bytes: u64, span_ns: Range<u64>) {
+        let gauge = if is_trim { &mut self.trim } else { &mut self.file };
+        gauge.bytes += bytes;
+        gauge.call(span_ns.end.saturating_sub(span_ns.start));
+        let end_ns = span_ns.end.saturating_sub(self.start_ns);
+        if end_ns >= gauge.sample_due_ns {
+            gauge.close_sample(end_ns);
+        }
+    }
+
+    /// All but the log.
+    pub fn so_far(&self, end_ns: u64) -> WorkerResult {
+        let [read, write, sync, trim, file, other] =
+            [&self.read, &self.write, &self.sync, &self.trim, &self.file, &self.other]
+                .map(Gauge::flow);
         WorkerResult {
             seconds: end_ns.saturating_sub(self.start_ns) as f64 / 1e9,
-            work: Work { read, write, sync, other, failed_calls: self.failed_calls },
-            laps_seconds: self.laps_seconds,
+            work: Work { read, write, sync, trim, file, other, failed_calls: self.failed_calls },
+            laps_seconds: self.laps_seconds.clone(),
             depths: self.depths,
-            log: self.log,
             ..WorkerResult::default()
         }
+    }
+
+    pub fn take_log(&mut self) -> Vec<LoggedIo> {
+        std::mem::take(&mut self.log)
     }
 }
 
@@ -180,10 +210,12 @@ impl Gauge {
         self.sample_due_ns = (end_ns + 1).next_multiple_of(self.window_ns);
     }
 
-    fn flow(self) -> Flow {
+    fn flow(&self) -> Flow {
         let [latency, submit_latency, completion_latency] =
-            [self.latency, self.submit, self.completion].map(|recorder| recorder?.summary());
-        let Self { calls, bytes, short_calls, samples, .. } = self;
+            [&self.latency, &self.submit, &self.completion]
+                .map(|recorder| recorder.as_ref().filter(|_| self.calls > 0)?.summary());
+        let Self { calls, bytes, short_calls, .. } = *self;
+        let samples = self.samples.clone();
         Flow { calls, bytes, latency, submit_latency, completion_latency, short_calls, samples }
     }
 }

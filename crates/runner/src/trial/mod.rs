@@ -17,8 +17,10 @@ mod observer;
 mod options;
 mod overlay;
 mod phase;
+mod progress;
 mod running_phase;
 mod safety;
+mod scheduling;
 mod setup;
 mod starting_cache;
 mod steady_state;
@@ -29,11 +31,11 @@ mod workspace;
 
 pub use error::TrialError;
 pub use feed::send;
-pub use options::{Observe, Overwrite, Progress, TrialOptions};
+pub use options::{Milestone, Observe, Overwrite, Progress, Speed, TrialOptions};
 
 use bpf_counters::{BpfCounters, Pass};
 use iocause_core::Counts;
-use iocause_workload::trial::{DeviceSource, Trial, WorkerResult};
+use iocause_workload::trial::{DeviceSource, PhaseResult, Trial, WorkerResult};
 use iocause_workload::{Worker, Workload};
 use kernel_counters::KernelCounters;
 use observer::{Observer, with_device_counts};
@@ -112,7 +114,9 @@ fn was_ended_by_the_clock(workload: &Workload, trial: &Trial) -> bool {
     workload.phases.iter().zip(&trial.phases).any(|(phase, result)| {
         let ran_out = |(worker, result): (&Worker, &WorkerResult)| {
             let runtime = worker.pacing.runtime.unwrap_or(Duration::MAX);
-            result.seconds >= runtime.as_secs_f64() || !worker.pacing.ramp.is_zero()
+            result.seconds >= runtime.as_secs_f64()
+                || !worker.pacing.ramp.is_zero()
+                || worker.latency_target.is_some()
         };
         !phase.steady_states.is_empty() || phase.workers.iter().zip(&result.workers).any(ran_out)
     })
@@ -127,15 +131,32 @@ fn measure(
     let mut remarks = Vec::new();
     let cache = setup::reach_starting_state(workspace, options, &mut remarks)?;
     let mut observer = device_observer(workspace, options.observe, pass);
-    let (mut phases, mut stopped) = (Vec::new(), None);
+    let (mut phases, mut stopped) = (Vec::<PhaseResult>::new(), None);
+    let show = |progress: &Progress| options.progress.iter().for_each(|show| show(progress));
+    show(&Progress {
+        activity: "starting",
+        milestone: Some(Milestone::ClockStarts),
+        ..Progress::default()
+    });
     for phase in &workspace.workload.phases {
         starting_cache::evict_before(phase, workspace, &mut remarks);
         let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
-        let outcome = phase::run(
-            workspace,
-            phase,
-            PhaseOptions { observer, ..PhaseOptions::new(options.progress) },
-        )?;
+        let with_earlier_phases = |progress: &Progress| match progress.milestone {
+            Some(Milestone::Snapshot(current)) => show(&Progress {
+                milestone: Some(Milestone::Snapshot(&[&phases, current].concat())),
+                ..*progress
+            }),
+            _ => show(progress),
+        };
+        let progress = options.progress.map(|_| &with_earlier_phases as _);
+        let outcome =
+            phase::run(workspace, phase, PhaseOptions { observer, ..PhaseOptions::new(progress) })?;
+        remarks.extend(outcome.result.workers.iter().filter_map(|worker| {
+            Some(format!(
+                "The search of {} for its latency target ended at a depth of {}.",
+                worker.name, worker.target_depth?
+            ))
+        }));
         phases.push(outcome.result);
         stopped = outcome.stop;
         if stopped.is_some() {

@@ -1,5 +1,8 @@
 //! How a trial is to be run, and what it tells its caller on the way.
 
+use iocause_core::units::{show_bytes, show_count, show_share};
+use iocause_workload::trial::PhaseResult;
+use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -39,7 +42,7 @@ pub enum Observe {
     Causes,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Progress<'a> {
     /// A phase's name, or what is being prepared.
     pub activity: &'a str,
@@ -47,4 +50,38 @@ pub struct Progress<'a> {
     pub bytes: u64,
     /// Of this activity, where its end can be foreseen.
     pub share_done: Option<f64>,
+    /// Over the last second or so. `None` while files are prepared.
+    pub speed: Option<Speed>,
+    pub milestone: Option<Milestone<'a>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Milestone<'a> {
+    /// The files are ready, and the first phase begins.
+    ClockStarts,
+    /// The results so far, for workers with a `snapshot_interval`.
+    Snapshot(&'a [PhaseResult]),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Speed {
+    pub iops: f64,
+    pub bytes_per_second: f64,
+}
+
+impl fmt::Display for Progress<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.activity)?;
+        if let Some(share) = self.share_done {
+            write!(out, " {}", show_share(share))?;
+        }
+        write!(out, " ({} s)", self.elapsed.as_secs())?;
+        let Some(Speed { iops, bytes_per_second }) = self.speed else { return Ok(()) };
+        write!(
+            out,
+            ", {} IOPS, {}/s",
+            show_count(iops.round() as u64),
+            show_bytes(bytes_per_second as u64)
+        )
+    }
 }

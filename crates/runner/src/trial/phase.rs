@@ -5,6 +5,7 @@ use super::driver::{self, Finished};
 use super::error::TrialError;
 use super::observer::{Observer, with_device_counts};
 use super::options::Progress;
+use super::progress::ProgressReporter;
 use super::running_phase::RunningPhase;
 use super::steady_state::SteadyStateMonitor;
 use super::worker_state::{Mark, Order, POLL_INTERVAL, WorkerState};
@@ -16,7 +17,6 @@ use iocause_workload::{Phase, SteadyStateResult, Worker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 const WORKER_STACK_BYTES: usize = 512 << 10;
 
 pub struct PhaseOptions<'a> {
@@ -116,7 +116,7 @@ fn supervise(running: &RunningPhase, phase_options: &mut PhaseOptions) -> Observ
     // Traffic during a ramp is left out, as its calls are.
     let mut has_begun = running.phase.workers.iter().any(|worker| worker.pacing.ramp.is_zero());
     observer.iter_mut().filter(|_| has_begun).for_each(|observer| observer.begin());
-    let (start, mut reported) = (Instant::now(), Duration::ZERO);
+    let (start, mut reporter) = (Instant::now(), ProgressReporter::default());
     let mut steady_state = SteadyStateMonitor::new(running.phase);
     running.start.raise(1);
     loop {
@@ -137,38 +137,13 @@ fn supervise(running: &RunningPhase, phase_options: &mut PhaseOptions) -> Observ
             running.order_all(Order::TimeUp);
         }
         steady_state.judge(running, elapsed);
-        if let Some(show) = progress.filter(|_| elapsed >= reported + PROGRESS_INTERVAL) {
-            reported = elapsed;
-            show(&progress_of(running, elapsed));
+        if let Some(show) = progress {
+            reporter.report(running, elapsed, *show);
         }
         // Early polls come sooner, so that a short phase still has a timeline.
         let early = (elapsed / 16).max(Duration::from_millis(1));
         let interval =
             observer.as_ref().map_or(POLL_INTERVAL, |observer| observer.interval().min(early));
         thread::park_timeout(interval.min(POLL_INTERVAL).min(steady_state.until_due(elapsed)));
-    }
-}
-
-fn progress_of<'a>(running: &RunningPhase<'a>, elapsed: Duration) -> Progress<'a> {
-    let share = |(worker, state): (&Worker, &WorkerState)| {
-        let pacing = &worker.pacing;
-        let allowed = |runtime: Duration| {
-            runtime.saturating_add(pacing.ramp).saturating_add(pacing.start_delay)
-        };
-        let by_time = pacing.runtime.map(|runtime| elapsed.div_duration_f64(allowed(runtime)));
-        let by_bytes = worker.expected_bytes.map(|bytes| state.transfers().1 as f64 / bytes as f64);
-        let ended = state.mark.has_reached(Mark::ENDED).then_some(1.0);
-        [by_time, by_bytes, ended]
-            .into_iter()
-            .flatten()
-            .reduce(f64::max)
-            .map(|share| share.min(1.0))
-    };
-    let shares: Option<f64> = running.phase.workers.iter().zip(&running.states).map(share).sum();
-    Progress {
-        activity: &running.phase.name,
-        elapsed,
-        bytes: running.states.iter().map(|state| state.transfers().1).sum(),
-        share_done: shares.map(|sum| sum / running.states.len() as f64),
     }
 }

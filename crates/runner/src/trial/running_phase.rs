@@ -30,7 +30,10 @@ impl<'a> RunningPhase<'a> {
             workload: workspace.workload,
             phase,
             workspace,
-            clock: Clock::calibrated(),
+            clock: match phase.workers.iter().any(|worker| worker.measuring.uses_kernel_clock) {
+                true => Clock::of_kernel(),
+                false => Clock::calibrated(),
+            },
             logs_calls,
             states: phase.workers.iter().map(|_| WorkerState::default()).collect(),
             layer_files: SharedFiles::default(),

@@ -1,5 +1,6 @@
 //! What a running worker shares with the other workers and with the thread that supervises them.
 
+use iocause_workload::trial::WorkerResult;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -26,6 +27,7 @@ pub struct WorkerState {
     bytes: AtomicU64,
     is_measuring: AtomicBool,
     pub mark: Mark,
+    snapshot: Mutex<Option<Box<WorkerResult>>>,
 }
 
 impl WorkerState {
@@ -52,6 +54,20 @@ impl WorkerState {
     /// Its reads and writes so far, and their bytes.
     pub fn transfers(&self) -> (u64, u64) {
         (self.calls.load(Relaxed), self.bytes.load(Relaxed))
+    }
+
+    pub fn publish(&self, result: WorkerResult) {
+        *self.snapshot.lock().unwrap_or_else(PoisonError::into_inner) = Some(result.into());
+    }
+
+    /// What it last published, which is nothing before it starts.
+    pub fn snapshot(&self) -> WorkerResult {
+        self.snapshot
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn begin_measuring(&self) {

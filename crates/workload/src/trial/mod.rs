@@ -4,7 +4,7 @@ mod timeline;
 mod worker;
 
 pub use timeline::{Timeline, TimelineRecorder};
-pub use worker::{Cpu, Flow, LoggedIo, Sample, Work, WorkerResult};
+pub use worker::{Cpu, Depth, Flow, LoggedIo, Sample, Work, WorkerResult};
 
 use crate::SteadyStateResult;
 use iocause_core::Counts;
@@ -85,6 +85,17 @@ pub struct PhaseResult {
 }
 
 impl PhaseResult {
+    /// Its reads, writes, trims and file operations, and their bytes. Flushes are not among them.
+    pub fn requests(&self) -> (u64, u64) {
+        let flows = self.workers.iter().flat_map(|worker| {
+            let work = &worker.work;
+            [&work.read, &work.write, &work.trim, &work.file]
+        });
+        flows.fold((0, 0), |(calls, bytes), flow| {
+            (flow.calls.saturating_add(calls), flow.bytes.saturating_add(bytes))
+        })
+    }
+
     pub fn new(name: &str, seconds: f64, workers: Vec<WorkerResult>) -> Self {
         let counts = Work::sum(workers.iter().map(|worker| &worker.work)).counts();
         Self { name: name.to_owned(), seconds, counts, workers, steady_states: Vec::new() }

@@ -1,9 +1,9 @@
 //! What one worker did.
 
 use super::{Bound, Stop};
-use iocause_core::Counts;
 use iocause_core::event::Direction;
 use iocause_core::latency::Latency;
+use iocause_core::{Counts, Op};
 use serde::{Deserialize, Serialize};
 
 const CPU_BOUND_SHARE: f64 = 0.8;
@@ -17,6 +17,12 @@ pub struct WorkerResult {
     #[serde(flatten)]
     pub work: Work,
     pub cpu: Option<Cpu>,
+    /// `None` unless it was to keep several requests in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth: Option<Depth>,
+    /// The depth that its search for a latency target ended at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_depth: Option<u32>,
     /// When it came to each `Step::Lap`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub laps_seconds: Vec<f64>,
@@ -27,6 +33,17 @@ pub struct WorkerResult {
     pub depths: [u64; 16],
     #[serde(skip)]
     pub log: Vec<LoggedIo>,
+    /// Each with the nanoseconds since the worker began.
+    #[serde(skip)]
+    pub ops: Vec<(u64, Op)>,
+}
+
+/// How many requests one worker kept in flight.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Depth {
+    pub asked: u32,
+    /// The mean, taken as each request was made.
+    pub reached: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +52,11 @@ pub struct Work {
     pub read: Flow,
     pub write: Flow,
     pub sync: Flow,
+    #[serde(skip_serializing_if = "Flow::is_empty")]
+    pub trim: Flow,
+    /// Creations, stats or deletions, in a worker whose whole job they are.
+    #[serde(skip_serializing_if = "Flow::is_empty")]
+    pub file: Flow,
     /// Opens, closes, stats, unlinks and all the rest.
     pub other: Flow,
     /// Ops that failed, in a worker that tolerates errors.
@@ -48,6 +70,8 @@ impl Work {
             read: sum(|work| &work.read),
             write: sum(|work| &work.write),
             sync: sum(|work| &work.sync),
+            trim: sum(|work| &work.trim),
+            file: sum(|work| &work.file),
             other: sum(|work| &work.other),
             failed_calls: parts.clone().map(|work| work.failed_calls).sum(),
         }
@@ -87,6 +111,10 @@ pub struct Flow {
 }
 
 impl Flow {
+    pub fn is_empty(&self) -> bool {
+        self.calls == 0
+    }
+
     /// Samples are not summed, since each worker has its own windows.
     pub fn sum<'a>(parts: impl Iterator<Item = &'a Flow> + Clone) -> Self {
         let merge =

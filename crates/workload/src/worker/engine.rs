@@ -21,30 +21,49 @@ macro_rules! engine_table {
             Vsync, "vsync", vectored::start, { queues: true };
             /// `preadv` and `pwritev`.
             Pvsync, "pvsync", blocking::vectored, { blocking_call: Some(Via::PositionalVectored) };
+            /// `preadv2` and `pwritev2`, which can poll for completion.
+            Pvsync2, "pvsync2", blocking::flagged, { blocking_call: Some(Via::PositionalVectored) };
             Mmap, "mmap", mapped::start, { is_mapped: true };
-            Libaio, "libaio", aio::start, { queues: true };
+            Libaio, "libaio", aio::start, { queues: true, queues_only_direct: true };
             IoUring, "io_uring", uring::start, { queues: true, is_ring: true };
+            /// The C library's `aio_read` and `aio_write`.
+            Posixaio, "posixaio", posix_aio::start, { queues: true };
+            FileCreate, "filecreate", blocking::positional, { file_action: Some(FileAction::Create) };
+            FileStat, "filestat", blocking::positional, { file_action: Some(FileAction::Stat) };
+            FileDelete, "filedelete", blocking::positional, { file_action: Some(FileAction::Delete) };
             /// Completes every op at once.
             Null, "null", null::start, { touches_files: false };
         }
     };
 }
 
+/// What an engine does to each file in place of reading or writing it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileAction {
+    Create,
+    Stat,
+    Delete,
+}
+
 /// All that the rest of iocause knows of an engine. The methods of [`EngineKind`] explain each.
 struct Properties {
     queues: bool,
+    queues_only_direct: bool,
     touches_files: bool,
     is_mapped: bool,
     is_ring: bool,
     blocking_call: Option<Via>,
+    file_action: Option<FileAction>,
 }
 
 const DEFAULT: Properties = Properties {
     queues: false,
+    queues_only_direct: false,
     touches_files: true,
     is_mapped: false,
     is_ring: false,
     blocking_call: None,
+    file_action: None,
 };
 
 macro_rules! define_engine_kind {
@@ -73,6 +92,11 @@ impl EngineKind {
         Self::PROPERTIES[self as usize].queues
     }
 
+    /// Whether the kernel finishes a buffered request before the call that submits it returns.
+    pub fn queues_only_direct(self) -> bool {
+        Self::PROPERTIES[self as usize].queues_only_direct
+    }
+
     /// If not, its files need not exist.
     #[inline]
     pub fn touches_files(self) -> bool {
@@ -87,6 +111,10 @@ impl EngineKind {
     /// Whether its requests go through an io_uring, which takes the worker's `ring` options.
     pub fn is_ring(self) -> bool {
         Self::PROPERTIES[self as usize].is_ring
+    }
+
+    pub fn file_action(self) -> Option<FileAction> {
+        Self::PROPERTIES[self as usize].file_action
     }
 
     /// The call that each request becomes, if the worker waits in it.

@@ -2,7 +2,7 @@
 
 mod engine;
 
-pub use engine::EngineKind;
+pub use engine::{EngineKind, FileAction};
 
 use super::{OpStream, Step, Steps};
 use std::fmt;
@@ -20,6 +20,8 @@ pub struct Worker {
     pub queue: Queue,
     pub ring: Ring,
     pub pacing: Pacing,
+    pub scheduling: Scheduling,
+    pub latency_target: Option<LatencyTarget>,
     pub measuring: Measuring,
     pub feed: Option<Feed>,
     /// Count a failed op and go on, as a replay must. A full or failing device still ends the run.
@@ -43,6 +45,8 @@ impl Worker {
             queue: Queue::default(),
             ring: Ring::default(),
             pacing: Pacing::default(),
+            scheduling: Scheduling::default(),
+            latency_target: None,
             measuring: Measuring::default(),
             feed: None,
             tolerates_errors: false,
@@ -133,6 +137,38 @@ pub struct Pacing {
     pub write_rate: Option<Rate>,
     /// Arrivals at those rates are a Poisson process, and not evenly spaced.
     pub is_poisson: bool,
+    pub share: Option<Share>,
+}
+
+/// The workers of one group make their requests in proportion to their weights.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Share {
+    pub group: u64,
+    pub weight: u64,
+    /// How long to sleep while ahead of the others; 0 only yields the CPU.
+    pub sleep: Duration,
+}
+
+/// What a worker's thread asks of the kernel's schedulers. The default asks nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Scheduling {
+    pub cpus: Vec<usize>,
+    /// Added to the thread's own.
+    pub nice: i32,
+    /// A class and a level, as `ioprio_set` takes them.
+    pub io_priority: Option<(u8, u8)>,
+}
+
+/// Looks for the deepest queue at which requests are quick enough.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct LatencyTarget {
+    pub latency: Duration,
+    /// The share of requests that must be within `latency`.
+    pub percent: f64,
+    /// How long each depth is tried.
+    pub window: Duration,
+    /// Go on adjusting the depth. If not, the worker measures one more window and ends.
+    pub keeps_running: bool,
 }
 
 /// A cap, for each second.
@@ -150,11 +186,24 @@ pub struct Measuring {
     pub sample_window: Option<Duration>,
     /// Keep a record of each read and write, at 40 bytes apiece.
     pub logs_each_io: bool,
+    /// Keep each op, with the time at which it was made.
+    pub logs_ops: bool,
+    /// Time by `clock_gettime`, even where the CPU's cycle counter would do.
+    pub uses_kernel_clock: bool,
+    /// How often to give out the results so far.
+    pub snapshot_interval: Option<Duration>,
 }
 
 impl Default for Measuring {
     fn default() -> Self {
-        Self { latency: true, sample_window: None, logs_each_io: false }
+        Self {
+            latency: true,
+            sample_window: None,
+            logs_each_io: false,
+            logs_ops: false,
+            uses_kernel_clock: false,
+            snapshot_interval: None,
+        }
     }
 }
 

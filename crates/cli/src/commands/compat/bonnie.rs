@@ -2,7 +2,7 @@
 
 use super::{check_finished, run_once};
 use crate::exit::{BAD_INPUT, CommandResult, OrExit, SUCCESS};
-use crate::output::{print_stderr, print_stdout};
+use crate::output::{print_note, print_stderr, print_stdout};
 use anyhow::{Context, anyhow, ensure};
 use iocause_compat::bonnie::BONNIE;
 use iocause_compat::bonnie::output::{self, LARGE_PHASES, SMALL_PHASES, Setup};
@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(short = 'q')]
     is_quiet: bool,
     /// Leave out the phases by byte, or move this many MiB in them
-    #[arg(short = 'f', value_name = "MIB", num_args = 0..=1, default_value = "3", default_missing_value = "0", value_parser = mebibytes)]
+    #[arg(short = 'f', value_name = "MIB", num_args = 0..=1, default_value = "3", default_missing_value = "0", value_parser = byte_phase_mebibytes)]
     byte_phase_mib: u64,
     /// Flush after each change
     #[arg(short = 'b')]
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> CommandResult {
         print_stdout(output::CSV_HEADING)?;
     }
     for _ in 0..runs {
-        let trial = run_once(&workload, &args.dir, Overwrite::Never, !args.is_quiet)?;
+        let trial = run_once(&workload, &args.dir, Overwrite::Never, !args.is_quiet, &|_| {})?;
         check_finished(&trial)?;
         match (runs, args.is_quiet) {
             (1, true) => print_stderr(&output::table(&setup, &trial)),
@@ -95,6 +95,23 @@ pub fn run(args: Args) -> CommandResult {
 /// A bare number is MiB.
 fn mebibytes(text: &str) -> anyhow::Result<u64> {
     Ok(text.parse().or_else(|_| parse_size(text).map(|bytes| bytes.div_ceil(MIB)))?)
+}
+
+/// In `-fq`, bonnie++ takes the `q` for the value of `-f`, and reads it as 0.
+fn byte_phase_mebibytes(text: &str) -> anyhow::Result<u64> {
+    if text.is_empty() || !text.chars().all(|letter| letter.is_ascii_alphabetic()) {
+        return mebibytes(text);
+    }
+    print_note(&format!(
+        "-f{text} is read as -f alone, as bonnie++ reads it; write -f -{text} for both"
+    ));
+    Ok(0)
+}
+
+/// As bonnie++ works it out: twice the memory, at least 300 MiB, and a whole GiB if that is near.
+fn default_size_mib(memory_mib: u64) -> u64 {
+    let mib = memory_mib.saturating_mul(2).max(300);
+    if mib % 1024 > 512 { mib.saturating_add(1024 - mib % 1024) } else { mib }
 }
 
 /// The sizes after the first `:`, with `defaults` for those left out.
@@ -112,9 +129,8 @@ fn tail<const N: usize>(
 }
 
 fn setup(args: &Args) -> anyhow::Result<Setup> {
-    let memory_mib = args.memory.filter(|mib| *mib > 0);
-    let memory_mib = memory_mib.unwrap_or_else(|| ThisHost.machine().memory_bytes / MIB);
-    let size = args.size.clone().unwrap_or_else(|| memory_mib.saturating_mul(2).to_string());
+    let memory_mib = args.memory.unwrap_or_else(|| ThisHost.machine().memory_bytes / MIB);
+    let size = args.size.clone().unwrap_or_else(|| default_size_mib(memory_mib).to_string());
     let head = |text: &str| text.split(':').next().unwrap_or_default().to_owned();
     let [chunk_bytes, seeks, seekers] = tail("-s", &size, [output::DEFAULT_CHUNK_BYTES, 8192, 5])?;
     let [file_max_bytes, file_min_bytes, directories, file_chunk_bytes] =
@@ -159,4 +175,15 @@ fn workload(args: &Args, setup: &Setup) -> anyhow::Result<Workload> {
     let words = [("phases", phases.join("+")), ("sync", sync.to_owned())];
     let pairs = numbers.map(|(key, number)| (key, number.to_string())).into_iter().chain(words);
     Ok(BONNIE.build(Params::new(pairs))?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_default_size_is_bonnies() {
+        assert_eq!(
+            [0, 4, 200, 400, 8192].map(super::default_size_mib),
+            [300, 300, 400, 1024, 16_384]
+        );
+    }
 }

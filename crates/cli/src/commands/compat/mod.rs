@@ -2,12 +2,13 @@
 
 mod bonnie;
 mod fio;
+mod fio_reporter;
 mod postmark;
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure};
 use crate::status_line::StatusLine;
-use iocause_core::units::show_share;
-use iocause_runner::trial::{self, Observe, Overwrite, Progress, TrialOptions};
+
+use iocause_runner::trial::{self, Milestone, Observe, Overwrite, Progress, TrialOptions};
 use iocause_sys::interrupt;
 use iocause_workload::Workload;
 use iocause_workload::trial::Trial;
@@ -41,6 +42,17 @@ enum Peer {
     Bonnie(bonnie::Args),
 }
 
+/// The command line, with `compat PEER` put in if iocause was started through a link of that name.
+pub fn with_peer_of_link(mut words: Vec<OsString>) -> Vec<OsString> {
+    let name = words.first().and_then(|program| Path::new(program).file_name());
+    if let Some(peer) =
+        ["fio", "postmark", "bonnie++"].into_iter().find(|peer| name == Some(peer.as_ref()))
+    {
+        words.splice(..1, ["iocause", "compat", peer].map(OsString::from));
+    }
+    words
+}
+
 pub fn run(args: Args) -> CommandResult {
     match args.peer {
         Peer::Fio { words } => fio::run(&words, args.allow_overwrite),
@@ -55,13 +67,13 @@ fn run_once(
     dir: &Path,
     overwrite: Overwrite,
     shows_progress: bool,
+    at_milestone: &dyn Fn(Milestone),
 ) -> Result<Trial, Failure> {
     interrupt::install();
     let status = shows_progress.then(StatusLine::new);
     let progress = |progress: &Progress| {
-        let done = progress.share_done.map(show_share).unwrap_or_default();
-        let text = format!("{} {done} ({} s)", progress.activity, progress.elapsed.as_secs());
-        status.iter().for_each(|status| status.show(&text));
+        progress.milestone.into_iter().for_each(at_milestone);
+        status.iter().for_each(|status| status.show(&progress.to_string()));
     };
     let options =
         TrialOptions { dir, overwrite, observe: Observe::Nothing, progress: Some(&progress) };

@@ -124,7 +124,7 @@ impl Session {
         }
         // Neither report has a latency.
         workload.phases[0].workers[0].measuring.latency = false;
-        let trial = run_once(&workload, Path::new("."), Overwrite::RegularFiles, true)?;
+        let trial = run_once(&workload, Path::new("."), Overwrite::RegularFiles, true, &|_| {})?;
         check_finished(&trial)?;
         let result = &trial.phases[0].workers[0];
         let [start, end] = [0, 1].map(|lap| result.laps_seconds[lap]);

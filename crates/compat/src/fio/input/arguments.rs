@@ -4,15 +4,18 @@ use super::syntax::{Section, Setting};
 use crate::host::Host;
 use crate::script::{Origin, ScriptError};
 use iocause_core::text::from_os;
-use iocause_workload::did_you_mean;
+use iocause_core::units::parse_duration;
+use iocause_workload::plan::Loaded;
+use iocause_workload::{Place, choose, did_you_mean};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 const FLAGS: &str = "alloc-size allow-overwrite append-terse cmdhelp enghelp eta eta-interval \
-    eta-newline help max-jobs minimal output output-format parse-only readonly section \
-    terse-version version warnings-fatal";
+    eta-newline help idle-prof max-jobs minimal output output-format parse-only readonly section \
+    status-interval terse-version version warnings-fatal";
 const LACKING_FLAGS: &str = "aux-path bandwidth-log client cpuclock-test crctest daemonize debug \
-    idle-prof inflate-log merge-blktrace-only remote-config server showcmd status-interval trigger \
+    inflate-log merge-blktrace-only remote-config server showcmd trigger \
     trigger-file trigger-remote trigger-timeout";
 /// These take a value only after `=`. The others also take the next word.
 const SWITCHES: &str = "allow-overwrite append-terse cmdhelp enghelp help minimal parse-only \
@@ -31,6 +34,13 @@ pub enum OutputFormat {
     /// JSON with histograms.
     #[strum(serialize = "json+")]
     JsonPlus,
+}
+
+/// Whose idle time to report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Idleness {
+    System,
+    PerCpu,
 }
 
 /// Something to print in place of a run.
@@ -53,6 +63,8 @@ pub struct Arguments {
     pub output: Option<PathBuf>,
     pub formats: Vec<OutputFormat>,
     pub hides_progress: bool,
+    pub status_interval: Option<Duration>,
+    pub idleness: Option<Idleness>,
     pub parse_only: bool,
     pub read_only: bool,
     pub warnings_fatal: bool,
@@ -93,6 +105,25 @@ impl Arguments {
             arguments.take(name, value.map(str::to_owned).or(next.map(from_os)), origin, host)?;
         }
         Ok(arguments)
+    }
+
+    /// Holds jobs to `--readonly` and `--warnings-fatal`. `unlinks` is whether files go afterwards.
+    pub fn check_plan(
+        &self,
+        Loaded { workload, plan }: &Loaded,
+        unlinks: bool,
+    ) -> Result<(), String> {
+        if let Some(note) = plan.notes.first().filter(|_| self.warnings_fatal) {
+            return Err(format!("--warnings-fatal: {note}"));
+        }
+        let is_written = |place: &Place| matches!(place, Place::Named { is_written: true, .. });
+        let changes_files = plan.space_bytes > 0
+            || unlinks
+            || workload.files.iter().any(|file| is_written(&file.place));
+        if self.read_only && changes_files {
+            return Err("--readonly: a job would write, make or remove a file".to_owned());
+        }
+        Ok(())
     }
 
     fn open_section(&mut self, name: &str, origin: Origin) {
@@ -141,6 +172,13 @@ impl Arguments {
             "terse-version" if value == "3" => {}
             "terse-version" => return Err("iocause writes only version 3".to_owned()),
             "eta" => self.hides_progress = value == "never",
+            "status-interval" => self.status_interval = Some(status_interval(&value)?),
+            "idle-prof" => {
+                self.idleness = Some(choose(
+                    &value,
+                    &[("system", Idleness::System), ("percpu", Idleness::PerCpu)],
+                )?)
+            }
             "parse-only" => self.parse_only = true,
             "readonly" => self.read_only = true,
             "warnings-fatal" => self.warnings_fatal = true,
@@ -167,6 +205,13 @@ fn full_name(typed: &str) -> Result<&'static str, String> {
         (Some(name), _) | (None, [name]) => Ok(name),
         _ => Err(format!("unknown option '{typed}'{}", did_you_mean(typed, all()))),
     }
+}
+
+fn status_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text).map_err(|error| error.to_string())?;
+    (interval >= Duration::from_millis(100))
+        .then_some(interval)
+        .ok_or_else(|| "the least is 100ms".to_owned())
 }
 
 fn format(name: &str) -> Result<OutputFormat, String> {

@@ -1,12 +1,14 @@
 //! Options whose values have a grammar of their own.
 
 use super::job::{
-    Access, Distribution, Extent, FileServiceType, Files, Pattern, Skew, Steadiness, Zone,
+    Access, Distribution, Extent, FileServiceType, Files, Pattern, Skew, Steadiness, Trim, Zone,
 };
 use super::value::{Parsed, Rejection, Value};
 use iocause_workload::MAX_IO_BYTES;
+use std::collections::BTreeSet;
 
 const MAX_SPLIT_PARTS: usize = 256;
+const MAX_CPUS: u64 = 1024;
 const MAX_PERCENTILES: usize = 20;
 
 pub fn block_size(value: Value) -> Parsed<u64> {
@@ -25,8 +27,18 @@ pub fn access_pattern(access: &mut Access, value: Value) -> Parsed<()> {
         ("randwrite", (false, true, true)),
         ("randrw", (true, true, true)),
     ];
-    (access.reads, access.writes, access.is_random) =
-        pattern.choice(&patterns, "trim randtrim trimwrite randtrimwrite")?;
+    let trims = [
+        ("trim", (Trim::Only, false)),
+        ("randtrim", (Trim::Only, true)),
+        ("trimwrite", (Trim::ThenWrite, false)),
+        ("randtrimwrite", (Trim::ThenWrite, true)),
+    ];
+    let trim = pattern.choice(&trims, "").ok();
+    access.trim = trim.map(|(trim, _)| trim);
+    (access.reads, access.writes, access.is_random) = match trim {
+        Some((_, is_random)) => (false, true, is_random),
+        None => pattern.choice(&patterns, "")?,
+    };
     (access.skip_bytes, access.run_length) = match modifier {
         None => (0, 1),
         Some(length) if access.is_random => (0, length.within(1, u32::MAX.into())?),
@@ -155,6 +167,16 @@ pub fn steadiness(value: Value) -> Parsed<Steadiness> {
     Ok(Steadiness { of_bytes, of_slope, limit, is_percent })
 }
 
+/// `0,2,4-7`.
+pub fn cpu_list(value: Value) -> Parsed<Vec<usize>> {
+    let mut cpus = BTreeSet::new();
+    for part in value.split(',') {
+        let (first, last) = part.range(|cpu| cpu.within(0, MAX_CPUS - 1))?;
+        cpus.extend(first as usize..=last as usize);
+    }
+    Ok(cpus.into_iter().collect())
+}
+
 pub fn percentile_list(value: Value) -> Parsed<Vec<f64>> {
     let parts = value.split(':').flat_map(|part| part.split(','));
     let mut list: Vec<f64> = parts.map(Value::real).collect::<Parsed<_>>()?;
@@ -206,6 +228,9 @@ fn pattern_piece<'a>(text: &'a str, pattern: &mut Pattern) -> Option<&'a str> {
     }
     let rest = text.strip_prefix('-').unwrap_or(text);
     let rest = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    // As above, the 0 of a following 0x is not a digit of this number.
+    let begins_hex = rest.starts_with(['x', 'X']) && text[..text.len() - rest.len()].ends_with('0');
+    let rest = &text[text.len() - rest.len() - usize::from(begins_hex)..];
     let number: i32 = text[..text.len() - rest.len()].parse().ok()?;
     let used_bytes = (4 - number.leading_zeros() as usize / 8).max(1);
     pattern.bytes.extend(&number.to_le_bytes()[..used_bytes]);

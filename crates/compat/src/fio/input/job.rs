@@ -6,13 +6,15 @@ use std::time::Duration;
 
 pub const READ: usize = 0;
 pub const WRITE: usize = 1;
+/// Only reports have a third direction. A trim is chosen and sized as a write is.
+pub const TRIM: usize = 2;
 
 #[derive(Debug, Clone, Default)]
 pub struct Job {
     /// The section's name, which `$jobname` stands for.
     pub section: String,
     pub origin: Origin,
-    /// The settings in the job's own section, as typed.
+    /// The settings in the job's own section, as fio reports them.
     pub own_settings: Vec<(String, String)>,
     pub settings: Vec<InForce>,
     pub files: Files,
@@ -22,6 +24,7 @@ pub struct Job {
     pub flush: Flush,
     pub pace: Pace,
     pub order: Order,
+    pub priority: Priority,
     pub data: Data,
     pub verify: Verify,
     pub report: Report,
@@ -141,6 +144,8 @@ with_defaults! {
     Access {
         reads: bool = true,
         writes: bool = false,
+        /// What is done in place of each write.
+        trim: Option<Trim> = None,
         is_random: bool = false,
         /// Bytes skipped after each sequential I/O.
         skip_bytes: i64 = 0,
@@ -171,10 +176,20 @@ with_defaults! {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trim {
+    Only,
+    ThenWrite,
+}
+
 impl Access {
     /// The value of `rw`, without its modifier.
     pub fn pattern_name(&self) -> &'static str {
         match (self.is_random, self.reads, self.writes) {
+            (false, ..) if self.trim == Some(Trim::Only) => "trim",
+            (false, ..) if self.trim.is_some() => "trimwrite",
+            (true, ..) if self.trim == Some(Trim::Only) => "randtrim",
+            (true, ..) if self.trim.is_some() => "randtrimwrite",
             (false, true, true) => "rw",
             (false, true, false) => "read",
             (false, false, _) => "write",
@@ -281,6 +296,11 @@ with_defaults! {
         complete_max: Option<u32> = None,
         low: Option<u32> = None,
         ring: Ring = Ring::default(),
+        /// 0 for none.
+        latency_target: Duration = Duration::ZERO,
+        latency_window: Duration = Duration::ZERO,
+        latency_percent: f64 = 100.0,
+        latency_run: bool = false,
     }
 }
 
@@ -302,6 +322,9 @@ with_defaults! {
         is_poisson: bool = false,
         think: Duration = Duration::ZERO,
         think_every: u64 = 1,
+        flow_weight: u64 = 0,
+        flow_id: u64 = 0,
+        flow_sleep: Duration = Duration::ZERO,
     }
 }
 
@@ -314,6 +337,18 @@ with_defaults! {
         new_group: bool = false,
         wait_for: Option<String> = None,
         exit_all: bool = false,
+    }
+}
+
+with_defaults! {
+    /// Where a job runs, and what it goes before.
+    Priority {
+        cpus: Vec<usize> = Vec::new(),
+        /// Each clone takes one of the CPUs.
+        splits_cpus: bool = false,
+        nice: i32 = 0,
+        io_class: Option<u8> = None,
+        io_level: Option<u8> = None,
     }
 }
 
@@ -343,6 +378,9 @@ with_defaults! {
         pattern: Pattern = Pattern::default(),
         interval_bytes: Option<u64> = None,
         reads_back: bool = true,
+        /// Read back after this many writes, and not only after the pass; 0 for never.
+        backlog: u64 = 0,
+        backlog_batch: u64 = 0,
         only: bool = false,
     }
 }
@@ -381,7 +419,7 @@ with_defaults! {
         /// For submission, completion and total latency.
         shows_percentiles: [bool; 3] = [false, true, false],
         measures_latency: [bool; 3] = [true; 3],
-        measures_bandwidth: bool = true,
+
         /// The start of each log's name; empty for the job's name.
         latency_log: Option<String> = None,
         bandwidth_log: Option<String> = None,
@@ -390,10 +428,29 @@ with_defaults! {
         logs_offset: bool = false,
         logs_unix_time: bool = false,
         logs_per_job: bool = true,
+        iolog: Option<String> = None,
+        iops_window: Duration = Duration::from_millis(500),
+        bandwidth_window: Duration = Duration::from_millis(500),
+        significant_figures: u32 = 4,
+        shows_disks: bool = true,
+        uses_kernel_clock: bool = false,
     }
 }
 
 impl Report {
+    /// The length of the runner's samples. Several of them make up each of the two windows.
+    pub fn sample_window(&self) -> Duration {
+        if self.has_logs() && !self.log_window.is_zero() {
+            return self.log_window;
+        }
+        let (mut divisor, mut rest) =
+            (self.iops_window.as_millis(), self.bandwidth_window.as_millis());
+        while rest > 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        Duration::from_millis(divisor as u64)
+    }
+
     pub fn has_logs(&self) -> bool {
         self.latency_log.is_some() || self.bandwidth_log.is_some() || self.iops_log.is_some()
     }

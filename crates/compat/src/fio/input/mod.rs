@@ -7,12 +7,14 @@ pub mod arguments;
 mod arithmetic;
 mod compound;
 pub(crate) mod job;
+mod job_set;
 mod lacking;
 mod options;
 mod syntax;
 mod value;
 
 pub use job::Job;
+pub use job_set::JobSet;
 pub use syntax::{Section, Setting, looks_like_job, parse};
 
 use crate::script::ScriptError;
@@ -54,7 +56,7 @@ impl Remarks {
 #[derive(Debug, Clone, Default)]
 pub struct Reader {
     pub jobs: Vec<Job>,
-    /// The settings of every `[global]`, as typed.
+    /// The settings of every `[global]`, as fio reports them.
     pub global_settings: Vec<(String, String)>,
     pub remarks: Remarks,
 }
@@ -76,7 +78,10 @@ impl Reader {
         for section in sections {
             if section.is_global() {
                 self.apply_all(&mut global, &section.settings)?;
-                self.global_settings.extend(as_typed(&section.settings));
+                // fio takes a name here, and still calls each job after its section.
+                global.job.report.name = None;
+                global.job.settings.retain(|set| set.name != "name");
+                self.global_settings.extend(as_reported(&section.settings));
                 continue;
             }
             if self.jobs.len() >= MAX_WORKERS {
@@ -95,7 +100,7 @@ impl Reader {
             self.jobs.push(Job {
                 section: section.name.clone(),
                 origin: section.origin.clone(),
-                own_settings: as_typed(&section.settings).collect(),
+                own_settings: as_reported(&section.settings).collect(),
                 ..draft.job
             });
         }
@@ -112,6 +117,10 @@ impl Reader {
     fn apply(&mut self, draft: &mut Draft, setting: &Setting) -> Result<(), ScriptError> {
         let Setting { key, origin, quirks, .. } = setting;
         let Some((name, setter)) = options::find(key) else {
+            if lacking::is_default(key, setting.value.as_deref().unwrap_or_default()) {
+                return Ok(());
+            }
+
             let reason = lacking::reason(key).ok_or_else(|| {
                 origin.error(format!("unknown option '{key}'{}", did_you_mean(key, known_names())))
             })?;
@@ -162,8 +171,17 @@ fn or_one(text: &str) -> &str {
     if text.is_empty() { "1" } else { text }
 }
 
-fn as_typed(settings: &[Setting]) -> impl Iterator<Item = (String, String)> {
-    settings.iter().map(|setting| (setting.key.clone(), setting.value.clone().unwrap_or_default()))
+/// As fio's JSON lists them: under the option's own name, and only if they have a value.
+fn as_reported(settings: &[Setting]) -> impl Iterator<Item = (String, String)> {
+    settings.iter().filter_map(|setting| {
+        let name = match options::find(&setting.key).map_or(&*setting.key, |(name, _)| name) {
+            // For these two, fio's manual leads with the alias.
+            "blockalign" => "ba",
+            "iodepth_batch_submit" => "iodepth_batch",
+            name => name,
+        };
+        Some((name.to_owned(), setting.value.clone()?))
+    })
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 fn rows() -> impl Iterator<Item = &'static Row> {
-    [FILES, ACCESS, AMOUNT, QUEUE, TIMING, DATA, REPORT, SETTLED].into_iter().flatten()
+    [FILES, ACCESS, AMOUNT, QUEUE, TIMING, PRIORITY, DATA, REPORT, SETTLED].into_iter().flatten()
 }
 
 fn set<T>(field: &mut T, value: Parsed<T>) -> Parsed<()> {
@@ -108,9 +108,11 @@ const ACCESS: &[Row] = &[
         let choices = [("sequential", false), ("identical", true)];
         set(&mut job.access.repeats_offset, v.choice(&choices, ""))
     }),
-    ("rwmixread", |job, v| set(&mut job.access.read_percent, v.percent())),
-    ("rwmixwrite", |job, v| set(&mut job.access.read_percent, v.percent().map(|p| 100 - p))),
-    ("percentage_random", |job, v| v.per_direction(&mut job.access.random_percent, Value::percent)),
+    ("rwmixread", |job, v| set(&mut job.access.read_percent, v.bare_percent())),
+    ("rwmixwrite", |job, v| set(&mut job.access.read_percent, v.bare_percent().map(|p| 100 - p))),
+    ("percentage_random", |job, v| {
+        v.per_direction(&mut job.access.random_percent, Value::bare_percent)
+    }),
     ("bs blocksize", |job, v| v.per_direction(&mut job.access.block_bytes, block_size)),
     ("bsrange blocksize_range", |job, v| {
         v.per_direction(&mut job.access.block_range, |v| v.range(block_size).map(Some))
@@ -154,8 +156,8 @@ const AMOUNT: &[Row] = &[
     ("steadystate_ramp_time ss_ramp", |job, v| set(&mut job.amount.steady_ramp, v.seconds())),
 ];
 
-const OTHER_ENGINES: &str = "cpuio pvsync2 net netsplice ftruncate filecreate filestat filedelete \
-    dircreate dirstat dirdelete exec posixaio falloc e4defrag splice gfapi gfapi_async mtd sg \
+const OTHER_ENGINES: &str = "cpuio net netsplice ftruncate \
+    dircreate dirstat dirdelete exec falloc e4defrag splice gfapi gfapi_async mtd sg \
     io_uring_cmd nbd rdma rados rbd pmemblk dev-dax libpmem http libhdfs libiscsi libzbc nfs dfs \
     xnvme libblkio libcufile windowsaio solarisaio";
 
@@ -175,6 +177,13 @@ const QUEUE: &[Row] = &[
     ("registerfiles", |job, v| set(&mut job.queue.ring.registered_files, v.flag())),
     ("sqthread_poll", |job, v| set(&mut job.queue.ring.kernel_submits, v.flag())),
     ("hipri", |job, v| set(&mut job.queue.ring.polls_device, v.flag())),
+    ("latency_target", |job, v| set(&mut job.queue.latency_target, v.microseconds())),
+    ("latency_window", |job, v| set(&mut job.queue.latency_window, v.microseconds())),
+    ("latency_percentile", |job, v| match v.real()? {
+        percent @ 0.0..=100.0 => set(&mut job.queue.latency_percent, Ok(percent)),
+        _ => v.expected("between 0 and 100"),
+    }),
+    ("latency_run", |job, v| set(&mut job.queue.latency_run, v.flag())),
     ("fsync", |job, v| set(&mut job.flush.fsync_every, v.number())),
     ("fdatasync", |job, v| set(&mut job.flush.fdatasync_every, v.number())),
     ("end_fsync", |job, v| set(&mut job.flush.at_end, v.flag())),
@@ -189,12 +198,40 @@ const TIMING: &[Row] = &[
     }),
     ("thinktime", |job, v| set(&mut job.pace.think, v.microseconds())),
     ("thinktime_blocks", |job, v| set(&mut job.pace.think_every, v.number().map(|n| n.max(1)))),
+    ("flow", |job, v| match v.signed()? {
+        // Older releases of fio balanced weights of opposite signs.
+        ..0 => Err(Rejection::Lacking),
+        _ => set(&mut job.pace.flow_weight, v.within(0, u32::MAX.into())),
+    }),
+    ("flow_id", |job, v| set(&mut job.pace.flow_id, v.number())),
+    ("flow_sleep", |job, v| set(&mut job.pace.flow_sleep, v.microseconds())),
     ("numjobs", |job, v| set(&mut job.order.clones, count(v, 1, MAX_WORKERS))),
     ("startdelay", |job, v| set(&mut job.order.start_delay, v.range(Value::seconds))),
     ("stonewall wait_for_previous", |job, v| set(&mut job.order.stonewall, v.flag())),
     ("new_group", |job, v| set(&mut job.order.new_group, v.flag())),
     ("wait_for", |job, v| set_some(&mut job.order.wait_for, v.name())),
     ("exitall", |job, v| set(&mut job.order.exit_all, v.flag())),
+];
+
+const PRIORITY: &[Row] = &[
+    ("cpus_allowed", |job, v| set(&mut job.priority.cpus, compound::cpu_list(v))),
+    ("cpumask", |job, v| {
+        let mask = v.number()?;
+        set(&mut job.priority.cpus, Ok((0..64).filter(|cpu| mask >> cpu & 1 == 1).collect()))
+    }),
+    ("cpus_allowed_policy", |job, v| {
+        set(&mut job.priority.splits_cpus, v.choice(&[("shared", false), ("split", true)], ""))
+    }),
+    ("nice", |job, v| match v.signed()? {
+        nice @ -20..=19 => set(&mut job.priority.nice, Ok(nice as i32)),
+        _ => v.expected("between -20 and 19"),
+    }),
+    ("prio", |job, v| {
+        set_some(&mut job.priority.io_level, v.within(0, 7).map(|level| level as u8))
+    }),
+    ("prioclass", |job, v| {
+        set_some(&mut job.priority.io_class, v.within(0, 3).map(|class| class as u8))
+    }),
 ];
 
 const METHODS: [(&str, Option<Method>); 15] = [
@@ -220,7 +257,7 @@ const DATA: &[Row] = &[
     ("refill_buffers", |job, v| set(&mut job.data.refill, v.flag())),
     ("scramble_buffers", |job, v| set(&mut job.data.scramble, v.flag())),
     ("buffer_pattern", |job, v| set(&mut job.data.pattern, compound::pattern(v))),
-    ("buffer_compress_percentage", |job, v| set(&mut job.data.compress_percent, v.percent())),
+    ("buffer_compress_percentage", |job, v| set(&mut job.data.compress_percent, v.bare_percent())),
     ("buffer_compress_chunk", |job, v| set(&mut job.data.compress_chunk_bytes, v.number())),
     ("verify", |job, v| {
         set(&mut job.verify.method, v.choice(&METHODS, "sha3-224 sha3-256 sha3-384 sha3-512"))
@@ -230,12 +267,18 @@ const DATA: &[Row] = &[
         set(&mut job.verify.pattern, compound::pattern(v))
     }),
     ("verify_interval", |job, v| set_some(&mut job.verify.interval_bytes, block_size(v))),
+    ("verify_backlog", |job, v| set(&mut job.verify.backlog, v.number())),
+    ("verify_backlog_batch", |job, v| set(&mut job.verify.backlog_batch, v.number())),
     ("do_verify", |job, v| set(&mut job.verify.reads_back, v.flag())),
     ("verify_only", |job, v| set(&mut job.verify.only, v.flag())),
 ];
 
 fn log_name(value: Value) -> Parsed<String> {
     if value.text.is_empty() { Ok(String::new()) } else { value.name() }
+}
+
+fn window(value: Value) -> Parsed<Duration> {
+    value.within(1, u32::MAX.into()).map(Duration::from_millis)
 }
 
 const REPORT: &[Row] = &[
@@ -249,11 +292,7 @@ const REPORT: &[Row] = &[
     ("disable_slat", |job, v| set(&mut job.report.measures_latency[0], negated(v))),
     ("disable_clat", |job, v| set(&mut job.report.measures_latency[1], negated(v))),
     ("disable_lat", |job, v| set(&mut job.report.measures_latency[2], negated(v))),
-    ("disable_bw_measurement disable_bw", |job, v| {
-        set(&mut job.report.measures_bandwidth, negated(v))
-    }),
     ("gtod_reduce", |job, v| {
-        job.report.measures_bandwidth = negated(v)?;
         set(&mut job.report.measures_latency, negated(v).map(|measures| [measures; 3]))
     }),
     ("write_lat_log", |job, v| set_some(&mut job.report.latency_log, log_name(v))),
@@ -264,6 +303,17 @@ const REPORT: &[Row] = &[
     }),
     ("log_offset", |job, v| set(&mut job.report.logs_offset, v.flag())),
     ("log_unix_epoch", |job, v| set(&mut job.report.logs_unix_time, v.flag())),
+    ("write_iolog", |job, v| set_some(&mut job.report.iolog, v.name())),
+    ("iopsavgtime", |job, v| set(&mut job.report.iops_window, window(v))),
+    ("bwavgtime", |job, v| set(&mut job.report.bandwidth_window, window(v))),
+    ("significant_figures", |job, v| set(&mut job.report.significant_figures, count(v, 1, 10))),
+    ("disk_util", |job, v| set(&mut job.report.shows_disks, v.flag())),
+    ("clocksource", |job, v| {
+        set(
+            &mut job.report.uses_kernel_clock,
+            v.choice(&[("cpu", false), ("clock_gettime", true), ("gettimeofday", true)], ""),
+        )
+    }),
     ("per_job_logs", |job, v| set(&mut job.report.logs_per_job, v.flag())),
 ];
 
@@ -284,18 +334,20 @@ const SETTLED: &[Row] = &[
     ("kb_base", |_, v| v.choice(&[("1024", ()), ("1000", ())], "")),
     // Files are always laid out before the clock starts, so the order cannot be seen.
     ("create_serialize", either_way),
+    // fio still samples the throughput for its report.
+    ("disable_bw_measurement disable_bw", either_way),
     // Jobs are always threads.
     ("thread threads", either_way),
     // The first failure ends every job.
     ("verify_fatal", either_way),
     ("exitall_on_error", either_way),
+    // The state is only for `verify_state_load`, which is refused.
+    ("verify_state_save", either_way),
     ("create_fsync", |_, v| v.choice(&[("1", ())], "0")),
     ("io_submit_mode", |_, v| v.choice(&[("inline", ())], "offload")),
     ("allow_mounted_write", only_off),
     ("continue_on_error", only_off),
-    ("disk_util", only_off),
     ("unified_rw_reporting", only_off),
     ("verify_dump", only_off),
-    ("verify_state_save", only_off),
     ("zonemode", only_off),
 ];

@@ -24,7 +24,7 @@ fn error(text: &str) -> String {
 fn a_global_reaches_only_later_jobs() {
     let jobs = read("[a]\n[global]\nname=n\nblocksize=1k;c\n[b]\ninclude part # c").unwrap().jobs;
     let seen = |job: &Job| (job.name().to_owned(), job.access.block_bytes[READ], job.queue.depth);
-    assert_eq!([seen(&jobs[0]), seen(&jobs[1])], [("a".into(), 4096, 1), ("n".into(), 1024, 2)]);
+    assert_eq!([seen(&jobs[0]), seen(&jobs[1])], [("a".into(), 4096, 1), ("b".into(), 1024, 2)]);
 }
 
 #[test]
@@ -56,6 +56,8 @@ fn patterns_join_their_pieces() {
     let pattern = job(r#"verify_pattern=0xabc0x01"hi"258%o"#).verify.pattern;
     assert_eq!(pattern.bytes[..7], [0x0a, 0xbc, 1, b'h', b'i', 2, 1]);
     assert_eq!(pattern.offset_slots, [7]);
+    let joined = job(r#"buffer_pattern="xy"-70xbeef"#).data.pattern;
+    assert_eq!(joined.bytes, b"xy\xf9\xff\xff\xff\xbe\xef");
 }
 
 #[test]
@@ -65,6 +67,20 @@ fn what_fio_misreads_is_read_as_meant_and_noted() {
     assert_eq!(reader.jobs[0].amount.size, Extent::Bytes(4096));
     assert_eq!(reader.remarks.notes.len(), 2);
     assert!(reader.remarks.notes.iter().all(|note| note.contains("fio differs")));
+}
+
+#[test]
+fn a_percent_sign_and_a_long_unit_of_time_are_noted() {
+    for (option, notes) in [
+        ("rwmixread=70%", 1),
+        ("runtime=60sec", 1),
+        ("ramp_time=1MIN", 1),
+        ("rwmixread=70", 0),
+        ("runtime=60msec", 0),
+        ("size=70%", 0),
+    ] {
+        assert_eq!(read(&format!("[j]\n{option}")).unwrap().remarks.notes.len(), notes, "{option}");
+    }
 }
 
 #[test]
@@ -82,8 +98,9 @@ fn mistakes_name_their_line() {
 
 #[test]
 fn what_is_lacking_refuses_the_run_once() {
-    let refusals = read("[global]\nflow=2\n[a]\nexec_prerun=true\n[b]\nrw=trim").unwrap().remarks;
-    let expected = ["a.fio:2: iocause does not support fio's 'flow'", "never runs", "'rw=trim'"];
+    let refusals = read("[global]\nlockmem=2\nfill_device=0\nMEM = Malloc\n[a]\nexec_prerun=true\n[b]\nioengine=net").unwrap().remarks;
+    let expected =
+        ["a.fio:2: iocause does not support fio's 'lockmem'", "never runs", "'ioengine=net'"];
     assert_eq!(refusals.refusals.len(), expected.len());
     for (refusal, part) in refusals.refusals.iter().zip(expected) {
         assert!(refusal.contains(part), "{refusal}");

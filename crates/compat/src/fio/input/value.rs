@@ -126,6 +126,17 @@ impl<'a> Value<'a> {
         self.part(self.text.trim_end_matches('%')).within(0, 100)
     }
 
+    /// For an option in which fio takes a `%` to mean a share of a file, and so gets a huge number.
+    pub fn bare_percent(self) -> Parsed<u64> {
+        let percent = self.percent()?;
+        if self.text.ends_with('%') {
+            let difference =
+                format!("read as {percent}; fio differs, and misreads it unless the % is left out");
+            self.differences.borrow_mut().push(difference);
+        }
+        Ok(percent)
+    }
+
     pub fn real(self) -> Parsed<f64> {
         let number = self.text.parse().ok().filter(|number: &f64| number.is_finite());
         number.map_or_else(|| self.expected("a number"), Ok)
@@ -156,6 +167,7 @@ impl<'a> Value<'a> {
             Some(micros) => {
                 let time = Duration::from_micros(micros.round() as u64);
                 self.note_if_fio_differs(&format!("{time:?}"));
+                self.note_long_unit(time);
                 Ok(time)
             }
             None => self.expected("a time, such as 30, 500ms or 2m"),
@@ -192,6 +204,16 @@ impl<'a> Value<'a> {
             }
         }
         Ok(())
+    }
+
+    /// fio knows `s` and `m`, and takes a unit that it does not know for microseconds.
+    fn note_long_unit(self, meant: Duration) {
+        let lower = self.text.to_lowercase();
+        let unit = lower.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        if matches!(unit, "sec" | "min") {
+            let digits = &lower[..lower.len() - unit.len()];
+            self.differences.borrow_mut().push(format!("read as {meant:?}; fio differs, and reads {digits} microseconds, so write {digits}{}", &unit[..1]));
+        }
     }
 
     /// fio stops at the first letter that it does not expect, and says nothing.

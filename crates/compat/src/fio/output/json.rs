@@ -1,5 +1,6 @@
 //! `--output-format=json` and `json+`.
 
+use super::machine::{Disk, MachineUse};
 use super::run::{Run, VERSION};
 use super::summary::{self, BATCH_NAMES, CLASS_TOPS, DEPTH_NAMES, LATENCY_NAMES, Side, Summary};
 use crate::fio::input::job::{Report, Steadiness};
@@ -24,6 +25,15 @@ pub fn json(run: &Run, with_bins: bool) -> String {
         document["global options"] = options(run.global_settings);
     }
     document["jobs"] = jobs.collect();
+    let MachineUse { disks, idle } = &run.machine;
+    if !disks.is_empty() {
+        document["disk_util"] = disks.iter().map(disk).collect();
+    }
+    if !idle.is_empty() {
+        let name =
+            |cpu: &str| if cpu == "cpu" { "system".to_owned() } else { cpu.replace("cpu", "cpu-") };
+        document["cpu_idleness"] = object(idle.iter().map(|(cpu, percent)| (name(cpu), *percent)));
+    }
     let mut text = Vec::new();
     let mut serializer = Serializer::with_formatter(&mut text, Spaced(PrettyFormatter::new()));
     document.serialize(&mut serializer).expect("JSON values serialize into memory");
@@ -65,9 +75,19 @@ fn object(pairs: impl IntoIterator<Item = (impl ToString, impl Into<Value>)>) ->
     Value::Object(entries.collect::<Map<_, _>>())
 }
 
+fn disk(disk: &Disk) -> Value {
+    let counts = Disk::COUNT_NAMES.into_iter().zip(disk.counts.map(Value::from));
+    object(
+        [("name", json!(disk.name))]
+            .into_iter()
+            .chain(counts)
+            .chain([("util", json!(disk.busy_percent))]),
+    )
+}
+
 fn job(summary: &Summary, with_bins: bool) -> Value {
     let (job, report) = (summary.job, &summary.job.report);
-    let [read, write] = summary.sides.each_ref().map(|own| side(own, report, with_bins));
+    let [read, write, trim] = summary.sides.each_ref().map(|own| side(own, report, with_bins));
     let [user, system] = summary.cpu_percents();
     let [submit, complete] = summary.batch_percents().map(|percents| {
         object((0..BATCH_NAMES.len()).map(|at| (BATCH_NAMES[at], percents.map(|all| all[at]))))
@@ -85,7 +105,7 @@ fn job(summary: &Summary, with_bins: bool) -> Value {
         "job options": options(&job.own_settings),
         "read": read,
         "write": write,
-        "trim": side(&Side::default(), report, with_bins),
+        "trim": trim,
         "sync": {
             "total_ios": summary.sync.calls,
             "lat_ns": latency(summary.sync.latency.as_ref(), Some(&report.percentiles), with_bins),
@@ -102,10 +122,10 @@ fn job(summary: &Summary, with_bins: bool) -> Value {
         "latency_ns": object(names().zip(classes[..10].iter().copied())),
         "latency_us": object(names().zip(classes[10..20].iter().copied())),
         "latency_ms": object(slow_names.zip(classes[20..].iter().copied())),
-        "latency_depth": job.queue.depth,
-        "latency_target": 0,
-        "latency_percentile": 100.0,
-        "latency_window": 0,
+        "latency_depth": summary.latency_depth,
+        "latency_target": job.queue.latency_target.as_nanos() as u64,
+        "latency_percentile": job.queue.latency_percent,
+        "latency_window": job.queue.latency_window.as_micros() as u64,
     });
     if let Some(description) = &report.description {
         value["desc"] = description.as_str().into();

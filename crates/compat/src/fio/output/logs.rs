@@ -36,7 +36,9 @@ fn wanted(index: usize, member: &Member) -> impl Iterator<Item = (String, Kind)>
 
 pub fn log_names(members: &[Member]) -> Vec<String> {
     let all = members.iter().enumerate().flat_map(|(index, member)| wanted(index, member));
-    all.map(|(name, _)| name).collect()
+    all.map(|(name, _)| name)
+        .chain(members.iter().filter_map(|member| member.job.report.iolog.clone()))
+        .collect()
 }
 
 /// The text of each log, by its file's name.
@@ -45,6 +47,9 @@ pub fn logs(run: &Run) -> BTreeMap<String, String> {
     for (index, member) in run.members.iter().enumerate() {
         let Some(result) = run.result(member) else { continue };
         let report = &member.job.report;
+        if let Some(name) = &report.iolog {
+            *logs.entry(name.clone()).or_default() += &super::iolog::iolog(&result.ops, run.files);
+        }
         let start_ms = if report.logs_unix_time { start_ms(run, member, result) } else { 0 };
         let entries = entries(result, !report.log_window.is_zero());
         for (name, kind) in wanted(index, member) {

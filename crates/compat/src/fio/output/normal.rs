@@ -1,8 +1,9 @@
 //! fio's output for people.
 
+use super::machine::{Disk, MachineUse};
 use super::run::{Run, VERSION};
 use super::summary::{self, BATCH_NAMES, CLASS_TOPS, DEPTH_NAMES, LATENCY_NAMES, Side, Summary};
-use crate::fio::input::job::{READ, WRITE};
+use crate::fio::input::job::{READ, TRIM, WRITE};
 use crate::fio::workload::Member;
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
@@ -11,9 +12,11 @@ use iocause_core::text::printable;
 pub fn preamble(members: &[Member]) -> String {
     let mut text = String::new();
     for Member { job, group, .. } in members.iter().filter(|member| member.clone == 0) {
+        let digits = job.report.significant_figures;
+
         let [read, write] = [READ, WRITE].map(|direction| {
             let (least, most) = job.access.block_bounds(direction);
-            format!("{}-{}", binary(least as f64), binary(most as f64))
+            format!("{}-{}", binary(digits, least as f64), binary(digits, most as f64))
         });
         text += &format!(
             "{}: (g={group}): rw={}, bs=(R) {read}, (W) {write}, (T) {write}, ioengine={}, iodepth={}\n",
@@ -33,11 +36,34 @@ pub fn normal(run: &Run) -> String {
     let mut text = String::from("\n");
     text.extend(summaries.iter().map(|summary| job(summary, run)));
     text.extend(summaries.chunk_by(|one, next| one.group == next.group).map(group));
+    text + &machine(&run.machine)
+}
+
+fn machine(MachineUse { disks, idle }: &MachineUse) -> String {
+    let mut text = String::from(if disks.is_empty() { "" } else { "\nDisk stats (read/write):\n" });
+    for Disk { name, counts, busy_percent } in disks {
+        let [reads, writes, read_merges, write_merges, read_ticks, write_ticks, in_queue] = counts;
+        text += &format!(
+            "  {}: ios={reads}/{writes}, merge={read_merges}/{write_merges}, ticks={read_ticks}/{write_ticks}, in_queue={in_queue}, util={busy_percent:.2}%\n",
+            printable(name)
+        );
+    }
+    let percents: Vec<String> = idle
+        .iter()
+        .map(|(_, percent)| percent.map_or("not measured".to_owned(), |it| format!("{it:.2}%")))
+        .collect();
+    if let [system, each @ ..] = &percents[..] {
+        text += &format!("\nCPU idleness:\n  system: {system}\n");
+        if !each.is_empty() {
+            text += &format!("  percpu: {}\n", each.join(", "));
+        }
+    }
     text
 }
 
 fn job(summary: &Summary, run: &Run) -> String {
     let (job, report) = (summary.job, &summary.job.report);
+    let digits = report.significant_figures;
     let mut lines = vec![format!(
         "{}: (groupid={}, jobs={}): err={:2}: pid={}: {}",
         printable(job.name()),
@@ -50,7 +76,7 @@ fn job(summary: &Summary, run: &Run) -> String {
     lines.extend(
         report.description.iter().map(|text| format!("  Description  : [{}]", printable(text))),
     );
-    for direction in [READ, WRITE].into_iter().filter(|at| summary.sides[*at].calls > 0) {
+    for direction in [READ, WRITE, TRIM].into_iter().filter(|at| summary.sides[*at].calls > 0) {
         lines.extend(side(summary, direction));
     }
     lines.extend(latency_classes(summary));
@@ -64,8 +90,8 @@ fn job(summary: &Summary, run: &Run) -> String {
         lines.push(format!(
             "  steadystate  : attained={}, bw={}, iops={}, {} {}={:.3}{}",
             if result.attained { "yes" } else { "no" },
-            both_rates(summary::mean(&result.bytes) as f64),
-            decimal(summary::mean(&result.calls) as f64),
+            both_rates(digits, summary::mean(&result.bytes) as f64),
+            decimal(digits, summary::mean(&result.calls) as f64),
             if goal.of_bytes { "bw" } else { "iops" },
             if goal.of_slope { "slope" } else { "mean dev" },
             result.criterion,
@@ -77,12 +103,14 @@ fn job(summary: &Summary, run: &Run) -> String {
 
 fn side(summary: &Summary, direction: usize) -> Vec<String> {
     let (side, report) = (&summary.sides[direction], &summary.job.report);
-    let (name, ending) = [("read", ""), ("write", "; 0 zone resets")][direction];
+    let digits = report.significant_figures;
+    let (name, ending) =
+        [("read", ""), ("write", "; 0 zone resets"), ("trim", "; 0 zone resets")][direction];
     let mut lines = vec![format!(
         "  {name}: IOPS={}, BW={}({}/{}msec){ending}",
-        decimal(side.rate(side.calls)),
-        both_rates(side.rate(side.bytes)),
-        binary(side.bytes as f64),
+        decimal(digits, side.rate(side.calls)),
+        both_rates(digits, side.rate(side.bytes)),
+        binary(digits, side.bytes as f64),
         side.milliseconds(),
     )];
     let measured = || (0..3).filter_map(|at| Some((at, side.latencies[at].as_ref()?)));
@@ -159,7 +187,7 @@ fn usage(summary: &Summary) -> Vec<String> {
         let share = |at: usize| format!("{}={:.1}%", names[at], percents[at]);
         (0..names.len()).map(share).collect::<Vec<_>>().join(", ")
     };
-    let ([user, system], cpu, [read, write]) =
+    let ([user, system], cpu, [read, write, trim]) =
         (summary.cpu_percents(), summary.cpu, &summary.sides);
     let mut lines = vec![
         format!(
@@ -172,17 +200,24 @@ fn usage(summary: &Summary) -> Vec<String> {
         lines.extend(percents.map(|all| format!("     {name:<10}: {}", shares(BATCH_NAMES, all))));
     }
     lines.push(format!(
-        "     issued rwts: total={},{},0,{} short={},0,0,0 dropped=0,0,0,0",
-        read.calls, write.calls, summary.sync.calls, read.short_calls
+        "     issued rwts: total={},{},{},{} short={},0,0,0 dropped=0,0,0,0",
+        read.calls, write.calls, trim.calls, summary.sync.calls, read.short_calls
     ));
-    let depth = summary.job.queue.depth;
-    lines.push(format!("     latency   : target=0, window=0, percentile=100.00%, depth={depth}"));
+    let queue = &summary.job.queue;
+    lines.push(format!(
+        "     latency   : target={}, window={}, percentile={:.2}%, depth={}",
+        queue.latency_target.as_nanos(),
+        queue.latency_window.as_micros(),
+        queue.latency_percent,
+        summary.latency_depth
+    ));
     lines
 }
 
 fn group(group: &[Summary]) -> String {
+    let digits = group[0].job.report.significant_figures;
     let mut text = format!("\nRun status group {} (all jobs):\n", group[0].group);
-    for (direction, name) in [(READ, "READ"), (WRITE, "WRITE")] {
+    for (direction, name) in [(READ, "READ"), (WRITE, "WRITE"), (TRIM, "TRIM")] {
         let sides = group.iter().map(|job| &job.sides[direction]).filter(|side| side.calls > 0);
         let rates = sides.clone().map(|side| side.rate(side.bytes));
         let Some(slowest) = rates.clone().reduce(f64::min) else { continue };
@@ -190,13 +225,13 @@ fn group(group: &[Summary]) -> String {
         let times = sides.map(Side::milliseconds);
         text += &format!(
             "{name:>7}: bw={}, {}/s-{}/s ({}B/s-{}B/s), io={} ({}B), run={}-{}msec\n",
-            both_rates(whole.rate(whole.bytes)),
-            binary(slowest),
-            binary(fastest),
-            decimal(slowest),
-            decimal(fastest),
-            binary(whole.bytes as f64),
-            decimal(whole.bytes as f64),
+            both_rates(digits, whole.rate(whole.bytes)),
+            binary(digits, slowest),
+            binary(digits, fastest),
+            decimal(digits, slowest),
+            decimal(digits, fastest),
+            binary(digits, whole.bytes as f64),
+            decimal(digits, whole.bytes as f64),
             times.clone().min().unwrap_or(0),
             times.max().unwrap_or(0),
         );
@@ -204,25 +239,26 @@ fn group(group: &[Summary]) -> String {
     text
 }
 
-fn both_rates(bytes_per_second: f64) -> String {
-    format!("{}/s ({}B/s)", binary(bytes_per_second), decimal(bytes_per_second))
+fn both_rates(digits: u32, bytes_per_second: f64) -> String {
+    format!("{}/s ({}B/s)", binary(digits, bytes_per_second), decimal(digits, bytes_per_second))
 }
 
-fn binary(bytes: f64) -> String {
-    scaled(bytes, 1024.0, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
+fn binary(digits: u32, bytes: f64) -> String {
+    scaled(digits, bytes, 1024.0, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
 }
 
-fn decimal(count: f64) -> String {
-    scaled(count, 1000.0, ["", "k", "M", "G", "T", "P"])
+fn decimal(digits: u32, count: f64) -> String {
+    scaled(digits, count, 1000.0, ["", "k", "M", "G", "T", "P"])
 }
 
-/// A number in four characters at most, with the smallest unit that allows it.
-fn scaled(mut value: f64, base: f64, units: [&str; 6]) -> String {
+/// A number in `digits` characters at most, with the smallest unit that allows it.
+fn scaled(digits: u32, mut value: f64, base: f64, units: [&str; 6]) -> String {
     let mut power = 0;
-    while value >= 9999.5 && power + 1 < units.len() {
+    while value >= 10f64.powi(digits as i32) - 0.5 && power + 1 < units.len() {
         (value, power) = (value / base, power + 1);
     }
-    let decimals = if power == 0 || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
+    let fits = |decimals: &usize| format!("{value:.0$}", *decimals).len() <= digits as usize;
+    let decimals = (1..digits as usize).rev().find(fits).filter(|_| power > 0).unwrap_or(0);
     format!("{value:.decimals$}{}", units[power])
 }
 
@@ -233,9 +269,12 @@ mod tests {
     #[test]
     fn numbers_take_four_characters() {
         assert_eq!(
-            [4096.0, 1_048_576.0, 38_600_000.0].map(binary),
+            [4096.0, 1_048_576.0, 38_600_000.0].map(|it| binary(4, it)),
             ["4096B", "1024KiB", "36.8MiB"]
         );
-        assert_eq!([9428.0, 12_340.0, 819_200.0].map(decimal), ["9428", "12.3k", "819k"]);
+        assert_eq!(
+            [9428.0, 12_340.0, 819_200.0].map(|it| decimal(4, it)),
+            ["9428", "12.3k", "819k"]
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! What every report of fio's is made from.
 
+use super::machine::MachineUse;
 use crate::fio::workload::Member;
+use iocause_workload::FileSpec;
 use iocause_workload::trial::{Trial, WorkerResult};
 use std::time::Duration;
 
@@ -11,6 +13,10 @@ pub const VERSION: &str = "fio-3.33";
 pub struct Run<'a> {
     pub members: &'a [Member],
     pub trial: &'a Trial,
+    pub files: &'a [FileSpec],
+    pub machine: MachineUse,
+    /// With `--status-interval` there are several.
+    pub is_first_report: bool,
     pub global_settings: &'a [(String, String)],
     pub pid: u32,
     /// Since 1970.

@@ -2,11 +2,12 @@
 
 use super::run::Run;
 use crate::fio::input::Job;
-use crate::fio::input::job::{READ, WRITE};
+use crate::fio::input::job::{READ, Report, TRIM, WRITE};
 use crate::fio::workload::Member;
 use iocause_core::latency::Latency;
 use iocause_workload::SteadyStateResult;
 use iocause_workload::trial::{Cpu, Flow, Sample, StopReason, WorkerResult};
+use std::time::Duration;
 
 /// `EILSEQ`, `EINTR` and `EIO`, as fio reports them on the common architectures.
 const BAD_DATA: i32 = 84;
@@ -24,13 +25,15 @@ pub struct Summary<'a> {
     pub group: usize,
     pub job_count: usize,
     pub error: i32,
-    /// Reads, then writes.
-    pub sides: [Side; 2],
+    /// Reads, writes and trims.
+    pub sides: [Side; 3],
     pub sync: Flow,
     pub cpu: Cpu,
     /// The sum of the jobs' times.
     pub job_seconds: f64,
     pub depth_percents: [f64; 7],
+    /// Where a search for `latency_target` ended, or else `iodepth`.
+    pub latency_depth: u32,
     pub steady_state: Option<&'a SteadyStateResult>,
 }
 
@@ -67,7 +70,11 @@ impl Side {
     }
 
     fn new(job: &Job, results: &[&WorkerResult], direction: usize) -> Self {
-        let flows = results.iter().map(|result| [&result.work.read, &result.work.write][direction]);
+        // fio counts what it does to a whole file as reads of all its blocks.
+        let is_of_files = job.queue.engine.file_action().is_some();
+        let flows = results.iter().map(|WorkerResult { work, .. }| {
+            [if is_of_files { &work.file } else { &work.read }, &work.write, &work.trim][direction]
+        });
         let flow = Flow::sum(flows.clone());
         if flow.calls == 0 {
             return Self::default();
@@ -77,18 +84,9 @@ impl Side {
         for (latency, is_wanted) in latencies.iter_mut().zip(job.report.measures_latency) {
             latency.take_if(|_| !is_wanted);
         }
-        // The jobs' windows are of one length, so those at one position are added up.
-        let windows = flows.clone().map(|flow| flow.samples.len()).filter(|len| *len > 0).min();
-        let windows = windows.filter(|_| job.report.measures_bandwidth).unwrap_or(0);
-        let spread = |amount: fn(&Sample) -> f64| {
-            let total = |window: usize| {
-                let samples = flows.clone().filter_map(|flow| flow.samples.get(window));
-                samples.map(|sample| amount(sample) * 1e9 / sample.duration_ns.max(1) as f64).sum()
-            };
-            Spread::of(&(0..windows).map(total).collect::<Vec<f64>>())
-        };
+        let (report, block_bytes) = (&job.report, job.access.block_bounds(READ).0);
         Self {
-            calls: flow.calls,
+            calls: if is_of_files { flow.bytes / block_bytes } else { flow.calls },
             bytes: flow.bytes,
             short_calls: flow.short_calls,
             seconds: results
@@ -96,11 +94,45 @@ impl Side {
                 .map(|result| seconds(job, result, direction))
                 .fold(0.0, f64::max),
             latencies,
-            kib_per_second: spread(|sample| sample.bytes as f64 / 1024.0),
-            calls_per_second: spread(|sample| sample.calls as f64),
+            kib_per_second: sampled(flows.clone(), report, report.bandwidth_window, |sample| {
+                sample.bytes as f64 / 1024.0
+            }),
+            calls_per_second: sampled(flows, report, report.iops_window, |sample| {
+                sample.calls as f64
+            }),
             group_percent: 0.0,
         }
     }
+}
+
+/// The rate in each `window`. The jobs' samples are of one length, so those at one position add up.
+fn sampled<'a>(
+    flows: impl Iterator<Item = &'a Flow> + Clone,
+    report: &Report,
+    window: Duration,
+    amount: fn(&Sample) -> f64,
+) -> Spread {
+    let is_logged = report.has_logs() && !report.log_window.is_zero();
+    let joined = if is_logged {
+        1
+    } else {
+        window.div_duration_f64(report.sample_window()).round() as usize
+    };
+    let count =
+        flows.clone().map(|flow| flow.samples.len()).filter(|len| *len > 0).min().unwrap_or(0)
+            / joined;
+    let rate = |samples: &[Sample]| {
+        samples.iter().map(amount).sum::<f64>() * 1e9
+            / samples.iter().map(|sample| sample.duration_ns).sum::<u64>().max(1) as f64
+    };
+    let total = |at: usize| {
+        flows
+            .clone()
+            .filter_map(|flow| flow.samples.get(at * joined..(at + 1) * joined))
+            .map(rate)
+            .sum()
+    };
+    Spread::of(&(0..count).map(total).collect::<Vec<f64>>())
 }
 
 /// Reading back to verify lies between a pair of laps, and is no part of the time for writing.
@@ -108,8 +140,10 @@ fn seconds(job: &Job, result: &WorkerResult, direction: usize) -> f64 {
     let pair_seconds = |laps: &[f64]| laps.get(1).unwrap_or(&result.seconds) - laps[0];
     let read_back_seconds: f64 = result.laps_seconds.chunks(2).map(pair_seconds).sum();
     match direction {
-        WRITE => result.seconds - read_back_seconds,
-        _ if job.access.reads || read_back_seconds == 0.0 => result.seconds,
+        WRITE | TRIM => result.seconds - read_back_seconds,
+        _ if job.access.reads || job.verify.backlog > 0 || read_back_seconds == 0.0 => {
+            result.seconds
+        }
         _ => read_back_seconds,
     }
 }
@@ -153,10 +187,11 @@ impl<'a> Summary<'a> {
                 StopReason::Interrupted => INTERRUPTED,
                 StopReason::IoError => stop.errno.unwrap_or(IO_ERROR),
             }),
-            sides: [READ, WRITE].map(|direction| Side::new(&first.job, &results, direction)),
+            sides: [READ, WRITE, TRIM].map(|direction| Side::new(&first.job, &results, direction)),
             sync: Flow::sum(results.iter().map(|result| &result.work.sync)),
             cpu: results.iter().filter_map(|result| result.cpu).fold(Cpu::default(), |a, b| a + b),
             job_seconds: results.iter().map(|result| result.seconds).sum(),
+            latency_depth: results[0].target_depth.unwrap_or(first.job.queue.depth),
             depth_percents: depths.map(|count| percent(count, depths.iter().sum())),
             steady_state: first.steady_state.and_then(|index| steady_states.get(index)),
         })
@@ -200,7 +235,7 @@ pub fn summaries<'a>(run: &'a Run) -> Vec<Summary<'a>> {
     let mut all: Vec<Summary> =
         run.members.chunk_by(is_merged).filter_map(|members| Summary::new(run, members)).collect();
     for group in all.chunk_by_mut(|one, next| one.group == next.group) {
-        for direction in [READ, WRITE] {
+        for direction in [READ, WRITE, TRIM] {
             let whole = group_side(group, direction);
             for side in group.iter_mut().map(|summary| &mut summary.sides[direction]) {
                 let own_rate = side.kib_per_second.mean * 1024.0;

@@ -2,20 +2,21 @@
 
 use super::run::{Run, VERSION};
 use super::summary::{self, Side, Summary};
+use crate::fio::input::job::TRIM;
 use iocause_core::latency::Latency;
 use iocause_core::text::printable;
 
 const PERCENTILE_FIELDS: usize = 20;
 
 pub fn terse(run: &Run) -> String {
-    summary::summaries(run).iter().map(|summary| line(summary).join(";") + "\n").collect()
+    summary::summaries(run).iter().map(|summary| line(summary, run).join(";") + "\n").collect()
 }
 
-fn line(summary: &Summary) -> Vec<String> {
+fn line(summary: &Summary, run: &Run) -> Vec<String> {
     let field = |text: &str| printable(text).replace(';', ",");
     let mut fields = vec!["3".to_owned(), VERSION.to_owned(), field(summary.job.name())];
     fields.extend([summary.group.to_string(), summary.error.to_string()]);
-    fields.extend(summary.sides.iter().flat_map(|own| side(own, summary)));
+    fields.extend(summary.sides[..TRIM].iter().flat_map(|own| side(own, summary)));
     fields.extend(summary.cpu_percents().map(|percent| format!("{percent:.6}%")));
     let cpu = summary.cpu;
     fields
@@ -25,6 +26,11 @@ fn line(summary: &Summary) -> Vec<String> {
     let mut classes = summary.latency_percents();
     classes[10] += classes[..10].iter().sum::<f64>();
     fields.extend(classes[10..].iter().map(|percent| format!("{percent:.2}%")));
+    for disk in &run.machine.disks {
+        fields.push(field(&disk.name));
+        fields.extend(disk.counts.map(|count| count.to_string()));
+        fields.push(format!("{:.2}%", disk.busy_percent));
+    }
     fields.extend(summary.job.report.description.as_deref().map(field));
     fields
 }

@@ -12,11 +12,11 @@ use crate::fio::input::{Job, Remarks};
 use crate::script::ScriptError;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
-use iocause_core::units::{show_bytes, show_count};
+use iocause_core::units::{show_bytes, show_count, show_plural};
 use iocause_workload::plan::{Loaded, Plan, PlannedFile, PlannedJob};
 use iocause_workload::{
-    CacheState, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, SteadyState, Step, Tolerance, Worker,
-    Workload,
+    CacheState, FileAction, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, SteadyState, Step,
+    Tolerance, Worker, Workload,
 };
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -142,6 +142,7 @@ impl<'a> Builder<'a> {
         let is_warm = job.files.pre_read || self.workload.settings.cache == Some(CacheState::Warm);
         let task = Task {
             job: job.clone(),
+            number,
             regions,
             size_bytes,
             io_bytes,
@@ -177,7 +178,13 @@ impl<'a> Builder<'a> {
                     entry.mark_written();
                 }
             }
-            regions.push(Region { file, start: 0, len, file_bytes: len });
+            regions.push(Region {
+                file,
+                start: 0,
+                len,
+                file_bytes: len,
+                is_device: self.catalog.entry(file).is_device(),
+            });
         }
         Sizes { regions, size_bytes: log.total_bytes, io_bytes: None }
     }
@@ -185,7 +192,11 @@ impl<'a> Builder<'a> {
     fn provide_files(&mut self, task: &Task) {
         let job = &task.job;
         let mut problem = checks::size_problem(task);
-        let needs_data = job.access.reads || job.files.overwrite || job.queue.engine.is_mapped();
+        let action = job.queue.engine.file_action();
+        let needs_data = job.access.reads
+            || job.access.trim.is_some()
+            || job.files.overwrite
+            || job.queue.engine.is_mapped();
         for region in task.regions.iter().filter(|_| job.queue.engine.touches_files()) {
             let entry = self.catalog.entry(region.file);
             if entry.found.is_none()
@@ -197,8 +208,12 @@ impl<'a> Builder<'a> {
                 problem =
                     problem.or(Some(format!("{path} must exist, since the job has {option}")));
             }
-            entry.provide(job, region.start + region.len, needs_data);
-            if job.writes() || job.files.unlink_each_loop {
+            entry.is_made_by_job |= action == Some(FileAction::Create);
+            if !(entry.is_made_by_job && action.is_some()) {
+                entry.provide(job, region.start + region.len, needs_data);
+            }
+            let changes = action.map_or(job.writes(), |action| action != FileAction::Stat);
+            if changes || job.files.unlink_each_loop {
                 entry.mark_written();
             }
             self.unlinked
@@ -317,6 +332,9 @@ fn planned(task: &Task, phase: usize) -> PlannedJob {
         workers: job.order.clones.into(),
         pattern: Some(match &access.iolog {
             Some(name) => format!("replay {name}"),
+            None if job.queue.engine.file_action().is_some() => {
+                show_plural(task.regions.len() as u64, "file")
+            }
             None => format!("{}, {}", access.pattern_name(), sizes.join(" and ")),
         }),
         engine: job.queue.engine.name().to_owned(),

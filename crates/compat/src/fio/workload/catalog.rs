@@ -39,6 +39,8 @@ pub struct Entry {
     pub size_bytes: u64,
     /// Space to reserve without changing the size, for `fallocate=keep`.
     pub reserved_bytes: u64,
+    /// A `filecreate` job makes it, so laying it out would leave that nothing to do.
+    pub is_made_by_job: bool,
 }
 
 impl Entry {
@@ -130,7 +132,13 @@ impl Catalog {
             _ => (0, Start::Absent),
         };
         let spec = FileSpec { place, start, cache, grows_to_bytes: 0 };
-        self.entries.push(Entry { spec, found, size_bytes, reserved_bytes: 0 });
+        self.entries.push(Entry {
+            spec,
+            found,
+            size_bytes,
+            reserved_bytes: 0,
+            is_made_by_job: false,
+        });
         FileId(self.entries.len() as u32 - 1)
     }
 }

@@ -159,6 +159,18 @@ impl FileSet {
         self.push(Op::Sync { file: self.cursors[index].region.file, kind });
     }
 
+    /// A read that leaves the file's place in the pass as it is.
+    pub fn read_aside(&mut self, index: usize, offset: u64, len: u64) {
+        let (file, is_open) = (self.cursors[index].region.file, self.states[index] == State::Open);
+        if !is_open {
+            self.push(Op::Open { file, flags: self.task.open_flags() });
+        }
+        self.push(Op::Read { file, offset, len });
+        if !is_open {
+            self.push(Op::Close { file });
+        }
+    }
+
     /// Flushes every file, opening for a moment those that are closed.
     pub fn sync_all(&mut self) {
         for index in 0..self.states.len() {

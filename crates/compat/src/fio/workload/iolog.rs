@@ -57,8 +57,9 @@ impl Log {
                 let file = &mut self.files[call.op.file().0 as usize];
                 let (end, offset, len) = match call.op {
                     Op::Read { offset, len, .. } => (&mut file.read_end, offset, len),
-                    Op::Write { offset, len, .. } => (&mut file.write_end, offset, len),
-                    Op::Allocate { .. } => return Err("iocause does not support trim"),
+                    Op::Write { offset, len, .. } | Op::Allocate { offset, len, .. } => {
+                        (&mut file.write_end, offset, len)
+                    }
                     _ => (&mut 0, 0, 0),
                 };
                 if len > MAX_IO_BYTES {

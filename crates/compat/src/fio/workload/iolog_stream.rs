@@ -48,6 +48,7 @@ impl OpStream for LogStream {
             }
             Op::Read { offset, len, .. } => Op::Read { file, offset, len },
             Op::Write { offset, len, .. } => Op::Write { file, offset, len },
+            Op::Allocate { offset, len, .. } => self.task.regions[index].trim(offset, len),
             Op::Sync { kind, .. } => Op::Sync { file, kind },
             Op::Writeback { offset, len, wait, .. } => Op::Writeback { file, offset, len, wait },
             _ => Op::Close { file },
@@ -63,6 +64,10 @@ impl OpStream for LogStream {
 
     fn counts_sync(&self) -> bool {
         !(self.is_closing && self.task.is_peer)
+    }
+
+    fn request_bytes(&self, op: Op) -> Option<u64> {
+        if let Op::Allocate { len, .. } = op { Some(len) } else { None }
     }
 
     fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {

@@ -10,6 +10,7 @@ mod contents;
 mod context;
 mod distribution;
 mod file_set;
+mod file_stream;
 mod header;
 mod iolog;
 mod iolog_stream;
@@ -24,7 +25,7 @@ mod written;
 
 pub use context::{Context, Placement};
 
-use crate::fio::input::{Job, Reader, Section, Setting};
+use crate::fio::input::{Job, JobSet, Reader, Setting};
 use crate::script::{Origin, ScriptError};
 use iocause_workload::plan::{LoadError, Loaded};
 use iocause_workload::{Params, Settings, Workload};
@@ -60,10 +61,10 @@ pub fn build(reader: Reader, workload: Workload, context: Context) -> Result<Job
     Ok(builder.finish())
 }
 
-/// A job file for `iocause run`, whose keys are the common ones and fio's options.
+/// Jobs for `iocause run`, whose keys are the common ones and fio's options.
 pub fn load(
     name: &str,
-    sections: &[Section],
+    jobs: &JobSet,
     mut params: Params,
     context: Context,
 ) -> Result<Loaded, LoadError> {
@@ -74,10 +75,5 @@ pub fn load(
         overrides.push(Setting::parse(&text, Origin::argument(&text), context.host)?);
     }
     workload.params = params.finish(name)?;
-    let mut reader = Reader::default();
-    reader.add(sections, &overrides)?;
-    if reader.jobs.is_empty() {
-        return Err(Origin::argument(name).error("it has no job; add a line such as [job]").into());
-    }
-    Ok(build(reader, workload, context)?.loaded)
+    Ok(build(jobs.read(&overrides)?, workload, context)?.loaded)
 }

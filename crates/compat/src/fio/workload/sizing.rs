@@ -4,7 +4,8 @@ use super::catalog::Catalog;
 use super::random::Tausworthe;
 use crate::fio::input::Job;
 use crate::fio::input::job::Extent;
-use iocause_core::op::FileId;
+use iocause_core::op::{FileId, Op};
+use iocause_workload::{DISCARD, PUNCH_HOLE};
 
 /// No file can be longer, and sums of sizes below it cannot overflow.
 const MAX_END_BYTES: u64 = 1 << 62;
@@ -17,6 +18,18 @@ pub struct Region {
     pub len: u64,
     /// The whole file's size.
     pub file_bytes: u64,
+    pub is_device: bool,
+}
+
+impl Region {
+    pub fn trim(self, offset: u64, len: u64) -> Op {
+        Op::Allocate {
+            file: self.file,
+            offset,
+            len,
+            mode: if self.is_device { DISCARD } else { PUNCH_HOLE },
+        }
+    }
 }
 
 pub struct Sizes {
@@ -68,7 +81,7 @@ pub fn sizes(
         }
         let is_bounded = entry.is_device() && present_bytes > 0;
         let file_bytes = if is_bounded { present_bytes } else { present_bytes.max(start + len) };
-        regions.push(Region { file, start, len, file_bytes });
+        regions.push(Region { file, start, len, file_bytes, is_device: entry.is_device() });
     }
     let total_bytes = regions.iter().fold(0u64, |sum, region| sum.saturating_add(region.len));
     let io_bytes = match job.amount.io_size {

@@ -5,7 +5,8 @@ use super::file_set::FileSet;
 use super::requests::Requests;
 use super::task::Task;
 use super::written::{Piece, Written};
-use crate::fio::input::job::{READ, WRITE};
+use crate::fio::input::Job;
+use crate::fio::input::job::{READ, Trim, WRITE};
 use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, SyncKind};
 use iocause_workload::{Notice, OpStream, Step};
@@ -17,6 +18,10 @@ enum Stage {
     Pass,
     /// Reading back after a pass. A `Step::Lap` stands on each side of it.
     ReadBack,
+    /// Reading back up to this many writes in the middle of a pass, for `verify_backlog`.
+    Backlog(u64),
+    /// Those reads have ended, and were checked.
+    AfterBacklog,
     Ended,
 }
 
@@ -40,6 +45,7 @@ pub struct JobStream {
     /// Whether the flushes that are due come from `end_fsync` or `fsync_on_close`.
     is_closing: bool,
     is_time_up: bool,
+    is_backlog_due: bool,
     is_plain: bool,
     /// How many more I/Os of a plain job need nothing decided but their offsets.
     streak: u64,
@@ -64,6 +70,7 @@ impl JobStream {
             last_was_sync: false,
             is_closing: false,
             is_time_up: false,
+            is_backlog_due: false,
             is_plain: task.is_plain(),
             streak: 0,
             task,
@@ -160,6 +167,11 @@ impl JobStream {
                 _ if !self.files.due.is_empty() => self.files.due.pop_front(),
                 Stage::Pass => self.advance_pass(),
                 Stage::ReadBack => self.advance_read_back(),
+                Stage::Backlog(left) => self.advance_backlog(left),
+                Stage::AfterBacklog => {
+                    (self.stage, self.is_checking) = (Stage::Pass, false);
+                    None
+                }
                 Stage::BeforePass => {
                     self.begin_pass();
                     None
@@ -175,6 +187,9 @@ impl JobStream {
     /// The next I/O of the pass, if it is not left among the steps that are due.
     #[inline]
     fn advance_pass(&mut self) -> Option<Step> {
+        if self.is_backlog_due {
+            return self.begin_backlog();
+        }
         let chosen =
             if self.is_time_up || self.is_pass_over() { None } else { self.files.choose() };
         let Some(index) = chosen else {
@@ -208,8 +223,16 @@ impl JobStream {
         if direction == READ {
             return self.issue(Op::Read { file, offset, len });
         }
+        if let Some(trim) = self.task.job.access.trim {
+            let op = self.task.regions[index].trim(offset, len);
+            if trim == Trim::Only {
+                return self.issue(op);
+            }
+            self.files.push(op);
+        }
         if self.reads_back {
             self.written.push(Piece { file: index as u32, offset, len: len as u32 });
+            self.is_backlog_due = self.issued[WRITE].is_multiple_of(self.task.job.verify.backlog);
         }
         if self.task.job.verify.only { None } else { self.issue(Op::Write { file, offset, len }) }
     }
@@ -237,7 +260,7 @@ impl JobStream {
 
     #[inline]
     fn may_sync(&self) -> bool {
-        self.task.writes() && !self.last_was_sync
+        self.task.writes() && !self.last_was_sync && self.task.job.access.trim != Some(Trim::Only)
     }
 
     /// Like fio, a mixed job flushes again after each read until it next writes.
@@ -269,6 +292,35 @@ impl JobStream {
             }
             self.stage = Stage::ReadBack;
         }
+    }
+
+    /// The writes must have landed, and the pass's own reads, which are not checked, have ended.
+    fn begin_backlog(&mut self) -> Option<Step> {
+        let Job { verify, access, .. } = &*self.task.job;
+        if !access.visits_once() {
+            self.written.keep_latest();
+        }
+        self.is_backlog_due = false;
+        self.stage = Stage::Backlog(if verify.backlog_batch > 0 {
+            verify.backlog_batch
+        } else {
+            verify.backlog
+        });
+        Some(Step::Drain)
+    }
+
+    fn advance_backlog(&mut self, left: u64) -> Option<Step> {
+        self.is_checking = self.task.checks_data();
+        let Some(piece) = (left > 0 && !self.is_time_up).then(|| self.written.pop()).flatten()
+        else {
+            self.stage = Stage::AfterBacklog;
+            return Some(Step::Drain);
+        };
+        self.stage = Stage::Backlog(left - 1);
+        self.read_back_count += 1;
+        self.read_back_bytes += u64::from(piece.len);
+        self.files.read_aside(piece.file as usize, piece.offset, piece.len.into());
+        None
     }
 
     fn advance_read_back(&mut self) -> Option<Step> {
@@ -305,6 +357,10 @@ impl OpStream for JobStream {
 
     fn counts_sync(&self) -> bool {
         !(self.is_closing && self.task.is_peer)
+    }
+
+    fn request_bytes(&self, op: Op) -> Option<u64> {
+        if let Op::Allocate { len, .. } = op { Some(len) } else { None }
     }
 
     fn fill(&mut self, _file: FileId, offset: u64, buffer: &mut [u8]) {

@@ -4,13 +4,15 @@ use super::iolog::Log;
 use super::random::Seeds;
 use super::sizing::Region;
 use crate::fio::input::Job;
-use crate::fio::input::job::{Distribution, OpenSync, READ, WRITE};
+use crate::fio::input::job::{Distribution, OpenSync, READ, Trim, WRITE};
 use iocause_core::op::OpenFlags;
 use std::sync::Arc;
 
 #[derive(Debug)]
 pub struct Task {
     pub job: Arc<Job>,
+    /// Clones count from 1, across all jobs.
+    pub number: usize,
     pub regions: Vec<Region>,
     /// `size`, resolved.
     pub size_bytes: u64,
@@ -53,6 +55,7 @@ impl Task {
         self.regions.len() == 1
             && access.reads != access.writes
             && access.is_random
+            && access.trim.is_none()
             && (access.run_length, access.random_percent[direction]) == (1, 100)
             && access.distribution == Distribution::Uniform
             && [most, access.alignment_bytes(direction)] == [least; 2]
@@ -91,13 +94,17 @@ impl Task {
 
     /// What it reads and writes, unless the clock decides that.
     pub fn expected_bytes(&self) -> Option<u64> {
+        if self.job.queue.engine.file_action().is_some() {
+            return None;
+        }
         if let Some(log) = &self.log {
             return Some(log.total_bytes);
         }
         let (amount, most) = (&self.job.amount, self.job.access.overall_block_bounds().1);
         let by_count = amount.number_ios.saturating_mul(amount.loops).saturating_mul(most);
         let bytes = if by_count > 0 { by_count.min(self.total_bytes) } else { self.total_bytes };
-        let is_doubled = self.reads_back() && self.writes() && !self.job.access.reads;
+        let is_doubled = (self.reads_back() && self.writes() && !self.job.access.reads)
+            || self.job.access.trim == Some(Trim::ThenWrite);
         (!amount.time_based).then(|| bytes.saturating_mul(1 + u64::from(is_doubled)))
     }
 }

@@ -1,17 +1,20 @@
 //! The worker that runs a task: its stream, its queue, its pace and what it measures.
 
+use super::file_stream::FileStream;
 use super::iolog_stream::LogStream;
 use super::random::Choice;
 use super::stream::JobStream;
 use super::task::Task;
 use crate::fio::input::Job;
-use crate::fio::input::job::{READ, WRITE};
-use iocause_workload::{Measuring, Pacing, Queue, Rate, Worker};
+use crate::fio::input::job::{Priority, READ, WRITE};
+use iocause_workload::{LatencyTarget, Measuring, Pacing, Queue, Rate, Scheduling, Share, Worker};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How often fio samples throughput for its report.
-const SAMPLE_WINDOW: Duration = Duration::from_millis(500);
+/// For a `latency_target` that is given no window.
+const LATENCY_WINDOW: Duration = Duration::from_secs(1);
+/// `IOPRIO_CLASS_BE`, which fio takes where only a level is given.
+const BEST_EFFORT: u8 = 2;
 
 /// `after` are the workers that it waits for.
 pub fn of_task(task: Task, name: String, after: Vec<usize>) -> Worker {
@@ -20,6 +23,9 @@ pub fn of_task(task: Task, name: String, after: Vec<usize>) -> Worker {
     let shared = task.clone();
     let mut worker = match task.log.clone() {
         _ if job.files.create_only => Worker::of_steps(name, 0, std::iter::empty),
+        _ if let Some(action) = job.queue.engine.file_action() => {
+            Worker::new(name, 0, move || FileStream::new(shared.clone(), action))
+        }
         Some(log) => {
             Worker::new(name, log.max_io_bytes, move || LogStream::new(shared.clone(), log.clone()))
         }
@@ -31,6 +37,8 @@ pub fn of_task(task: Task, name: String, after: Vec<usize>) -> Worker {
     worker.engine = job.queue.engine;
     worker.queue = queue(&job);
     worker.ring = job.queue.ring;
+    worker.scheduling = scheduling(&task);
+    worker.latency_target = latency_target(&job);
     worker.pacing = Pacing { after, ..pacing(&task) };
     worker.measuring = measuring(&job, task.is_peer);
     worker
@@ -53,8 +61,34 @@ fn pacing(task: &Task) -> Pacing {
         read_rate: rate(READ),
         write_rate: rate(WRITE),
         is_poisson: job.pace.is_poisson,
+        share: (job.pace.flow_weight > 0).then_some(Share {
+            group: job.pace.flow_id,
+            weight: job.pace.flow_weight,
+            sleep: job.pace.flow_sleep,
+        }),
         ..Pacing::default()
     }
+}
+
+fn scheduling(task: &Task) -> Scheduling {
+    let Priority { cpus, splits_cpus, nice, io_class, io_level } = &task.job.priority;
+    let own_cpu = cpus.iter().cycle().nth(task.number - 1).filter(|_| *splits_cpus);
+    let class = io_class.filter(|class| *class > 0).unwrap_or(BEST_EFFORT);
+    Scheduling {
+        cpus: own_cpu.map_or_else(|| cpus.clone(), |cpu| vec![*cpu]),
+        nice: *nice,
+        io_priority: io_class.or(*io_level).map(|_| (class, io_level.unwrap_or(0))),
+    }
+}
+
+fn latency_target(job: &Job) -> Option<LatencyTarget> {
+    let queue = &job.queue;
+    (!queue.latency_target.is_zero()).then(|| LatencyTarget {
+        latency: queue.latency_target,
+        percent: queue.latency_percent,
+        window: if queue.latency_window.is_zero() { LATENCY_WINDOW } else { queue.latency_window },
+        keeps_running: queue.latency_run,
+    })
 }
 
 fn queue(job: &Job) -> Queue {
@@ -73,11 +107,12 @@ fn queue(job: &Job) -> Queue {
 fn measuring(job: &Job, keeps_logs: bool) -> Measuring {
     let report = &job.report;
     let logs = keeps_logs && report.has_logs();
-    let window =
-        if logs && !report.log_window.is_zero() { report.log_window } else { SAMPLE_WINDOW };
     Measuring {
-        latency: report.measures_latency.contains(&true),
-        sample_window: (keeps_logs && (logs || report.measures_bandwidth)).then_some(window),
+        latency: report.measures_latency.contains(&true) || !job.queue.latency_target.is_zero(),
+        sample_window: keeps_logs.then(|| report.sample_window()),
         logs_each_io: logs && report.log_window.is_zero(),
+        logs_ops: keeps_logs && report.iolog.is_some(),
+        uses_kernel_clock: report.uses_kernel_clock,
+        snapshot_interval: None,
     }
 }

@@ -2,6 +2,8 @@
 
 use super::percent;
 use super::scale::Scale;
+use iocause_core::Estimate;
+use iocause_core::text::printable;
 use maud::{Markup, html};
 use std::fmt::Write;
 
@@ -16,9 +18,20 @@ pub struct Plot<'a> {
     pub description: &'a str,
 }
 
+pub struct Point<'a> {
+    pub x: Estimate,
+    pub y: f64,
+    pub label: &'a str,
+}
+
 impl Plot<'_> {
     /// `marks` are drawn in a square of side 100, whose origin is at the bottom left.
     pub fn draw(&self, marks: Markup) -> Markup {
+        self.draw_over(marks, html! {})
+    }
+
+    /// As [`Self::draw`], with [`Self::curve`]s on top, whose dots and words are not stretched.
+    pub fn draw_over(&self, marks: Markup, curves: Markup) -> Markup {
         let letters = self
             .y
             .ticks
@@ -42,6 +55,27 @@ impl Plot<'_> {
                         g transform="matrix(1 0 0 -1 0 100)" { (marks) }
                     }
                     line.axis x1="0" x2="100%" y1="100%" y2="100%" {}
+                    (curves)
+                }
+            }
+        }
+    }
+
+    /// Dots joined in order, each with the interval of its `x`.
+    pub fn curve(&self, points: &[Point]) -> Markup {
+        let x = |value: f64| percent(self.x.position(value));
+        let y = |point: &Point| percent(100.0 - self.y.position(point.y));
+        html! {
+            @for [from, to] in points.array_windows() {
+                line.interval x1=(x(from.x.mean)) y1=(y(from)) x2=(x(to.x.mean)) y2=(y(to)) {}
+            }
+            @for point in points {
+                @if let Some((low, high)) = point.x.low.zip(point.x.high) {
+                    line.sample x1=(x(low)) x2=(x(high)) y1=(y(point)) y2=(y(point)) {}
+                }
+                circle cx=(x(point.x.mean)) cy=(y(point)) r="3.5" {}
+                @if !point.label.is_empty() {
+                    text x=(x(point.x.mean)) y=(y(point)) dx="5" dy="13" { (printable(point.label)) }
                 }
             }
         }

@@ -12,6 +12,7 @@ pub enum Unit {
     Bytes,
     BytesPerSecond,
     Percent,
+    Iops,
 }
 
 #[derive(Debug)]
@@ -111,6 +112,8 @@ impl Unit {
     fn label(self, value: f64, step: f64, largest: f64) -> String {
         let (size, unit) = match self {
             _ if value == 0.0 => return "0".to_owned(),
+            Self::Iops if step >= 1e3 => return format!("{}k", decimal(value / 1e3, 2)),
+            Self::Iops => return decimal(value, 2),
             Self::Percent => return format!("{}%", decimal(value, 2)),
             Self::Seconds => [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")]
                 .into_iter()

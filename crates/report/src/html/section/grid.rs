@@ -2,8 +2,8 @@
 
 use crate::html::chart::heat::Shades;
 use crate::html::words::{NOT_MEASURED, capitalised, left_out, name};
-use iocause_core::units::{MIB, show_seconds};
-use iocause_experiment::run_result::{Basis, Cell, Cliff, Factor, Measure, RunResult};
+
+use iocause_experiment::run_result::{Cell, Cliff, Factor, Measure, RunResult};
 use maud::{Markup, html};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_CELLS: usize = 1024;
 /// Maps with more columns are not set side by side.
 const MAX_NARROW_COLUMNS: usize = 5;
-const MEASURES: [Measure; 4] = [
-    Measure::Time,
-    Measure::DeviceReadBytes,
-    Measure::DeviceWriteBytes,
-    Measure::DeviceWriteRequests,
-];
-
 type Level = Option<usize>;
 
 /// One factor runs across, and every combination of the others runs down.
@@ -31,9 +24,11 @@ struct Layout<'a> {
 pub fn heat_maps(result: &RunResult) -> Markup {
     let Some(layout) = Layout::of(result) else { return html! {} };
     let is_narrow = layout.columns.len() + result.factors.len() - 1 <= MAX_NARROW_COLUMNS;
-    html! { section #grid {
+    let [reads, writes, requests, time] = result.basis.measures();
+    html! {
+        section #grid {
         h2 { "The grid" }
-        div.pair[is_narrow] { @for measure in MEASURES { (layout.map(measure)) } }
+        div.pair[is_narrow] { @for measure in [time, reads, writes, requests] { (layout.map(measure)) } }
         (left_out(result.cells.len(), MAX_CELLS))
         p.caption {
             "Shades are logarithmic. Times are means; counts are typical of the trials."
@@ -70,15 +65,8 @@ impl<'a> Layout<'a> {
         level.and_then(|level| self.result.factors[factor].values.get(level)).map_or("–", |it| it)
     }
 
-    fn is_per_byte(&self, measure: Measure) -> bool {
-        measure == Measure::Time && self.result.basis == Basis::TimePerByte
-    }
-
     fn figure(&self, measure: Measure, cell: &Cell) -> Option<f64> {
         match measure {
-            _ if self.is_per_byte(measure) => cell.median(|trial| {
-                Some(MIB as f64 / trial.bytes_per_second.filter(|rate| *rate > 0.0)?)
-            }),
             Measure::Time => cell.seconds.map(|seconds| seconds.mean),
             _ => cell.typical(measure),
         }
@@ -112,10 +100,8 @@ impl<'a> Layout<'a> {
     fn map(&self, measure: Measure) -> Markup {
         let cells = self.rows.values().flat_map(BTreeMap::values);
         let figures: Vec<Option<f64>> = cells.map(|cell| self.figure(measure, cell)).collect();
-        let (title, show): (_, &dyn Fn(f64) -> String) = match self.is_per_byte(measure) {
-            true => ("Time for each MiB".to_owned(), &show_seconds),
-            false => (capitalised(measure.name()), &|figure| measure.show(figure)),
-        };
+        let title = capitalised(measure.name());
+        let show: &dyn Fn(f64) -> String = &|figure| measure.show(figure);
         let shades = Shades::of(figures.iter().flatten().copied());
         if figures.iter().all(|figure| *figure == figures[0]) {
             let same = figures.first().copied().flatten().map_or(NOT_MEASURED.to_owned(), show);

@@ -2,10 +2,12 @@
 
 pub mod device;
 pub mod environment;
+pub mod figures;
 pub mod finding;
 pub mod grid;
 pub mod latency;
 pub mod load;
 pub mod offsets;
+pub mod sweep;
 pub mod traffic;
 pub mod waits;

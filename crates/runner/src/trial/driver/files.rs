@@ -2,9 +2,11 @@
 
 use super::{Driver, Flow, io_failure};
 use crate::engine::Engine;
+use iocause_core::event::Direction;
 use iocause_core::op::{FileId, Op, OpenFlags};
 use iocause_core::text::from_os;
 use iocause_core::units::show_count;
+use iocause_workload::{DISCARD, PUNCH_HOLE};
 use rustix::io::{Errno, Result};
 
 /// What ends even a worker that tolerates errors, since nothing measured after it would be true.
@@ -13,6 +15,12 @@ const FATAL: [Errno; 7] =
 
 impl<E: Engine> Driver<'_, E> {
     pub(super) fn perform(&mut self, op: Op) -> Flow {
+        let request_bytes = self.stream.request_bytes(op);
+        match request_bytes {
+            Some(bytes) => self.before_request(Direction::Write, op, bytes as usize)?,
+            None => self.log_op(op),
+        }
+
         let start_ns = self.running.clock.now_ns();
         let result = self.call(op);
         self.pace.latest_ns = self.running.clock.now_ns();
@@ -26,6 +34,16 @@ impl<E: Engine> Driver<'_, E> {
         }
         if let Err(errno) = result {
             return self.fail(op, errno);
+        }
+        if let Some(bytes) = request_bytes {
+            self.meter.request(
+                matches!(op, Op::Allocate { .. }),
+                bytes,
+                start_ns..self.pace.latest_ns,
+            );
+            self.meter.count_depth(1);
+            self.state.count_transfer(bytes);
+            return Ok(());
         }
         let is_sync = matches!(op, Op::Sync { .. }) && self.stream.counts_sync();
         let gauge = if is_sync { &mut self.meter.sync } else { &mut self.meter.other };
@@ -68,6 +86,7 @@ impl<E: Engine> Driver<'_, E> {
         let location = self.running.workspace.locate(file, &*self.stream, &mut self.paths[0])?;
         let handle = self.engine.open(file, location, flags)?;
         self.open_files.insert(file, handle);
+        self.has_opened_direct |= flags.contains(OpenFlags::DIRECT);
         Ok(())
     }
 
@@ -130,6 +149,7 @@ fn action(op: Op) -> String {
         Op::Writeback { .. } => "write back",
         Op::Advise { .. } => "advise the kernel on",
         Op::Truncate { .. } => "truncate",
+        Op::Allocate { mode: PUNCH_HOLE | DISCARD, .. } => "trim",
         Op::Allocate { .. } => "allocate space for",
         Op::Stat { .. } => "stat",
         Op::SetAttributes { .. } => "set the times of",

@@ -2,8 +2,10 @@
 //!
 //! Nothing here allocates or locks for a read or a write.
 
+mod depth_search;
 mod files;
 mod pace;
+mod share;
 mod transfer;
 
 use super::call_log::CallLog;
@@ -16,7 +18,7 @@ use crate::engine::{self, Buffers, Engine, Layered, WithEngine};
 use iocause_core::event::Direction;
 use iocause_core::op::OpenFlags;
 use iocause_core::{FileId, Op};
-use iocause_workload::trial::{Cpu, Stop, StopReason, WorkerResult};
+use iocause_workload::trial::{Cpu, Depth, Stop, StopReason, WorkerResult};
 use iocause_workload::{Layer, Notice, OpStream, Step, Worker};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
@@ -42,6 +44,7 @@ type Flow<T = ()> = Result<T, EarlyExit>;
 /// Sets a worker up, waits for the phase to start, and runs it. The error says what set-up lacked.
 pub fn run(running: &RunningPhase, index: usize) -> Result<Finished, String> {
     let worker = &running.phase.workers[index];
+    super::scheduling::apply(&worker.scheduling)?;
     let depth = worker.depth() as usize;
     let buffers = Buffers::new(depth, worker.max_io_bytes as usize, index as u64)
         .map_err(|errno| format!("cannot allocate its buffers: {errno}"))?;
@@ -80,11 +83,17 @@ impl WithEngine for Launch<'_> {
             slots: transfer::Slots::new(buffers.slots()),
             meter: Meter::new(worker.measuring, E::QUEUES),
             pace: pace::Pace::new(worker, seed),
+            share: share::Peers::new(running.phase, index),
+            search: worker
+                .latency_target
+                .map(|target| depth_search::DepthSearch::new(target, worker.depth())),
+            ops: Vec::new(),
             call_log: running
                 .logs_calls
                 .then(|| CallLog::new(worker, running.states.len()))
                 .flatten(),
             usage: Usage::default(),
+            has_opened_direct: false,
             engine,
             buffers,
         };
@@ -104,9 +113,13 @@ struct Driver<'a, E: Engine> {
     slots: transfer::Slots,
     meter: Meter,
     pace: pace::Pace,
+    share: Option<share::Peers>,
+    search: Option<depth_search::DepthSearch>,
+    ops: Vec<(u64, Op)>,
     call_log: Option<CallLog>,
     /// When measuring began.
     usage: Usage,
+    has_opened_direct: bool,
     // Fields drop in order, and the engine must let go of the buffers first.
     engine: E,
     buffers: Buffers,
@@ -116,6 +129,10 @@ impl<E: Engine> Driver<'_, E> {
     fn run(mut self) -> Finished {
         self.running.report_ready();
         while !self.running.start.wait(1, POLL_INTERVAL) {}
+        self.schedule_snapshot();
+        if self.search.is_some() {
+            self.slots.limit = 1;
+        }
         self.wait_for_turn();
         self.begin();
         let ran = self.run_steps();
@@ -136,24 +153,45 @@ impl<E: Engine> Driver<'_, E> {
         }
         self.running.report_ended(self.state);
 
-        let (start_ns, paced_seconds) = (self.meter.start_ns(), self.meter.paced_ns as f64 / 1e9);
-        let result = self.meter.finish(end_ns);
+        let (log, ops) = (self.meter.take_log(), std::mem::take(&mut self.ops));
+        let result = WorkerResult { stopped, ..self.result(end_ns, cpu) };
+        if self.worker.measuring.snapshot_interval.is_some() {
+            self.state.publish(result.clone());
+        }
+        let (result, span_ns) =
+            (WorkerResult { log, ops, ..result }, self.meter.start_ns()..end_ns);
+        Finished { result, span_ns, call_log: self.call_log }
+    }
+
+    fn result(&self, end_ns: u64, cpu: Cpu) -> WorkerResult {
+        let result = self.meter.so_far(end_ns);
         // Usage is read just outside the clock, which shows in a run of microseconds.
         let inside = (result.seconds / cpu.busy_seconds()).min(1.0);
         let cpu = Some(Cpu {
             worker_seconds: result.seconds,
-            paced_seconds,
+            paced_seconds: self.meter.paced_ns as f64 / 1e9,
             user_seconds: cpu.user_seconds * inside,
             system_seconds: cpu.system_seconds * inside,
             ..cpu
         });
-        let result = WorkerResult { name: self.worker.name.clone(), cpu, stopped, ..result };
-        Finished { result, span_ns: start_ns..end_ns, call_log: self.call_log }
+        let target_depth = self.search.as_ref().map(|_| self.slots.limit as u32);
+        let depth = self.depth().filter(|_| target_depth.is_none());
+        WorkerResult { name: self.worker.name.clone(), cpu, depth, target_depth, ..result }
+    }
+
+    fn depth(&self) -> Option<Depth> {
+        let (engine, asked) = (self.worker.engine, self.worker.queue.depth);
+        let mean = self.meter.mean_depth().filter(|_| asked > 1 && engine.touches_files())?;
+        // Such requests have finished, one after another, and only wait to be reaped.
+        let is_serial = engine.queues_only_direct() && !self.has_opened_direct;
+        Some(Depth { asked, reached: if is_serial { 1.0 } else { mean } })
     }
 
     fn run_steps(&mut self) -> Flow {
         loop {
-            if self.pace.latest_ns >= self.pace.alarm_ns || self.state.order() > self.pace.obeyed {
+            if self.pace.latest_ns >= self.pace.alarm_ns.min(self.pace.snapshot_ns)
+                || self.state.order() > self.pace.obeyed
+            {
                 self.handle_order_or_alarm()?;
             }
             match self.stream.next() {
@@ -186,12 +224,20 @@ impl<E: Engine> Driver<'_, E> {
         Ok(())
     }
 
-    /// Acts on an order, or on the end of the ramp or of the runtime.
+    /// Acts on an order, a snapshot that is due, or the end of the ramp or of the runtime.
     #[cold]
     fn handle_order_or_alarm(&mut self) -> Flow {
         let order = self.state.order();
         if order == Order::Abort {
             return Err(EarlyExit::Ended);
+        }
+        if self.pace.latest_ns >= self.pace.snapshot_ns {
+            self.state
+                .publish(self.result(self.pace.latest_ns, Usage::of_thread().since(self.usage)));
+            self.schedule_snapshot();
+            if self.pace.latest_ns < self.pace.alarm_ns && order <= self.pace.obeyed {
+                return Ok(());
+            }
         }
         if self.pace.is_ramping {
             self.drain()?;
@@ -204,6 +250,12 @@ impl<E: Engine> Driver<'_, E> {
         }
         self.pace.note_time_up();
         if self.stream.notify(Notice::TimeUp) { Ok(()) } else { Err(EarlyExit::Ended) }
+    }
+
+    fn log_op(&mut self, op: Op) {
+        if self.worker.measuring.logs_ops {
+            self.ops.push((self.running.clock.now_ns().saturating_sub(self.pace.began_ns), op));
+        }
     }
 
     fn receive(&mut self, max_len: usize) -> Flow {

@@ -16,6 +16,7 @@ use super::{Driver, Flow};
 use crate::engine::Engine;
 use crate::trial::usage::Usage;
 use crate::trial::worker_state::{Mark, Order, POLL_INTERVAL};
+use iocause_core::Op;
 use iocause_core::event::Direction;
 use iocause_workload::{Rate, Worker};
 use rand::{Rng, SeedableRng};
@@ -32,7 +33,10 @@ pub struct Pace {
     pub began_ns: u64,
     pub is_ramping: bool,
     pub obeyed: Order,
+    pub snapshot_ns: u64,
     pub is_rated: bool,
+    /// Whether there is more to a request than making it, such as a rate to keep.
+    pub is_governed: bool,
     /// Whether anything needs the time at which a request completes.
     pub times_completions: bool,
     /// When the next read, and the next write, may start.
@@ -45,13 +49,19 @@ impl Pace {
         let Worker { pacing, measuring, .. } = worker;
         // By default a sleep may run 50 µs over, which is longer than many a pause.
         let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
+        let is_rated = pacing.read_rate.or(pacing.write_rate).is_some();
         Self {
             latest_ns: 0,
             alarm_ns: NEVER,
             began_ns: 0,
             is_ramping: false,
             obeyed: Order::Run,
-            is_rated: pacing.read_rate.or(pacing.write_rate).is_some(),
+            snapshot_ns: NEVER,
+            is_rated,
+            is_governed: is_rated
+                || pacing.share.is_some()
+                || worker.latency_target.is_some()
+                || measuring.logs_ops,
             times_completions: measuring.latency
                 || measuring.logs_each_io
                 || measuring.sample_window.is_some()
@@ -81,6 +91,29 @@ impl<E: Engine> Driver<'_, E> {
         self.meter.paced_ns = 0;
     }
 
+    /// The first call sets the times, from the start of the phase. Any that were missed are skipped.
+    pub(super) fn schedule_snapshot(&mut self) {
+        let Some(interval) = self.worker.measuring.snapshot_interval else { return };
+        let (now_ns, interval_ns) = (self.running.clock.now_ns(), after(0, interval).max(1));
+        let due_ns = self.pace.snapshot_ns.min(now_ns);
+        self.pace.snapshot_ns =
+            due_ns.saturating_add((now_ns - due_ns + 1).next_multiple_of(interval_ns));
+    }
+
+    #[inline(never)]
+    pub(super) fn before_request(&mut self, direction: Direction, op: Op, len: usize) -> Flow {
+        self.keep_to_share()?;
+        self.keep_to_rate(direction, len)?;
+        self.log_op(op);
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn after_request(&mut self, direction: Direction) -> Flow {
+        self.adjust_depth()?;
+        if self.pace.is_rated { self.look_ahead(direction) } else { Ok(()) }
+    }
+
     pub(super) fn begin(&mut self) {
         let ramp = self.worker.pacing.ramp;
         self.pace.is_ramping = !ramp.is_zero();
@@ -108,8 +141,7 @@ impl<E: Engine> Driver<'_, E> {
     }
 
     /// Waits until the rate allows a request, and books it.
-    #[inline(never)]
-    pub(super) fn keep_to_rate(&mut self, direction: Direction, len: usize) -> Flow {
+    fn keep_to_rate(&mut self, direction: Direction, len: usize) -> Flow {
         let pacing = &self.worker.pacing;
         let rate = if direction == Direction::Read { pacing.read_rate } else { pacing.write_rate };
         let mut gap_seconds = match rate {
@@ -130,8 +162,7 @@ impl<E: Engine> Driver<'_, E> {
     }
 
     /// After a request in `direction`, lets the stream go the way that is due sooner.
-    #[inline(never)]
-    pub(super) fn look_ahead(&mut self, direction: Direction) -> Flow {
+    fn look_ahead(&mut self, direction: Direction) -> Flow {
         let due_ns = |direction: Direction| self.pace.due_ns[direction as usize].ceil() as u64;
         let mut directions = [Direction::Read, Direction::Write];
         directions.sort_unstable_by_key(|direction| due_ns(*direction));
@@ -164,7 +195,7 @@ impl<E: Engine> Driver<'_, E> {
         }
     }
 
-    fn pause_while(&mut self, mut sleep: impl FnMut(u64) -> bool) {
+    pub(super) fn pause_while(&mut self, mut sleep: impl FnMut(u64) -> bool) {
         let clock = &self.running.clock;
         let start_ns = clock.now_ns();
         while self.state.order() <= self.pace.obeyed && sleep(clock.now_ns()) {}

@@ -28,6 +28,8 @@ impl Pending {
 
 /// Each slot is free, held by the engine, or in flight.
 pub struct Slots {
+    /// How many may be in use at once.
+    pub limit: usize,
     pending: Vec<Option<Pending>>,
     free: Vec<u32>,
     held: Vec<u32>,
@@ -37,6 +39,7 @@ pub struct Slots {
 impl Slots {
     pub fn new(depth: usize) -> Self {
         Self {
+            limit: depth,
             pending: vec![None; depth],
             free: (0..depth as u32).rev().collect(),
             held: Vec::with_capacity(depth),
@@ -65,11 +68,11 @@ impl<E: Engine> Driver<'_, E> {
         offset: u64,
         len: usize,
     ) -> Flow {
-        if self.pace.is_rated {
-            self.keep_to_rate(direction, len)?;
+        if self.pace.is_governed {
+            self.before_request(direction, direction.op(file, offset, len as u64), len)?;
         }
         self.issue(Pending { direction, file, offset, len, times: Times::default() })?;
-        if self.pace.is_rated { self.look_ahead(direction) } else { Ok(()) }
+        if self.pace.is_governed { self.after_request(direction) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -137,12 +140,12 @@ impl<E: Engine> Driver<'_, E> {
         self.slots.held.push(slot);
         self.meter.count_depth(self.slots.in_use());
         let queue = &self.worker.queue;
-        let is_full = self.slots.free.is_empty();
+        let is_full = self.slots.in_use() >= self.slots.limit;
         if is_full || self.slots.held.len() >= queue.submit_batch as usize {
             self.commit()?;
         }
         if is_full {
-            let low_water = (queue.low_water as usize).min(self.slots.pending.len() - 1);
+            let low_water = (queue.low_water as usize).min(self.slots.limit - 1);
             let wanted = (queue.complete_min as usize).min(self.slots.in_use());
             let target = low_water.min(self.slots.in_use() - wanted);
             while self.slots.in_use() > target {
@@ -232,6 +235,9 @@ impl<E: Engine> Driver<'_, E> {
             (times.queued_ns, times.submitted_ns) = (times.completed_ns, times.completed_ns);
         }
         self.meter.transfer(direction, offset, moved, times);
+        if let Some(search) = &mut self.search {
+            search.record(times.completed_ns.saturating_sub(times.queued_ns));
+        }
         self.state.count_transfer(moved as u64);
         if direction == Direction::Write {
             return if moved < len { Err(self.short_write(pending, moved)) } else { Ok(()) };

@@ -3,7 +3,7 @@
 use super::disk::Disk;
 use super::{READER, evict_all, own_bytes, small_files};
 use iocause_core::units::KIB;
-use iocause_testkit::{Place, need_program, need_root};
+use iocause_testkit::{Fixed, Place, need_program, need_root, read_json, succeed};
 
 const TREE_BYTES: u64 = 3200 * 8 * KIB;
 
@@ -12,21 +12,30 @@ const SLOWLY: &str = "strace -f -o /dev/null";
 
 #[test]
 fn the_usual_tools_are_run_ahead_of() {
-    if !need_program("rsync") || !need_program("strace") {
+    if !need_root() || !need_program("rsync") {
         return;
     }
     let place = Place::favoured();
-    (0..32).for_each(|n| small_files(&place.path(&format!("tree/{}/{n}", n % 4)), 100));
+    (0..16).for_each(|n| small_files(&place.path(&format!("tree/{}/{n}", n % 4)), 100));
     small_files(&place.path("beside"), 100);
-    for walk in
-        ["tar cf copy.tar tree", "grep -rc m tree", "cp -r tree copy", "rsync -r tree synced"]
-    {
-        evict_all(&place.path("tree"));
-        let fixed = place.fix(&format!("-- {SLOWLY} {walk}"));
-        assert!(fixed.bytes("prefetch") > TREE_BYTES / 2, "{walk}: {}", fixed.report());
-        assert!(!fixed.json["actions"].to_string().contains("/beside/"), "{walk}");
+    place.reachable_iocause();
+    // On a slow disk the tools wait for most of their time, whatever the machine.
+    let script = r#"here=$OLDPWD; cp -r "$here/tree" "$here/beside" .; sync -f .
+        for walk in "tar cf $here/copy.tar tree" 'grep -rc m tree' "cp -r tree $here/copy" "rsync -r tree $here/synced"; do
+            find tree beside -type f -exec python3 -c 'import os, sys
+for name in sys.argv[1:]:
+    with open(name) as file: os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)' {} +
+            "$here/iocause" fix --json "$here/${walk%% *}.json" -- $walk
+        done"#;
+    let lab = ["lab", "size=64m,latency=1ms", "--", "sh", "-ec", script];
+    let output = succeed(place.command("./iocause").args(lab));
+    for tool in ["tar", "grep", "cp", "rsync"] {
+        let json = read_json(&place.path(&format!("{tool}.json")));
+        let fixed = Fixed { output: output.clone(), json };
+        assert!(fixed.bytes("prefetch") > 1600 * 8 * KIB / 2, "{tool}: {}", fixed.report());
+        assert!(!fixed.json["actions"].to_string().contains("/beside/"), "{tool}");
     }
-    place.shell("diff -r tree copy; diff -r tree synced/tree; tar df copy.tar");
+    place.shell("diff -r tree copy; diff -r tree synced/tree; mkdir out; tar xf copy.tar -C out; diff -r tree out/tree");
 }
 
 #[test]

@@ -4,6 +4,9 @@
 //! samples could have covered the gap between their offsets, the gap is filled with calls like the
 //! sampled one. For wider gaps, the stride is taken to be their greatest common divisor.
 //!
+//! Random calls fall near an earlier sample now and then. So while most samples continue no run, those
+//! that do are taken for chance.
+//!
 //! This only supplies the missing calls. Whether they make a scan is for the advisor to say.
 
 use iocause_core::event::{Call, Direction, TaskId};
@@ -17,6 +20,8 @@ const FIRST_REACH_BYTES: u64 = 256 * KIB;
 const MOST_MISMATCH_CALLS: u64 = 8;
 const JUMPS_TO_TRUST: u32 = 3;
 const MOST_JUMPS_IN_A_GAP: u64 = 4096;
+/// Of the last 16 samples.
+const MOST_STRAYS: u32 = 10;
 
 /// A call that a process was seen in, or the call that would start at its cursor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +42,8 @@ pub struct CallInterpolator {
     /// Most recently seen first.
     contiguous: Vec<Run>,
     strided: Option<StridedRun>,
+    /// A bit for each recent sample, which is set if it continued no contiguous run.
+    strays: u16,
 }
 
 #[derive(Debug, Clone)]
@@ -82,9 +89,11 @@ impl CallInterpolator {
         let nearest = gaps
             .filter_map(|(place, run)| Some((place, run.gap_to(&sample)?)))
             .min_by_key(|(_, gap_bytes)| gap_bytes.unsigned_abs());
+        self.strays = self.strays << 1 | u16::from(nearest.is_none());
         if let Some((place, gap_bytes)) = nearest {
             self.contiguous[..=place].rotate_right(1);
-            self.contiguous[0].advance(sample, gap_bytes, emit);
+            let calls = self.contiguous[0].advance(sample, gap_bytes);
+            calls.filter(|_| self.strays.count_ones() <= MOST_STRAYS).into_iter().for_each(emit);
             return;
         }
         self.contiguous.truncate(MAX_RUNS - 1);
@@ -111,9 +120,9 @@ impl Run {
         (is_matched || gap_bytes.unsigned_abs() <= limit_bytes).then_some(gap_bytes)
     }
 
-    fn advance(&mut self, sample: CallSample, gap_bytes: i64, emit: &mut dyn FnMut(Call)) {
+    fn advance(&mut self, sample: CallSample, gap_bytes: i64) -> Option<Call> {
         if gap_bytes == 0 {
-            return;
+            return None;
         }
         let (start, end) = if gap_bytes > 0 {
             let start = (self.last.offset + self.last.len).min(sample.offset);
@@ -121,10 +130,10 @@ impl Run {
         } else {
             (sample.offset, self.last.offset)
         };
-        emit(sample.calls_over(start, end - start));
         let is_onward = gap_bytes.signum() == self.travelled_bytes.signum();
         let before_bytes = if is_onward { self.travelled_bytes } else { 0 };
         *self = Self { last: sample, travelled_bytes: before_bytes.saturating_add(gap_bytes) };
+        Some(sample.calls_over(start, end - start))
     }
 }
 
@@ -207,6 +216,14 @@ mod tests {
             prop_assert!(ranges.len() >= gaps.len() - 3);
             prop_assert!(ranges.iter().all(|at| at.start % stride == 0 && at.end - at.start == 4096));
         }
+    }
+
+    #[test]
+    fn chance_meetings_in_a_small_file_are_passed_over() {
+        let scatter =
+            |call: u64| (call.wrapping_pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 49) << 12;
+        let ranges = rebuild(scatter, 4096, &[400; 5000]);
+        assert!(ranges.iter().filter(|range| range.end - range.start > 4096).count() < 10);
     }
 
     #[test]

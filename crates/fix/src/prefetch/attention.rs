@@ -46,6 +46,15 @@ impl Attention {
         }
     }
 
+    /// A burst with no wait to show for it yet, which may use only half of the purse.
+    pub fn venture(&mut self, burst: Duration) {
+        let can_afford =
+            self.bursts_left > BURSTS_IN_THE_PURSE / 2 || self.refilled.elapsed() >= REFILL_AFTER;
+        if can_afford && !self.is_on() {
+            self.spend(burst);
+        }
+    }
+
     pub fn stop(&mut self) {
         self.until = Instant::now();
     }

@@ -69,6 +69,8 @@ struct FileState {
     new_sightings: u32,
     sure_sightings: u32,
     is_trusted: bool,
+    /// Whether it has changed so that its entries are void. Looked up when the program first waits.
+    is_outdated: Option<bool>,
 }
 
 /// The needs of one file that have come up so far.
@@ -265,7 +267,9 @@ impl Learner {
             let (entry, is_listed) = state.find(&need);
             if evidence != Evidence::Cached {
                 state.sure_sightings += u32::from(self.follower.sight(entry));
-                state.new_sightings += u32::from(!is_listed);
+                let is_outdated = || is_outdated(&self.list.files[file as usize]);
+                let is_new = !is_listed || *state.is_outdated.get_or_insert_with(is_outdated);
+                state.new_sightings += u32::from(is_new);
             }
             self.new_entries += usize::from(!is_listed);
             if evidence != Evidence::Cached || !is_listed {
@@ -386,6 +390,10 @@ impl Learner {
             false => Some(listed),
         }
     }
+}
+
+fn is_outdated(ListedFile { path, stamp }: &ListedFile) -> bool {
+    stamp_of(path).is_some_and(|now| !stamp.is_unchanged(now) && !stamp.is_updated_in_place(now))
 }
 
 fn stamp_of(path: &Path) -> Option<Stamp> {

@@ -37,7 +37,7 @@ use waits::WaitSampler;
 use walk::Walker;
 
 const LEARNING_BURST: Duration = Duration::from_millis(1);
-const WALKING_BURST: Duration = Duration::from_micros(400);
+const WALKING_BURST: Duration = Duration::from_millis(2);
 /// Not pausing at all sees no more, and slows a program that shares our CPU.
 const BURST_PAUSE: Duration = Duration::from_micros(10);
 /// The program waits at the end of the window until we notice, so we look this often for a while.
@@ -99,7 +99,12 @@ impl Prefetcher {
                 Guide::Walk(walker) => walker.sight(sighting, pool),
             };
         });
-        if std::mem::replace(&mut self.fetched_bytes, pool.fetched_bytes()) < self.fetched_bytes {
+        // The first fetches wait for the table of leases, and the program may overtake them all.
+        let is_first_walk =
+            matches!(guide, Guide::Walk(_)) && self.last_help.is_none() && pool.has_started();
+        let has_fetched =
+            std::mem::replace(&mut self.fetched_bytes, pool.fetched_bytes()) < self.fetched_bytes;
+        if has_fetched || is_first_walk {
             self.last_help = Some(Instant::now());
             self.attention.refill();
         }
@@ -114,6 +119,8 @@ impl Prefetcher {
                 }
             }
             Guide::Walk(_) if is_news => self.attention.spend(WALKING_BURST),
+            // On a fast device, looks that come one at a time hardly ever meet a wait.
+            Guide::Walk(_) if !readers.is_empty() => self.attention.venture(WALKING_BURST),
             Guide::Walk(_) => {}
         }
         // The CPU is better spent on fetching.

@@ -97,6 +97,10 @@ impl Pool {
         state.busy_threads > 0 || !state.queue.is_empty()
     }
 
+    pub fn has_started(&self) -> bool {
+        self.0.start.is_completed()
+    }
+
     pub fn fetched_bytes(&self) -> u64 {
         self.0.fetched_bytes.load(Relaxed)
     }

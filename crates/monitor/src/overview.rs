@@ -103,6 +103,6 @@ impl std::ops::AddAssign for Traffic {
         add(&mut self.device_read_bytes, other.device_read_bytes);
         add(&mut self.device_write_requests, other.device_write_requests);
         add(&mut self.device_write_bytes, other.device_write_bytes);
-        self.is_estimate |= other.is_estimate;
+        self.is_estimate = self.is_estimate || other.is_estimate;
     }
 }

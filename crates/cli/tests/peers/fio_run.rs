@@ -35,7 +35,7 @@ fn keys_are_fio_options_and_nothing_is_left_behind() {
 fn a_plan_has_the_jobs_the_files_and_the_refusals() {
     let scratch = scratch();
     let dir = scratch.path();
-    let job = "[a]\nsize=1p\nnrfiles=2\n[b]\nstonewall\nrw=write\nsize=1m\nnumjobs=3\nflow=1\n";
+    let job = "[a]\nsize=1p\nnrfiles=2\n[b]\nstonewall\nrw=write\nsize=1m\nnumjobs=3\nlockmem=1\n";
     fs::write(dir.join("job.fio"), job).unwrap();
     let plan = plan(dir, "job.fio");
     assert_eq!(plan["space_bytes"], (1u64 << 50) + (3 << 20));
@@ -43,7 +43,7 @@ fn a_plan_has_the_jobs_the_files_and_the_refusals() {
     assert_eq!([&plan["files"][1]["path"], &plan["files"][1]["start"]], ["a.0.1", "laid-out"]);
     assert_eq!(plan["refusals"].as_array().unwrap().len(), 2, "the option, and the space");
     let text = run(dir, "iocause run job.fio --plan");
-    assert!(text.contains("would be refused") && text.contains("line 9: flow=1"), "{text}");
+    assert!(text.contains("would be refused") && text.contains("line 9: lockmem=1"), "{text}");
     assert!(
         refusal(&mut command(dir, "iocause run job.fio"))
             .contains("job.fio:9: iocause does not support")

@@ -48,9 +48,10 @@ fn a_unit_and_a_container_are_found_by_name_and_paths_are_the_containers() {
     let unit = format!("db{}", std::process::id());
     let enter = group.enter(&format!("{unit}.service/docker-{id}.scope"));
     place.shell("mkdir volume inner");
-    // The second file is written out by a call that names neither it nor its mount.
+    // The second file is written out by a call that names neither it nor its mount. That takes the
+    // container's table of mounts, which can be read only while it lives.
     let inside = "mount --bind volume inner; dd if=/dev/zero of=inner/wal bs=4k count=50 oflag=dsync status=none
-        dd if=/dev/zero of=inner/heap bs=4k count=8 status=none; sync -f inner";
+        dd if=/dev/zero of=inner/heap bs=4k count=8 status=none; sync -f inner; sleep 1.5";
     let script = format!("{enter} unshare -m sh -ec '{inside}'");
     for subject in
         [["--unit", &unit], ["--container", &format!("docker://{}", id[..12].to_uppercase())]]

@@ -131,7 +131,8 @@ impl Timeline {
 
     fn spread(&mut self, column: Column, start_ns: u64, duration_ns: u64) {
         let end_ns = start_ns.saturating_add(duration_ns);
-        self.spread_over(column, start_ns..end_ns, end_ns - start_ns);
+        // A damaged recording can run past the end of time, and its files still count all of it.
+        self.spread_over(column, end_ns - duration_ns..end_ns, duration_ns);
     }
 
     fn spread_over(&mut self, column: Column, during_ns: Range<u64>, amount: u64) {

@@ -294,6 +294,7 @@ fn a_neighbour_is_capped_only_in_a_cgroup_of_its_own() {
         ]
     );
     for shared in ["/", "/user.slice/user-1000.slice/session-3.scope"] {
-        assert_eq!(commands(shared), ["", "ionice -c 3 -p 71"]);
+        let start_anew = "systemd-run --scope -p 'IOWriteBandwidthMax=/dev/nvme0n1 4096' COMMAND";
+        assert_eq!(commands(shared), [start_anew, "ionice -c 3 -p 71"]);
     }
 }

@@ -243,18 +243,16 @@ fn times(title: &str, rows: &[(String, Usage)], view: &View) -> String {
     table.fit(view.screen.columns, title, &["Longest", "Calls", "Disk wrote", "Disk read"]).text()
 }
 
+/// On a narrower screen, the table of requests has shorter headings.
+const FULL_HEADINGS_COLUMNS: usize = 90;
+
 fn requests(title: &str, rows: &[(String, Usage)], view: &View) -> String {
-    let mut table = Table::new(
-        1,
-        [
-            title,
-            "Read/calls",
-            "Disk read/requests",
-            "Wrote/calls",
-            "Disk wrote/requests",
-            "Flushes",
-        ],
-    );
+    let [disk_read, disk_wrote] = match view.screen.columns < FULL_HEADINGS_COLUMNS {
+        true => ["Disk read", "Disk wrote"],
+        false => ["Disk read/requests", "Disk wrote/requests"],
+    };
+    let mut table =
+        Table::new(1, [title, "Read/calls", disk_read, "Wrote/calls", disk_wrote, "Flushes"]);
     for (name, Usage { counts, .. }) in rows {
         table.add([
             name.clone(),

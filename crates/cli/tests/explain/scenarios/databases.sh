@@ -24,6 +24,15 @@ serve() {
     wait "$client" || :
 }
 
+# serve_once CONDITION LOAD...: the same for all of a load that ends, which a fast machine cannot outrun.
+serve_once() {
+    mkfifo said
+    iocause explain "${flags[@]:0:${#flags[@]}-1}" "${flags[-1]}.$1" --pid "$server" 2>said &
+    local watcher=$!
+    { read -r _; "${@:2}" >/dev/null 2>&1; kill "$watcher"; cat >&2; } <said
+    wait "$watcher" || :
+}
+
 postgres() {
     local nobody='setpriv --reuid 65534 --regid 65534 --clear-groups'
     export PGHOST=$PWD PGUSER=test PGDATABASE=postgres
@@ -38,7 +47,7 @@ postgres() {
     echo 'SELECT sum((SELECT abalance FROM pgbench_accounts WHERE aid = n)) FROM
           (SELECT (random() * 800000)::int n FROM generate_series(1, 200) OFFSET 0) keys' >lookups
     local lookups='pgbench --no-vacuum --time=60 --file=lookups'
-    evict data/base; serve cold $lookups
+    evict data/base; serve_once cold ${lookups/--time=60/--transactions=20}
     evict data/base; cap 200; serve capped $lookups; cap 0
     evict data/base; echo 64M >"$memory/memory.limit_in_bytes"
     $lookups --time=2 >/dev/null; serve memory $lookups

@@ -124,7 +124,10 @@ const ACCESS: &[Row] = &[
     }),
     ("offset fileoffset", |job, v| set(&mut job.access.offset, v.extent())),
     ("offset_increment", |job, v| set(&mut job.access.offset_increment, v.extent())),
-    ("offset_align", |job, v| set_some(&mut job.access.offset_align_bytes, block_size(v))),
+    ("offset_align", |job, v| match v.number()? {
+        0 => set(&mut job.access.offset_align_bytes, Ok(None)),
+        _ => set_some(&mut job.access.offset_align_bytes, block_size(v)),
+    }),
     ("norandommap", |job, v| set(&mut job.access.no_random_map, v.flag())),
     ("random_generator", |job, v| {
         let choices = [

@@ -4,9 +4,9 @@ use super::Guest;
 use iocause_core::units::MIB;
 use iocause_testkit::Explained;
 
-/// Writes 2 MiB to each of three files, in three ways.
+/// Writes 2 MiB to each of three files, in three ways. Under fscrypt, ext4 buffers a direct write.
 const WORK: &str = "explain written --tracer bpf -- sh -ec 'zeros=\"dd if=/dev/zero bs=256k count=8\"
-    $zeros of=flushed conv=fsync; $zeros of=direct oflag=direct; $zeros of=synchronous oflag=dsync'";
+    $zeros of=flushed conv=fsync; $zeros of=direct oflag=direct conv=fsync; $zeros of=synchronous oflag=dsync'";
 
 fn explain_on(guest: Guest, storage: &str) -> Explained {
     let explained = guest.run(&format!("{storage}\n{WORK}")).explained("written");

@@ -4,12 +4,18 @@ use super::Guest;
 use iocause_core::units::MIB;
 use iocause_testkit::Explained;
 
-/// Writes 2 MiB to each of three files, in three ways. Under fscrypt, ext4 buffers a direct write.
-const WORK: &str = "explain written --tracer bpf -- sh -ec 'zeros=\"dd if=/dev/zero bs=256k count=8\"
-    $zeros of=flushed conv=fsync; $zeros of=direct oflag=direct conv=fsync; $zeros of=synchronous oflag=dsync'";
+/// Writes 2 MiB to each of three files, in three ways. `DIRECT` stands for the second way.
+const WORK: &str =
+    "explain written --tracer bpf -- sh -ec 'zeros=\"dd if=/dev/zero bs=256k count=8\"
+    $zeros of=flushed conv=fsync; $zeros of=direct DIRECT; $zeros of=synchronous oflag=dsync'";
 
 fn explain_on(guest: Guest, storage: &str) -> Explained {
-    let explained = guest.run(&format!("{storage}\n{WORK}")).explained("written");
+    explain_with(guest, storage, "oflag=direct")
+}
+
+fn explain_with(guest: Guest, storage: &str, direct: &str) -> Explained {
+    let work = WORK.replace("DIRECT", direct);
+    let explained = guest.run(&format!("{storage}\n{work}")).explained("written");
     let written = ["flushed", "direct", "synchronous"]
         .map(|name| explained.count(name, "device_write_bytes"));
     assert_eq!(written, [2 * MIB; 3], "{explained}");
@@ -44,5 +50,6 @@ fn what_fscrypt_encrypts_is_its_file_s() {
     let guest = guest.with_program("encrypt", include_str!("programs/encrypt.c"), &[]);
     let storage =
         "format /dev/vda ext4 -O encrypt; mkdir secret; encrypt secret; cd secret; echo >first";
-    assert_eq!(explain_on(guest, storage).notes(), [""; 0]);
+    // Under fscrypt, ext4 buffers a direct write.
+    assert_eq!(explain_with(guest, storage, "oflag=direct conv=fsync").notes(), [""; 0]);
 }

@@ -165,9 +165,12 @@ fn the_same_name_is_looked_up_over_and_over() {
 fn check_database(name: &str, program: &str, expected: &[(&str, &str, &str)]) {
     let can_run = need_cgroup("blkio") && need_cgroup("memory") && need_program(program);
     let Some(place) = place().filter(|_| can_run) else { return };
-    let text = run(&place, "databases", name);
+    let manners = [name.to_owned(), format!("{name}.hog")];
+    let texts = manners.each_ref().map(|manner| run(&place, "databases", manner));
     for (condition, cause, file) in expected {
-        let json = read_json(&place.path(&format!("{name}.json.{condition}")));
+        let which = usize::from(*condition == "hog");
+        let (manner, text) = (&manners[which], &texts[which]);
+        let json = read_json(&place.path(&format!("{manner}.json.{condition}")));
         let explained = Explained { json, text: format!("{condition}\n{text}") };
         assert_eq!(explained.causes().first(), Some(cause), "{explained}");
         explained.finding(cause, file);

@@ -106,7 +106,9 @@ const FILL: &str = "INSERT INTO t SELECT randomblob(900) FROM generate_series(1,
 #[test]
 fn read_before_write_by_sqlite() {
     if need_program("sqlite3") {
-        let script = format!("sqlite3 data 'PRAGMA secure_delete=0; {FILL}'");
+        // On a fast disk, the commit's flush could take as long as the reads.
+        let script =
+            format!("sqlite3 data 'PRAGMA secure_delete=0; PRAGMA synchronous=OFF; {FILL}'");
         check("read-before-write", |place| database(place, "DELETE FROM t;"), &script);
     }
 }

@@ -7,6 +7,7 @@
 mod budget;
 mod cursors;
 mod flows;
+mod flushes;
 mod process;
 mod task;
 mod window;

@@ -2,6 +2,7 @@
 
 use super::Shared;
 use super::cursors::Cursors;
+use super::flushes::FlushSightings;
 use super::flows::SampledCall;
 use super::window::{Flows, Seen, Sleep, Window, WindowEnd};
 use crate::inspect::descriptors::{Handles, Process, Resolver};
@@ -22,8 +23,6 @@ use std::io;
 
 /// Time that no sample explains is given to later samples, up to this much or a window's length.
 const UNEXPLAINED_LIMIT_NS: u64 = 50_000_000;
-/// A task seen in this many brief flushes makes many more between the samples.
-const REPEATED_FLUSHES: u64 = 3;
 /// The weight of earlier windows in the kernel's share of CPU time, which is counted in coarse
 /// ticks.
 const TICK_MEMORY: f64 = 0.9;
@@ -76,11 +75,7 @@ pub struct SampledTask {
     /// The last sleep whose stack was read.
     last_sighted: Option<Seen>,
     seen: Window,
-    /// The write counter when the task was last seen in a flush, unless it has been seen elsewhere
-    /// since.
-    flushing_after: Option<u64>,
-    /// How many flushes in a row were each seen only once.
-    brief_flushes: u64,
+    flushes: FlushSightings,
     user_and_kernel_ticks: (f64, f64),
     last_slack: IoCounters,
     pub flows: Flows,
@@ -116,8 +111,7 @@ impl SampledTask {
             sleeps: SleepSamples::default(),
             last_sighted: None,
             seen: Window::default(),
-            flushing_after: None,
-            brief_flushes: 0,
+            flushes: FlushSightings::default(),
             // Until the ticks say otherwise, the time may all be the kernel's.
             user_and_kernel_ticks: (0.0, 1.0),
             last_slack: IoCounters::default(),
@@ -155,13 +149,13 @@ impl SampledTask {
         if self.asleep_in.is_none() && self.is_alive {
             let seen = self.find_sleep(context);
             self.asleep_in = seen.map(|seen| seen.sleep);
-            self.count_flush();
             match seen {
                 Some(_) if goes_on => {}
                 Some(seen) => self.sleeps.begin(seen, seen.sighting.is_some(), now_ns),
                 None => self.sleeps.end(),
             }
         }
+        self.count_flush();
         if let Some(Seen { sighting: Some(sighting), .. }) = self.sleeps.current()
             && context.all.sightings.wants_holder(sighting)
         {
@@ -172,15 +166,12 @@ impl SampledTask {
     }
 
     fn count_flush(&mut self) {
-        let writes = self.latest.io.writes.calls;
         match self.asleep_in {
             Some(Sleep::Flush(..) | Sleep::Device { is_flush_like: true }) => {
-                let is_another = self.flushing_after.replace(writes) != Some(writes);
-                self.seen.distinct_flushes += u64::from(is_another);
-                self.brief_flushes = if is_another { self.brief_flushes + 1 } else { 0 };
+                self.flushes.note_flush(self.latest.io.writes.calls);
             }
             Some(Sleep::Device { .. }) | None => {}
-            Some(_) => self.flushing_after = None,
+            Some(_) => self.flushes.note_other_sleep(),
         }
     }
 
@@ -337,9 +328,8 @@ impl SampledTask {
         let start_ns = self.accounted_ns;
         let sleeps = self.share_sleep(end, spent);
         // A flush whose sleep is held back for a later window is counted in that one.
-        if !sleeps.iter().any(|it| matches!(it.of.sleep, Sleep::Flush(..) | Sleep::Device { .. })) {
-            self.seen.distinct_flushes = seen.distinct_flushes.min(1);
-        }
+        let is_flush = |sleep: Sleep| matches!(sleep, Sleep::Flush(..) | Sleep::Device { .. });
+        let flushes = self.flushes.end_window(!sleeps.iter().any(|it| is_flush(it.of.sleep)));
         let last_slack = std::mem::replace(&mut self.last_slack, slack);
         Window {
             task: self.id,
@@ -364,7 +354,7 @@ impl SampledTask {
                 })
                 .flatten(),
             has_major_faults: faults.major > 0,
-            keeps_flushing: seen.distinct_flushes > 1 || self.brief_flushes >= REPEATED_FLUSHES,
+            flushes,
             ..seen
         }
     }

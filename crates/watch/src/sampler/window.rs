@@ -19,6 +19,7 @@
 
 use super::cursors::DescriptorTable;
 use super::flows::{self, Flow, Observations, SampledCall};
+use super::flushes::SeenFlushes;
 use crate::inspect::descriptors::OpenFile;
 use crate::inspect::report_device_read;
 use crate::inspect::sightings::{Share, Sighting, Sightings, kind_of_write, report_waits_in_call};
@@ -84,9 +85,7 @@ pub struct Window {
     pub sampled_reads: Vec<SampledCall>,
     pub sampled_writes: Vec<SampledCall>,
     pub flushed: Vec<OpenFile>,
-    /// How many flushes were seen that are sure to be different ones.
-    pub distinct_flushes: u64,
-    pub keeps_flushing: bool,
+    pub flushes: SeenFlushes,
     /// The page faults that read a mapped data file.
     pub faults: Option<Call>,
     pub has_major_faults: bool,
@@ -279,8 +278,8 @@ impl Window {
         if is_read_ahead || file.most_read_by_write(offset, len) == 0 { 0 } else { most_bytes }
     }
 
-    /// Flushes are in no counter. There were at least as many as were seen. If the task kept on
-    /// flushing, there was likely one for each write or for each few sleeps, whichever is fewer.
+    /// Flushes are in no counter. There were at least as many as were seen. If the samples
+    /// missed some, there was likely one for each write or for each few sleeps, whichever is fewer.
     fn flushes(&mut self) -> Vec<EstimatedCall> {
         let all_ns = total_ns(&self.sleeps);
         let mut flushes = Vec::new();
@@ -295,11 +294,8 @@ impl Window {
         let flush_ns: u64 = flushes.iter().map(|(_, sleeps)| total_ns(sleeps)).sum();
         let sleeps = self.spent.slices as f64 * flush_ns as f64 / all_ns.max(1) as f64;
         let likely = (sleeps as u64 / SLEEPS_A_FLUSH).min(self.moved.writes.calls);
-        let count = if self.keeps_flushing {
-            likely.max(self.distinct_flushes)
-        } else {
-            self.distinct_flushes
-        };
+        let SeenFlushes { distinct, has_missed_some } = self.flushes;
+        let count = if has_missed_some { likely.max(distinct) } else { distinct };
         let estimate = |(sleep, sleeps): (Sleep, Vec<Share<Seen>>)| {
             let ns = total_ns(&sleeps);
             let Sleep::Flush(file, kind) = sleep else { return None };

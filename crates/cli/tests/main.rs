@@ -9,6 +9,7 @@ mod guest;
 mod hostile;
 mod install;
 mod library;
+mod mpi;
 mod peers;
 mod pictures;
 mod services;

@@ -18,7 +18,7 @@ pub struct Latency {
     pub p90_ns: u64,
     pub p99_ns: u64,
     pub p999_ns: u64,
-    /// The middle of each bucket in use, and its count, rising. Saved results leave them out.
+    /// The middle of each bucket in use, and its count, rising. Only [`whole`] saves them.
     #[serde(skip)]
     pub buckets: Vec<(u64, u64)>,
     /// Saved only for a whole trial or a whole watch.
@@ -79,11 +79,14 @@ impl Latency {
         Self { histogram: Some(Histogram { first_bin, counts }), ..self }
     }
 
-    /// `None` if there is nothing to merge.
+    /// `None` if there is nothing to merge, or a part has lost its buckets.
     pub fn merge<'a>(parts: impl IntoIterator<Item = &'a Latency>) -> Option<Self> {
         let mut buckets = BTreeMap::new();
         let (mut min_ns, mut max_ns, mut sum_ns) = (u64::MAX, 0, 0.0);
         for part in parts {
+            if part.buckets.is_empty() && part.count > 0 {
+                return None;
+            }
             (min_ns, max_ns) = (min_ns.min(part.min_ns), max_ns.max(part.max_ns));
             sum_ns += part.mean_ns * part.count as f64;
             for &(ns, count) in &part.buckets {
@@ -102,6 +105,55 @@ impl Latency {
             seen >= rank
         });
         bucket.map_or(self.max_ns, |(ns, _)| (*ns).clamp(self.min_ns, self.max_ns))
+    }
+}
+
+/// Saves a latency with its buckets, so that it can be merged with others after it is read.
+///
+/// They are one string of `STEP:COUNT` pairs, since a list would take a line for each number. A
+/// step is the nanoseconds from the bucket before.
+pub mod whole {
+    use super::Latency;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Serialize, Deserialize)]
+    struct Saved<L> {
+        #[serde(flatten)]
+        latency: L,
+        buckets: String,
+    }
+
+    pub fn serialize<S: Serializer>(latency: &Option<Latency>, to: S) -> Result<S::Ok, S::Error> {
+        let saved = latency.as_ref().map(|latency| {
+            let mut last_ns = 0;
+            let pair = |&(ns, count): &(u64, u64)| {
+                format!("{}:{count}", ns - std::mem::replace(&mut last_ns, ns))
+            };
+            let pairs: Vec<String> = latency.buckets.iter().map(pair).collect();
+            Saved { latency, buckets: pairs.join(" ") }
+        });
+        saved.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Latency>, D::Error> {
+        let Some(Saved::<Latency> { latency, buckets }) = Option::deserialize(from)? else {
+            return Ok(None);
+        };
+        let buckets = parse(&buckets, latency.count).filter(|_| latency.min_ns <= latency.max_ns);
+        let buckets = buckets.ok_or(D::Error::custom("a latency's buckets are damaged"))?;
+        Ok(Some(Latency { buckets, ..latency }))
+    }
+
+    fn parse(text: &str, mut left: u64) -> Option<Vec<(u64, u64)>> {
+        let (mut buckets, mut ns) = (Vec::new(), 0u64);
+        for pair in text.split_ascii_whitespace() {
+            let (step_ns, count) = pair.split_once(':')?;
+            let count = count.parse().ok()?;
+            (ns, left) = (ns.checked_add(step_ns.parse().ok()?)?, left.checked_sub(count)?);
+            buckets.push((ns, count));
+        }
+        (left == 0).then_some(buckets)
     }
 }
 
@@ -162,7 +214,28 @@ mod tests {
         assert_eq!(histogram, Some(Histogram { first_bin: 30, counts }));
     }
 
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Whole(#[serde(with = "whole")] Option<Latency>);
+
+    #[test]
+    fn lost_or_damaged_buckets_give_no_figures() {
+        let saved = serde_json::to_string(&summary(&[5, 7])).unwrap();
+        let bare: Latency = serde_json::from_str(&saved).unwrap();
+        assert_eq!(Latency::merge([&bare, &summary(&[9]).unwrap()]), None);
+        let saved = serde_json::to_string(&Whole(summary(&[5, 7]))).unwrap();
+        assert!(saved.contains(r#""buckets":"5:1 2:1""#), "{saved}");
+        for damage in ["5:1", "5:1 2", "5:1 2:2", "5:1 18446744073709551615:1"] {
+            assert!(serde_json::from_str::<Whole>(&saved.replace("5:1 2:1", damage)).is_err());
+        }
+    }
+
     proptest! {
+        #[test]
+        fn buckets_survive_being_saved(times in prop::collection::vec(0..1u64 << 42, 0..200)) {
+            let saved = serde_json::to_string(&Whole(summary(&times))).unwrap();
+            prop_assert_eq!(serde_json::from_str::<Whole>(&saved).unwrap(), Whole(summary(&times)));
+        }
+
         #[test]
         fn merged_percentiles_are_within_one_percent(
             mut times in prop::collection::vec(0..10_000_000_000u64, 1..200),

@@ -125,3 +125,29 @@ pub enum WaitReason {
     Kernel,
     Unknown,
 }
+
+impl WaitReason {
+    /// What follows "waiting for".
+    pub fn awaited(self) -> &'static str {
+        match self {
+            Self::DataRead => "data to be read",
+            Self::MetadataRead => "metadata to be read",
+            Self::DataWrite => "data to be written",
+            Self::MetadataWrite => "metadata to be written",
+            Self::DeviceFlush => "the disk to flush its cache",
+            Self::Journal => "the journal",
+            Self::Discard => "blocks to be discarded",
+            Self::RequestQueue => "room in the disk's queue",
+            Self::DirtyLimit => "dirty data to be written back",
+            Self::MemoryReclaim => "memory to be reclaimed",
+            Self::PageLock => "a locked page",
+            Self::InodeLock => "the kernel's lock",
+            Self::FileLock => "a lock",
+            Self::Remote => "the file server",
+            Self::Frozen => "a frozen filesystem",
+            Self::Swap => "swap",
+            Self::Kernel => "the kernel",
+            Self::Unknown => "something unknown",
+        }
+    }
+}

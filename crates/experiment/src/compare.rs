@@ -63,6 +63,8 @@ impl Saved {
         let mut shared = first.params.clone();
         shared.insert(Factor::TARGET_KEY.to_owned(), first.target.clone());
         shared.retain(|key, _| !varied.contains(key.as_str()));
+        let ranks = Some(first.ranks().len()).filter(|count| *count > 0);
+        shared.extend(ranks.map(|count| ("ranks".to_owned(), count.to_string())));
         shared.extend(self.workload.clone().map(|name| ("workload".to_owned(), name)));
         shared
     }

@@ -6,7 +6,7 @@
 use crate::run_result::Cell;
 use iocause_core::latency::Latency;
 use iocause_core::{Estimate, stats};
-use iocause_workload::trial::{Depth, Flow, PhaseResult, Trial, Work};
+use iocause_workload::trial::{Depth, Flow, Latencies, PhaseResult, Trial, Work};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -54,6 +54,20 @@ pub struct PhaseFigures {
     pub depth: Option<Depth>,
     /// `None` unless the workload says what a steady state is.
     pub steady_state: Option<SteadyTrials>,
+    /// Under MPI, until the first rank was through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_done: Option<Pace>,
+    /// Under MPI, until the last was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_done: Option<Pace>,
+}
+
+/// Of all ranks together.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    pub seconds: Estimate,
+    pub iops: Estimate,
+    pub bytes_per_second: Option<Estimate>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -188,6 +202,19 @@ impl<'a> PhaseSamples<'a> {
         Some(SteadyTrials { reached, trials: judged.count() }).filter(|steady| steady.trials > 0)
     }
 
+    /// `done` gives a time, and the requests and the bytes until then.
+    fn pace(&self, done: fn(&PhaseResult) -> Option<(f64, u64, u64)>) -> Option<Pace> {
+        let of = |figure: fn((f64, u64, u64)) -> f64| {
+            let values = self.values(|phase| done(phase).filter(|done| done.0 > 0.0).map(figure));
+            self.cell.estimate(&values).filter(|estimate| estimate.mean > 0.0)
+        };
+        Some(Pace {
+            seconds: of(|(seconds, ..)| seconds)?,
+            iops: of(|(seconds, requests, _)| requests as f64 / seconds)?,
+            bytes_per_second: of(|(seconds, _, bytes)| bytes as f64 / seconds),
+        })
+    }
+
     pub fn figures(&self) -> PhaseFigures {
         let [read, write, sync, trim, file] =
             Operation::ALL.map(|operation| self.figures_of(operation));
@@ -201,12 +228,22 @@ impl<'a> PhaseSamples<'a> {
             file,
             depth: self.depth(),
             steady_state: self.steady_state(),
+            first_done: self
+                .pace(|phase| phase.first_done.map(|it| (it.seconds, it.requests, it.bytes))),
+            last_done: self.pace(|phase| {
+                let (requests, bytes) = phase.requests();
+                phase.first_done.map(|_| (phase.seconds, requests, bytes))
+            }),
         }
     }
 }
 
-/// A saved result lacks the histograms that merging takes, but may hold the answer already.
 fn latency(trial: &Trial, phase: &PhaseResult, operation: Operation) -> Option<Latency> {
+    let Latencies { read, write, sync, trim, file } = &phase.latencies;
+    if let Some(merged) = [read, write, sync, trim, file][operation as usize] {
+        return Some(merged.clone());
+    }
+    // A result that was saved without those may hold the answer elsewhere.
     let parts: Vec<&Latency> = phase
         .workers
         .iter()
@@ -217,6 +254,6 @@ fn latency(trial: &Trial, phase: &PhaseResult, operation: Operation) -> Option<L
         (_, Operation::Read, 1) => trial.read_latency.clone(),
         (_, Operation::Write, 1) => trial.write_latency.clone(),
         (_, Operation::Sync, 1) => trial.sync_latency.clone(),
-        _ => Latency::merge(parts),
+        _ => None,
     }
 }

@@ -17,6 +17,7 @@ pub mod requirement;
 pub mod rounds;
 pub mod run;
 pub mod run_result;
+pub mod slow_ranks;
 pub mod source;
 mod summary;
 pub mod survey;

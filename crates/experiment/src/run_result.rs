@@ -3,11 +3,12 @@
 use crate::figures::{PhaseFigures, PhaseSamples};
 use crate::method::Method;
 use crate::requirement::Check;
+use crate::slow_ranks::SlowRanks;
 use iocause_core::environment::Storage;
 use iocause_core::units::{MIB, show_bytes, show_count, show_seconds};
 use iocause_core::{Estimate, stats};
 use iocause_diagnose::Cause;
-use iocause_workload::trial::{DeviceSource, PhaseResult, Trial};
+use iocause_workload::trial::{DeviceSource, PhaseResult, RankResult, Trial};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -129,6 +130,9 @@ pub struct Cell {
     pub phases: Vec<PhaseFigures>,
     /// How many times longer it took than the first cell, paired by round.
     pub ratio: Option<Estimate>,
+    /// Under MPI, the slowest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slow_ranks: Vec<SlowRanks>,
     /// One for each round. Only the last can have been cut short.
     pub trials: Vec<Trial>,
 }
@@ -174,6 +178,11 @@ impl Cell {
         } else {
             Cow::Borrowed(&self.phases)
         }
+    }
+
+    /// Empty unless it ran under MPI.
+    pub fn ranks(&self) -> &[RankResult] {
+        self.trials.first().map_or(&[], |trial| &trial.ranks)
     }
 
     pub fn has_several_phases(&self) -> bool {

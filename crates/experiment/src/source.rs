@@ -10,7 +10,7 @@ use iocause_core::text::from_os;
 use iocause_workload::builtin::Builtin;
 use iocause_workload::plan::{LoadError, Loaded};
 use iocause_workload::replay::source::ReplaySource;
-use iocause_workload::{ParamError, Params, did_you_mean};
+use iocause_workload::{ParamError, Params, Rank, did_you_mean};
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -53,8 +53,13 @@ impl<'a> Source<'a> {
 
     /// The workload with these keys set. It only looks at the files that the workload names.
     /// Scratch files will go under `dir`.
-    pub fn load(&self, settings: &[(String, String)], dir: &Path) -> Result<Loaded, LoadError> {
-        let params = Params::new(settings.iter().cloned());
+    pub fn load(
+        &self,
+        settings: &[(String, String)],
+        dir: &Path,
+        rank: Rank,
+    ) -> Result<Loaded, LoadError> {
+        let params = Params::new(settings.iter().cloned()).for_rank(rank);
         match &self.kind {
             Kind::Builtin(builtin) => Ok(Loaded::new(builtin.build(params)?)),
             Kind::Fio(jobs) => {

@@ -20,6 +20,24 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
+    /// Each row is led by the values that set its cell apart. Of `titles`, the first `names` are names.
+    pub fn of_cells<'a>(
+        result: &RunResult,
+        titles: &[&str],
+        names: usize,
+        body: impl IntoIterator<Item = (&'a Cell, Vec<String>)>,
+    ) -> Self {
+        let keys = result.factors.iter().map(|factor| factor.key.as_str());
+        let mut rows = vec![keys.chain(titles.iter().copied()).map(str::to_owned).collect()];
+        rows.extend(body.into_iter().map(|(cell, entries)| {
+            let value = |factor| result.value(cell, factor).unwrap_or("-").to_owned();
+            (0..result.factors.len()).map(value).chain(entries).collect()
+        }));
+        let left_out = rows.len().saturating_sub(MAX_ROWS + 1);
+        rows.truncate(MAX_ROWS + 1);
+        Self { name_columns: result.factors.len() + names, rows, left_out }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.len() < 2
     }
@@ -52,27 +70,17 @@ pub(crate) fn entries(figures: Figures) -> [String; 5] {
 
 /// A row for each cell, phase and operation.
 pub(crate) fn of_run(result: &RunResult) -> Rows {
-    let keys = result.factors.iter().map(|factor| factor.key.as_str());
-    let mut rows = vec![keys.chain(["phase", "op"]).chain(TITLES).map(str::to_owned).collect()];
+    let mut rows = Vec::new();
     for cell in &result.cells {
         for phase in cell.figures().iter() {
-            for (operation, figures) in phase.operations() {
-                let values = (0..result.factors.len())
-                    .map(|factor| result.value(cell, factor).unwrap_or("-"));
-                let phase = if cell.has_several_phases() { &phase.name } else { "" };
-                rows.push(
-                    values
-                        .chain([phase, operation.name()])
-                        .map(str::to_owned)
-                        .chain(entries(figures))
-                        .collect(),
-                );
-            }
+            let name = if cell.has_several_phases() { &phase.name } else { "" };
+            rows.extend(phase.operations().map(|(operation, figures)| {
+                let names = [name, operation.name()].map(str::to_owned);
+                (cell, names.into_iter().chain(entries(figures)).collect())
+            }));
         }
     }
-    let left_out = rows.len().saturating_sub(MAX_ROWS + 1);
-    rows.truncate(MAX_ROWS + 1);
-    Rows { name_columns: result.factors.len() + 2, rows, left_out }
+    Rows::of_cells(result, &[&["phase", "op"][..], &TITLES].concat(), 2, rows)
 }
 
 /// `9,296 ±3% IOPS and 36.3 MiB/s ±3%`. Over several phases it would describe none of them.

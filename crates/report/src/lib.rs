@@ -18,6 +18,7 @@ mod kernel_frames;
 mod perfetto;
 pub mod plan;
 mod proof;
+mod ranks;
 mod report;
 mod result;
 pub mod run;

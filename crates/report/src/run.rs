@@ -1,7 +1,7 @@
 //! The text of `iocause run`.
 
 use crate::table::{Table, heading, paragraph};
-use crate::{estimate, figures};
+use crate::{estimate, figures, ranks};
 use iocause_core::environment::{Environment, Storage};
 use iocause_core::text::printable;
 use iocause_core::units::{show_bytes, show_plural, show_share};
@@ -17,7 +17,9 @@ const MAX_NAMED_CELLS: usize = 4;
 const MAX_MATRIX_COLUMNS: usize = 8;
 
 pub fn text(result: &RunResult, environment: &Environment) -> String {
-    let table = figures::of_run(result).text();
+    let slow = ranks::slow(result).iter().map(|line| paragraph("Ranks    ", line)).collect();
+    let tables = [figures::of_run(result).text(), ranks::finishes(result).text(), slow];
+    let table = Vec::from_iter(tables.into_iter().filter(|it: &String| !it.is_empty())).join("\n");
     let (lead, rest) = match &result.cells[..] {
         [only] => (headline(only, result.basis) + &table, single(only, result.basis)),
         _ => (matrices(result).unwrap_or_else(|| list(result)), table),
@@ -80,6 +82,7 @@ fn introduction(result: &RunResult, environment: &Environment) -> String {
     for place in places(result, environment) {
         text += &paragraph("  on   ", &place);
     }
+    text.extend(ranks::crowd(result).map(|crowd| paragraph("  from ", &crowd)));
     text
 }
 

@@ -98,7 +98,7 @@ pub(crate) fn device(trial: &Trial) -> Vec<String> {
         DeviceSource::Bpf => return vec![format!("{figures} (exact, by BPF)")],
         DeviceSource::Model => return vec![format!("{figures} (modelled)")],
         DeviceSource::Diskstats => {
-            "(diskstats: requests and writes include metadata and other programs; BPF, as root, gives exact counts)"
+            "(from /proc/diskstats: requests and writes include metadata and other programs)"
         }
         DeviceSource::TaskIo => {
             "(task-io: no block device was found, so requests and writes are unknown)"

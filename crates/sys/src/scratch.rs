@@ -12,6 +12,8 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
+const PREFIX: &str = "iocause-";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ScratchError {
     #[error("cannot make a scratch directory in {}: {error}; choose another with --dir", show_name(.parent))]
@@ -27,7 +29,9 @@ pub enum ScratchError {
 #[derive(Debug)]
 pub struct Scratch {
     // Fields drop in order: the clean-up process leaves only when the directory is gone.
-    directory: TempDir,
+    /// `None` where another process made it, and removes it.
+    _made: Option<TempDir>,
+    path: PathBuf,
     handle: File,
     _cleanup: Option<CleanupProcess>,
 }
@@ -40,18 +44,32 @@ impl Scratch {
         let resolved = fs::canonicalize(parent).map_err(failed)?;
         require_space(&resolved, needed_bytes)?;
         let directory = tempfile::Builder::new()
-            .prefix("iocause-")
+            .prefix(PREFIX)
             .rand_bytes(8)
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(&resolved)
             .map_err(|error| failed(error.kind().into()))?;
-        let handle = open_own(directory.path()).map_err(failed)?;
-        Ok(Self { _cleanup: CleanupProcess::watch(directory.path()).ok(), directory, handle })
+        let joined = Self::open(directory.path().to_owned()).map_err(failed)?;
+        Ok(Self { _made: Some(directory), ..joined })
+    }
+
+    /// Uses the one that another process made under `parent`. This process removes it only if it
+    /// is killed.
+    pub fn join(parent: &Path, name: &str) -> io::Result<Self> {
+        if !name.starts_with(PREFIX) || name.contains('/') {
+            return Err(io::Error::other("that is not a scratch directory's name"));
+        }
+        Self::open(fs::canonicalize(parent)?.join(name))
+    }
+
+    fn open(path: PathBuf) -> io::Result<Self> {
+        let handle = open_own(&path)?;
+        Ok(Self { _made: None, _cleanup: CleanupProcess::watch(&path).ok(), path, handle })
     }
 
     /// Absolute, and free of links.
     pub fn path(&self) -> &Path {
-        self.directory.path()
+        &self.path
     }
 
     /// Leads to the directory even if its name is swapped for a link, in this process and its forks.

@@ -15,6 +15,7 @@ mod files;
 mod flush_behind;
 mod params;
 pub mod plan;
+mod rank;
 pub mod replay;
 mod settings;
 mod steady_state;
@@ -23,7 +24,8 @@ pub mod trial;
 mod worker;
 
 pub use files::{CacheState, Contents, FileSpec, Place, Start};
-pub use params::{ParamError, Params, choose, did_you_mean};
+pub use params::{ParamError, Params, choose, did_you_mean, parse_flag};
+pub use rank::Rank;
 pub use settings::{Layer, Settings};
 pub use steady_state::{Metric, SteadyState, SteadyStateResult, Tolerance};
 pub use stream::{Notice, OpStream, Step, Steps};
@@ -58,6 +60,9 @@ pub struct Workload {
     pub phases: Vec<Phase>,
     /// The most space that the files which streams name themselves take at once.
     pub undeclared_bytes: u64,
+    /// The files whose names mean the same to every rank. Of any other that the run makes, each
+    /// rank has its own.
+    pub shared_files: Vec<FileId>,
 }
 
 impl Workload {
@@ -68,6 +73,13 @@ impl Workload {
     pub fn add_file(&mut self, file: FileSpec) -> FileId {
         self.files.push(file);
         FileId(self.files.len() as u32 - 1)
+    }
+
+    /// As [`Self::add_file`], for one of the `shared_files`.
+    pub fn add_shared_file(&mut self, file: FileSpec) -> FileId {
+        let id = self.add_file(file);
+        self.shared_files.push(id);
+        id
     }
 
     /// `None` for a file that a stream names itself.
@@ -94,6 +106,12 @@ impl Workload {
         workers.any(|worker| worker.engine.touches_files())
     }
 
+    /// Whether it has any file but those that the user named.
+    pub fn needs_scratch(&self) -> bool {
+        let is_named = |file: &FileSpec| matches!(file.place, Place::Named { .. });
+        self.files.is_empty() || self.undeclared_bytes > 0 || !self.files.iter().all(is_named)
+    }
+
     /// The most space that all the files take at once.
     pub fn space_bytes(&self) -> u64 {
         self.files
@@ -114,6 +132,16 @@ pub struct Phase {
     pub steady_states: Vec<SteadyState>,
     /// Later phases need all of its work done, so a diagnosis may not cut it short.
     pub is_needed_later: bool,
+    pub quota: Option<Quota>,
+}
+
+/// Ties phases to an earlier one that a deadline may have cut short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quota {
+    /// The quota becomes the fewest requests that any worker of any rank made in this phase.
+    Sets,
+    /// A worker's time is up when it has made that many.
+    Keeps,
 }
 
 impl Phase {

@@ -1,5 +1,6 @@
 //! `KEY=VALUE` parameters, with errors that say how to mend them.
 
+use crate::Rank;
 use iocause_core::text::printable;
 use iocause_core::units::{parse_size, show_count};
 use std::ops::RangeInclusive;
@@ -21,6 +22,7 @@ pub struct Params {
     given: Vec<(String, String)>,
     known: Vec<&'static str>,
     resolved: Vec<(String, String)>,
+    pub(crate) rank: Rank,
 }
 
 impl Params {
@@ -30,6 +32,11 @@ impl Params {
             (key.as_ref().trim().to_lowercase(), value.as_ref().trim().to_owned())
         };
         Self { given: pairs.into_iter().map(tidy).collect(), ..Self::default() }
+    }
+
+    /// The workload is to be this rank's part of the whole.
+    pub fn for_rank(self, rank: Rank) -> Self {
+        Self { rank, ..self }
     }
 
     /// A key with no default. `parse` says what is wrong with a bad value.
@@ -77,6 +84,10 @@ impl Params {
         self.value(key, default, |text| choose(text, choices))
     }
 
+    pub fn flag(&mut self, key: &'static str, default: &str) -> Result<bool, ParamError> {
+        self.value(key, default, parse_flag)
+    }
+
     /// Notes a default that the workload worked out for itself.
     pub fn record(&mut self, key: &str, value: String) {
         self.resolved.push((key.to_owned(), value));
@@ -116,6 +127,10 @@ impl Params {
         self.resolved.push((key.to_owned(), value.clone()));
         parsed.map_err(|problem| ParamError::BadValue { key: key.to_owned(), value, problem })
     }
+}
+
+pub fn parse_flag(text: &str) -> Result<bool, String> {
+    choose(text, &[("0", false), ("1", true)])
 }
 
 pub fn choose<T: Clone>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {

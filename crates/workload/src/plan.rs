@@ -164,6 +164,12 @@ pub enum FileStart {
     ExistingOverwritten,
 }
 
+impl FileStart {
+    pub fn is_existing(self) -> bool {
+        matches!(self, Self::ExistingRead | Self::ExistingOverwritten)
+    }
+}
+
 impl PlannedFile {
     pub fn new(file: &FileSpec, found: Option<Found>) -> Self {
         let start = match (&file.place, &file.start) {

@@ -1,6 +1,6 @@
 //! The keys that every workload takes.
 
-use super::{CacheState, ParamError, Params};
+use super::{CacheState, ParamError, Params, Rank};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -11,6 +11,7 @@ pub struct Settings {
     /// `None` leaves the workload its own default.
     pub seed: Option<u64>,
     pub layer: Layer,
+    pub rank: Rank,
 }
 
 /// What stands between a workload and the kernel.
@@ -40,6 +41,7 @@ impl Settings {
                 text.parse().map_err(|_| "give a whole number".to_owned())
             })?,
             layer: params.choice("layer", "none", &layers)?,
+            rank: params.rank,
         })
     }
 }

@@ -6,6 +6,7 @@ mod fix;
 mod fix_modes;
 mod library;
 mod monitor;
+mod mpi;
 mod observing;
 mod pair;
 mod peers;
@@ -48,6 +49,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("peers-fio-start-up", peers::start_up),
     ("peers-postmark", peers::postmark),
     ("peers-bonnie", peers::bonnie),
+    ("mpi-ranks", mpi::ranks_against_workers),
+    ("mpi-merge", mpi::merging),
     ("scaling", scaling::run),
     ("observing", observing::run),
     ("trace-strace", traces::strace_logs),

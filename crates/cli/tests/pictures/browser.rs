@@ -68,8 +68,12 @@ fn every_page_reads_well_and_keeps_names_as_text() {
         return;
     }
     let saved = FIXTURES.map(|name| (name.to_owned(), page_of(&fixture(name))));
-    let made_up = [("made up", made_up()), ("hostile made up", made_up_hostile())]
-        .map(|(name, result)| (name.to_owned(), page_from(&result)));
+    let made_up = [
+        ("made up", made_up()),
+        ("hostile made up", made_up_hostile()),
+        ("hostile ranks", many_ranks(1000)),
+    ]
+    .map(|(name, result)| (name.to_owned(), page_from(&result)));
     let pages = saved.into_iter().chain(made_up).chain(hostile_pages()).collect();
     let views = inspect(&pages);
     assert_eq!(views.len(), pages.len() * 4);

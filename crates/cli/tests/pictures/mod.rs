@@ -8,7 +8,10 @@ mod perfetto;
 mod saved;
 mod size;
 
-use iocause_testkit::{iocause, printed};
+use iocause_core::document::Document;
+use iocause_experiment::run_result::RunResult;
+use iocause_testkit::{iocause, printed, read_json};
+use iocause_workload::trial::RankResult;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -43,6 +46,22 @@ fn made_up_hostile() -> serde_json::Value {
         json = json.replace(plain, &name[1..name.len() - 1]);
     }
     serde_json::from_str(&json).unwrap()
+}
+
+/// A saved MPI run with its ranks made into `count`, on hosts with hostile names, one of them slow.
+fn many_ranks(count: usize) -> serde_json::Value {
+    let saved = crate::fixtures::fixture("0.1.0/results/run-mpi.json");
+    let mut document: Document<RunResult> = serde_json::from_value(read_json(&saved)).unwrap();
+    for trial in &mut document.body.cells[0].trials {
+        let copy = |rank: usize| {
+            let host = format!("{}{}", iocause_core::text::from_bytes(HOSTILE), rank / 8);
+            let model = &trial.ranks[if rank / 8 == 5 { 3 } else { rank % 2 }];
+            RankResult { rank: rank as u32, host, ..model.clone() }
+        };
+        trial.ranks = (0..count).map(copy).collect();
+    }
+    iocause_experiment::run::analyse(&mut document.body);
+    serde_json::to_value(document).unwrap()
 }
 
 fn page_from(result: &serde_json::Value) -> String {

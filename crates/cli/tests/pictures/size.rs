@@ -101,3 +101,11 @@ fn a_very_long_command_line_fits() {
     assert!(section(&page, "repeat").contains("Its middle is left out"));
     assert!((page.len() as u64) < MAX_PAGE_BYTES);
 }
+
+#[test]
+fn ten_thousand_ranks_make_a_small_page_that_names_the_slow_host() {
+    let page = page_from(&many_ranks(10_000));
+    assert!(page.len() < 200_000, "{}", page.len());
+    assert!(page.contains("5 (40, 41, 42, 43, 44, 45, 46, 47) took"));
+    assert_eq!(section(&page, "ranks").matches("<circle").count(), 8);
+}

@@ -2,6 +2,9 @@
 
 #[cfg(test)]
 pub(crate) mod mock;
+mod ranks;
+
+pub use ranks::RanksExecutor;
 
 use iocause_model::ModelSpec;
 use iocause_runner::trial::{self, TrialError, TrialOptions};

@@ -12,6 +12,7 @@ use crate::grid::{Point, Target};
 use crate::method::Stop;
 use crate::rounds::{Length, Rounds};
 use crate::run_result::{Basis, Cell, Factor, RunResult, Summary};
+use crate::slow_ranks;
 use crate::summary::summarise;
 use crate::warnings::warnings;
 use iocause_core::text::show_name;
@@ -75,6 +76,13 @@ pub struct Options<'a> {
     pub observe: Observe,
 }
 
+impl<'a> Options<'a> {
+    /// For a trial of a cell that is not in a lab.
+    pub(crate) fn of_trial(&self, point: &'a Point) -> TrialOptions<'a> {
+        TrialOptions { overwrite: self.overwrite, ..TrialOptions::new(point.directory(self.dir)) }
+    }
+}
+
 /// Hears how an experiment is going.
 pub trait Listener {
     fn trial_starts(&self, _result: &RunResult, _cell: usize) {}
@@ -102,21 +110,16 @@ impl Experiment {
     ) -> Result<(), RunError> {
         let mut named =
             workload.files.iter().filter(|file| matches!(file.place, Place::Named { .. }));
-        let check_in = |dir| {
-            Ok(trial::check(
-                workload,
-                &TrialOptions { overwrite: options.overwrite, ..TrialOptions::new(dir) },
-            )?)
-        };
+        let check = || Ok(trial::check(workload, &options.of_trial(point))?);
         match &point.target {
-            Target::Native => check_in(options.dir),
+            Target::Native => check(),
             Target::Dir(dir) => {
                 let inside = storage::holder(dir);
                 match named.find(|file| !storage::holder(file.place.path()).starts_with(&inside)) {
                     Some(file) => {
                         Err(RunError::OutsideTarget(show_name(file.place.path()), show_name(dir)))
                     }
-                    None => check_in(dir),
+                    None => check(),
                 }
             }
             Target::Model(_) => Ok(()),
@@ -280,6 +283,7 @@ pub fn analyse(result: &mut RunResult) {
         cell.seconds = cell.estimate(&cell.costs(Basis::Time));
         [cell.iops, cell.bytes_per_second] = cell.rates();
         cell.phases = PhaseSamples::each(cell).map(|phase| phase.figures()).collect();
+        cell.slow_ranks = slow_ranks::find(cell);
         cell.ratio = stats::paired_ratio(&cell.costs(result.basis), &baseline)
             .map(|ratio| settle(ratio, index == 0 || (cell.modelled && is_baseline_modelled)));
     }

@@ -148,7 +148,8 @@ impl Surveyor<'_> {
             Arguments::parse(&words, &ThisHost).and_then(|it| JobSet::of_arguments(&it, &ThisHost));
         let source =
             Source::of_fio_jobs("ceilings".to_owned(), jobs.expect("the options are ours"));
-        let workload = source.load(&[], self.dir).expect("the options are ours").workload;
+        let workload =
+            source.load(&[], self.dir, Default::default()).expect("the options are ours").workload;
         match self.run_cells(
             "ceilings",
             vec![(Point::native(), workload)],

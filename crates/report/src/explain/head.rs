@@ -101,7 +101,7 @@ fn stalled(stall: &Stall, diagnosis: &Diagnosis, names: &Names) -> String {
         "it stalled for {} at {}, waiting for {}{}{}",
         show_seconds(stall.seconds),
         waits::started(stall, waits::CLOCK),
-        waits::awaited(stall.reason),
+        stall.reason.awaited(),
         on(stall.path.as_deref(), names),
         row.and_then(waits::holders).map_or(String::new(), |who| format!(", held by {who}")),
     )
@@ -132,7 +132,7 @@ pub(crate) fn unclaimed(diagnosis: &Diagnosis, names: &Names) -> Option<String> 
         .filter(|(it, _)| *it != WaitReason::FileLock);
     let asleep = match (reasons.next(), diagnosis.account.blocked_seconds, usage.seconds) {
         (Some((reason, seconds)), _, Some(all)) if seconds >= all / 4.0 => {
-            format!(" It waited longest for {}.", waits::awaited(reason))
+            format!(" It waited longest for {}.", reason.awaited())
         }
         (_, Some(blocked), Some(all)) if blocked < all / 4.0 => {
             " Little of that time was spent asleep.".to_owned()

@@ -35,30 +35,6 @@ pub(crate) fn label(reason: WaitReason) -> String {
     reason.to_string().replace('-', " ")
 }
 
-/// What follows "waiting for".
-pub(super) fn awaited(reason: WaitReason) -> &'static str {
-    match reason {
-        WaitReason::DataRead => "data to be read",
-        WaitReason::MetadataRead => "metadata to be read",
-        WaitReason::DataWrite => "data to be written",
-        WaitReason::MetadataWrite => "metadata to be written",
-        WaitReason::DeviceFlush => "the disk to flush its cache",
-        WaitReason::Journal => "the journal",
-        WaitReason::Discard => "blocks to be discarded",
-        WaitReason::RequestQueue => "room in the disk's queue",
-        WaitReason::DirtyLimit => "dirty data to be written back",
-        WaitReason::MemoryReclaim => "memory to be reclaimed",
-        WaitReason::PageLock => "a locked page",
-        WaitReason::InodeLock => "the kernel's lock",
-        WaitReason::FileLock => "a lock",
-        WaitReason::Remote => "the file server",
-        WaitReason::Frozen => "a frozen filesystem",
-        WaitReason::Swap => "swap",
-        WaitReason::Kernel => "the kernel",
-        WaitReason::Unknown => "something unknown",
-    }
-}
-
 /// The local time of day in `format`, or else the time into the watch.
 pub(crate) fn started(stall: &Stall, format: &str) -> String {
     let since_epoch =

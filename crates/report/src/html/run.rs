@@ -2,7 +2,7 @@
 
 use super::chart::intervals::{self, Row};
 use super::page::{Page, provenance_notices};
-use super::section::{figures, finding, grid, sweep};
+use super::section::{figures, finding, grid, ranks, sweep};
 use super::trial;
 use super::words::{left_out, list, name, prose, tag, warnings};
 use crate::explain::{Names, Tone};
@@ -42,6 +42,7 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
     let mut conclusions: Vec<String> =
         result.requirements.iter().take(MAX_CHECKS).map(verdict_of).collect();
     conclusions.extend(text::conclusions(result));
+    conclusions.extend(crate::ranks::slow(result));
     conclusions.extend(causes.iter().filter(|_| cells.len() > 1).map(|cause| {
         let count = cells.iter().filter(|cell| cell.causes().contains(cause)).count();
         format!("The cause {cause} was found in {count} of the {} cells.", cells.len())
@@ -64,6 +65,7 @@ pub fn page(result: &RunResult, environment: &Environment) -> String {
                 (sweep::latency_against_iops(result))
                 (grid::heat_maps(result))
                 (table(result))
+                (ranks::section(result))
                 (ratios(result))
                 (times(result))
                 (each_cell(result))
@@ -117,6 +119,7 @@ fn single(result: &RunResult, cell: &Cell) -> Markup {
     html! {
         (findings(cell, result.basis))
         (table(result))
+        (ranks::section(result))
         @if has_rounds { (times(result)) }
         @if let Some(middle) = text::median_trial(cell, result.basis) { (trial::section(title, middle)) }
     }

@@ -21,6 +21,9 @@ pub enum TrialError {
     CacheState(String),
     #[error("{}: {problem}", printable(.name))]
     Worker { name: String, problem: String },
+    /// Under MPI, what went wrong on one rank or on all.
+    #[error("{message}")]
+    OnRank { message: String, is_bad_input: bool },
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
 }
@@ -28,10 +31,10 @@ pub enum TrialError {
 impl TrialError {
     /// Whether the user asked for something that cannot be done, and nothing was tried.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Refused(_))
+        matches!(self, Self::Refused(_) | Self::OnRank { is_bad_input: true, .. })
     }
 
-    pub(super) fn preparing(path: &Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn preparing(path: &Path) -> impl Fn(io::Error) -> Self {
         move |error| Self::Prepare { path: path.to_owned(), error }
     }
 }

@@ -20,7 +20,7 @@ const SECTOR_BYTES: u64 = 512;
 
 pub struct KernelCounters {
     statistics: Vec<File>,
-    counts_own_reads: bool,
+    pub counts_own_reads: bool,
     latest: [DeviceIo; 2],
     polled: Instant,
     whole_device_bytes: u64,

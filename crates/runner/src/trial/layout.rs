@@ -45,7 +45,10 @@ pub fn renew<'a>(
     Ok(workspace)
 }
 
-fn lay_out(workspace: &Workspace, progress: Option<&dyn Fn(&Progress)>) -> Result<(), TrialError> {
+pub fn lay_out(
+    workspace: &Workspace,
+    progress: Option<&dyn Fn(&Progress)>,
+) -> Result<(), TrialError> {
     let files = &workspace.workload.files;
     let mut writer = Writer {
         noise: Vec::new(),

@@ -5,15 +5,18 @@
 
 mod bpf_counters;
 mod call_log;
+mod catch_up;
 mod clock;
+pub(crate) mod cohort;
 mod device_totals;
 mod driver;
 mod error;
 mod feed;
 mod kernel_counters;
-mod layout;
+pub(crate) mod layout;
+pub(crate) mod lockstep;
 mod meter;
-mod observer;
+pub(crate) mod observer;
 mod options;
 mod overlay;
 mod phase;
@@ -21,13 +24,14 @@ mod progress;
 mod running_phase;
 mod safety;
 mod scheduling;
-mod setup;
+pub(crate) mod setup;
 mod starting_cache;
 mod steady_state;
+pub(crate) mod threads;
 mod traced_pass;
 mod usage;
 mod worker_state;
-mod workspace;
+pub(crate) mod workspace;
 
 pub use error::TrialError;
 pub use feed::send;
@@ -38,6 +42,7 @@ use iocause_core::Counts;
 use iocause_workload::trial::{DeviceSource, PhaseResult, Trial, WorkerResult};
 use iocause_workload::{Worker, Workload};
 use kernel_counters::KernelCounters;
+use lockstep::Lockstep;
 use observer::{Observer, with_device_counts};
 use phase::PhaseOptions;
 use std::time::Duration;
@@ -131,6 +136,33 @@ fn measure(
     let mut remarks = Vec::new();
     let cache = setup::reach_starting_state(workspace, options, &mut remarks)?;
     let mut observer = device_observer(workspace, options.observe, pass);
+    let trial = Trial { cache, remarks, ..Trial::default() };
+    let trial = run_phases(workspace, options, trial, &mut observer, None)?;
+    Ok((trial, observer.is_some_and(|observer| observer.gave_way())))
+}
+
+/// One rank's part of a trial. It takes no BPF, since each rank's probes would slow all the others'
+/// requests. `prepared` has the state of the cache, and the remarks so far.
+pub(crate) fn measure_in_step(
+    workspace: &Workspace,
+    options: &TrialOptions,
+    prepared: Trial,
+    lockstep: &mut Lockstep,
+) -> Result<Trial, TrialError> {
+    let counters = KernelCounters::of(workspace)
+        .filter(|counters| counters.counts_own_reads && workspace.workload.touches_files());
+    let mut observer = counters.map(|counters| Box::new(counters) as _);
+    run_phases(workspace, options, prepared, &mut observer, Some(lockstep))
+}
+
+fn run_phases(
+    workspace: &Workspace,
+    options: &TrialOptions,
+    prepared: Trial,
+    observer: &mut Option<Box<dyn Observer + '_>>,
+    mut lockstep: Option<&mut Lockstep>,
+) -> Result<Trial, TrialError> {
+    let Trial { cache, mut remarks, .. } = prepared;
     let (mut phases, mut stopped) = (Vec::<PhaseResult>::new(), None);
     let show = |progress: &Progress| options.progress.iter().for_each(|show| show(progress));
     show(&Progress {
@@ -149,8 +181,8 @@ fn measure(
             _ => show(progress),
         };
         let progress = options.progress.map(|_| &with_earlier_phases as _);
-        let outcome =
-            phase::run(workspace, phase, PhaseOptions { observer, ..PhaseOptions::new(progress) })?;
+        let phase_options = PhaseOptions { observer, ..PhaseOptions::new(progress) };
+        let outcome = phase::run_in_step(workspace, phase, phase_options, lockstep.as_deref_mut())?;
         remarks.extend(outcome.result.workers.iter().filter_map(|worker| {
             Some(format!(
                 "The search of {} for its latency target ended at a depth of {}.",
@@ -159,14 +191,14 @@ fn measure(
         }));
         phases.push(outcome.result);
         stopped = outcome.stop;
-        if stopped.is_some() {
+        if stopped.is_some() || lockstep.as_ref().is_some_and(|lockstep| lockstep.has_stopped) {
             break;
         }
     }
     remarks.extend(workspace.writeback.remarks());
     let mut trial = Trial { cache, remarks, stopped, ..Trial::of_phases(phases) };
     observer.iter_mut().for_each(|observer| observer.conclude(&mut trial));
-    Ok((trial, observer.is_some_and(|observer| observer.gave_way())))
+    Ok(trial)
 }
 
 /// The best source of device counts that there is.

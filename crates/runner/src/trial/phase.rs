@@ -1,19 +1,25 @@
 //! Starts a phase's workers together, and watches over them until the last one ends.
 
 use super::call_log::CallLog;
+use super::catch_up::CatchUp;
+use super::cohort::{Alone, Cohort, least};
 use super::driver::{self, Finished};
 use super::error::TrialError;
+use super::lockstep::Lockstep;
 use super::observer::{Observer, with_device_counts};
 use super::options::Progress;
 use super::progress::ProgressReporter;
 use super::running_phase::RunningPhase;
 use super::steady_state::SteadyStateMonitor;
+use super::threads::Enrolment;
 use super::worker_state::{Mark, Order, POLL_INTERVAL, WorkerState};
 use super::workspace::Workspace;
 use iocause_core::Counts;
 use iocause_sys::interrupt;
 use iocause_workload::trial::{PhaseResult, Stop, StopReason};
-use iocause_workload::{Phase, SteadyStateResult, Worker};
+use iocause_workload::{Phase, Quota, SteadyStateResult, Worker};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -39,6 +45,7 @@ pub struct PhaseRun {
     /// Why it ended early.
     pub stop: Option<Stop>,
     pub call_logs: Vec<CallLog>,
+    span_ns: Range<u64>,
 }
 
 /// Calls the phase off unless its worker ended properly, so that nobody waits for it for ever.
@@ -57,7 +64,17 @@ impl Drop for AbortGuard<'_> {
 pub fn run(
     workspace: &Workspace,
     phase: &Phase,
+    phase_options: PhaseOptions,
+) -> Result<PhaseRun, TrialError> {
+    run_in_step(workspace, phase, phase_options, None)
+}
+
+/// With `lockstep`, every rank must call it, and it makes the same calls to them however it ends.
+pub fn run_in_step(
+    workspace: &Workspace,
+    phase: &Phase,
     mut phase_options: PhaseOptions,
+    mut lockstep: Option<&mut Lockstep>,
 ) -> Result<PhaseRun, TrialError> {
     let running = &RunningPhase::new(workspace, phase, phase_options.logs_calls);
     let (outcomes, observed) = thread::scope(|scope| {
@@ -65,12 +82,12 @@ pub fn run(
             let guard = AbortGuard(running, index);
             let thread = thread::Builder::new().stack_size(WORKER_STACK_BYTES);
             thread.spawn_scoped(scope, move || {
-                let _guard = guard;
+                let _held = (guard, Enrolment::of_this_thread());
                 driver::run(running, index)
             })
         };
         let threads: Vec<_> = (0..phase.workers.len()).map(spawn).collect();
-        let observed = supervise(running, &mut phase_options);
+        let observed = supervise(running, &mut phase_options, lockstep.as_deref_mut());
         let join = |thread: std::io::Result<thread::ScopedJoinHandle<_>>| match thread {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Err(error) => Err(format!("cannot start its thread: {error}")),
@@ -80,8 +97,26 @@ pub fn run(
     let named = |(outcome, worker): (Result<_, _>, &Worker)| {
         outcome.map_err(|problem| TrialError::Worker { name: worker.name.clone(), problem })
     };
-    let finished = outcomes.into_iter().zip(&phase.workers).map(named).collect::<Result<_, _>>()?;
-    Ok(sum_up(phase, finished, observed))
+    let finished: Result<_, _> = outcomes.into_iter().zip(&phase.workers).map(named).collect();
+    let mut run = finished.map(|finished| sum_up(phase, finished, observed));
+    if phase.quota == Some(Quota::Sets) {
+        let fewest = running.states.iter().map(|state| state.transfers().0).min().unwrap_or(0);
+        let [quota] = least(cohort_of(&lockstep), [fewest]);
+        workspace.quota_requests.store(quota, Relaxed);
+    }
+    match (lockstep, &mut run) {
+        (Some(lockstep), Ok(run)) => {
+            let is_whole = run.stop.is_none() && !running.is_aborted();
+            lockstep.conclude(&mut run.result, run.span_ns.clone(), is_whole);
+        }
+        (Some(lockstep), Err(_)) => lockstep.conclude(&mut PhaseResult::default(), 0..0, false),
+        (None, _) => {}
+    }
+    run
+}
+
+fn cohort_of<'a>(lockstep: &Option<&mut Lockstep<'a>>) -> &'a dyn Cohort {
+    lockstep.as_ref().map_or(&Alone, |lockstep| lockstep.cohort)
 }
 
 fn sum_up(phase: &Phase, mut finished: Vec<Finished>, observed: Observed) -> PhaseRun {
@@ -100,7 +135,7 @@ fn sum_up(phase: &Phase, mut finished: Vec<Finished>, observed: Observed) -> Pha
     let mut result = PhaseResult::new(&phase.name, seconds, workers);
     result.counts = with_device_counts(result.counts, observed.device);
     result.steady_states = observed.steady_states;
-    PhaseRun { result, stop, call_logs }
+    PhaseRun { result, stop, call_logs, span_ns: start_ns..end_ns }
 }
 
 struct Observed {
@@ -108,16 +143,23 @@ struct Observed {
     steady_states: Vec<SteadyStateResult>,
 }
 
-fn supervise(running: &RunningPhase, phase_options: &mut PhaseOptions) -> Observed {
+fn supervise(
+    running: &RunningPhase,
+    phase_options: &mut PhaseOptions,
+    mut lockstep: Option<&mut Lockstep>,
+) -> Observed {
     while !running.are_all_ready() && !running.is_aborted() {
         thread::park_timeout(POLL_INTERVAL);
     }
+    lockstep.iter().for_each(|lockstep| lockstep.assemble(running));
     let PhaseOptions { observer, progress, limit, .. } = phase_options;
     // Traffic during a ramp is left out, as its calls are.
     let mut has_begun = running.phase.workers.iter().any(|worker| worker.pacing.ramp.is_zero());
     observer.iter_mut().filter(|_| has_begun).for_each(|observer| observer.begin());
-    let (start, mut reporter) = (Instant::now(), ProgressReporter::default());
     let mut steady_state = SteadyStateMonitor::new(running.phase);
+    let (mut catch_up, mut reporter) = (CatchUp::new(running), ProgressReporter::default());
+    lockstep.iter_mut().for_each(|lockstep| lockstep.start(running));
+    let start = Instant::now();
     running.start.raise(1);
     loop {
         let is_over = running.have_all_ended();
@@ -125,7 +167,9 @@ fn supervise(running: &RunningPhase, phase_options: &mut PhaseOptions) -> Observ
             has_begun = true;
             observer.iter_mut().for_each(|observer| observer.begin());
         }
+        catch_up.set_goals_if_due(running, cohort_of(&lockstep));
         if is_over {
+            lockstep.iter_mut().for_each(|lockstep| lockstep.end(running));
             let device = observer.as_mut().map(|observer| observer.end()).unwrap_or_default();
             return Observed { device, steady_states: steady_state.results };
         }
@@ -136,14 +180,16 @@ fn supervise(running: &RunningPhase, phase_options: &mut PhaseOptions) -> Observ
         } else if limit.is_some_and(|limit| elapsed >= limit) {
             running.order_all(Order::TimeUp);
         }
+        lockstep.iter_mut().for_each(|lockstep| lockstep.poll(running));
         steady_state.judge(running, elapsed);
         if let Some(show) = progress {
             reporter.report(running, elapsed, *show);
         }
         // Early polls come sooner, so that a short phase still has a timeline.
         let early = (elapsed / 16).max(Duration::from_millis(1));
+        let unobserved = if lockstep.is_some() { early } else { POLL_INTERVAL };
         let interval =
-            observer.as_ref().map_or(POLL_INTERVAL, |observer| observer.interval().min(early));
+            observer.as_ref().map_or(unobserved, |observer| observer.interval().min(early));
         thread::park_timeout(interval.min(POLL_INTERVAL).min(steady_state.until_due(elapsed)));
     }
 }

@@ -37,8 +37,7 @@ impl ProgressReporter {
         if self.recent.back().is_some_and(|last| elapsed < last.elapsed + INTERVAL) {
             return;
         }
-        let transfers = running.states.iter().map(WorkerState::transfers);
-        let (calls, bytes) = transfers.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+        let (calls, bytes) = running.transfers();
         let oldest = self.recent[0];
         let per_second = |amount: u64| amount as f64 / (elapsed - oldest.elapsed).as_secs_f64();
         let speed = Speed {

@@ -59,6 +59,17 @@ impl<'a> RunningPhase<'a> {
         }
     }
 
+    pub fn report_deadline(&self, state: &WorkerState) {
+        state.ask_for_goal();
+        self.supervisor.unpark();
+    }
+
+    /// All workers' requests so far, and their bytes.
+    pub fn transfers(&self) -> (u64, u64) {
+        let transfers = self.states.iter().map(WorkerState::transfers);
+        transfers.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+    }
+
     pub fn report_ended(&self, state: &WorkerState) {
         if !state.mark.has_reached(Mark::ENDED) {
             state.mark.raise(Mark::ENDED);

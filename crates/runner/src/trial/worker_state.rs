@@ -27,6 +27,9 @@ pub struct WorkerState {
     bytes: AtomicU64,
     is_measuring: AtomicBool,
     pub mark: Mark,
+    awaits_goal: AtomicBool,
+    /// One more than the requests that it is to catch up with, once those are known.
+    goal: Mark,
     snapshot: Mutex<Option<Box<WorkerResult>>>,
 }
 
@@ -68,6 +71,23 @@ impl WorkerState {
             .as_deref()
             .cloned()
             .unwrap_or_default()
+    }
+
+    pub fn ask_for_goal(&self) {
+        self.awaits_goal.store(true, SeqCst);
+    }
+
+    pub fn awaits_goal(&self) -> bool {
+        self.awaits_goal.load(SeqCst)
+    }
+
+    pub fn give_goal(&self, requests: u64) {
+        self.goal.raise(requests + 1);
+    }
+
+    /// `None` if none is given within `timeout`.
+    pub fn goal(&self, timeout: Duration) -> Option<u64> {
+        self.goal.wait(1, timeout).then(|| self.goal.value.load(SeqCst) - 1)
     }
 
     pub fn begin_measuring(&self) {

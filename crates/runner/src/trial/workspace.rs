@@ -18,12 +18,17 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 
 pub struct Workspace<'a> {
     pub workload: &'a Workload,
     pub writeback: OverlayWriteback,
+    /// See [`iocause_workload::Quota`].
+    pub quota_requests: AtomicU64,
     /// The directory that holds the scratch files.
     scratch: Option<Scratch>,
+    /// The folder in it for the files that streams name themselves.
+    own_folder: PathBuf,
     /// What stands for each directory that the user named.
     nested_scratch: FxHashMap<FileId, Scratch>,
     /// The user's paths that did not exist before and are not to be kept, parents first.
@@ -39,13 +44,25 @@ pub struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     /// Checks the run, and makes its directories.
     pub fn create(workload: &'a Workload, options: &TrialOptions) -> Result<Self, TrialError> {
+        Self::create_in(workload, options, None, PathBuf::new())
+    }
+
+    /// As [`Self::create`], but `scratch`, if given, is used in place of a new directory.
+    pub fn create_in(
+        workload: &'a Workload,
+        options: &TrialOptions,
+        scratch: Option<Scratch>,
+        own_folder: PathBuf,
+    ) -> Result<Self, TrialError> {
         let is_link =
             |file: &FileSpec| matches!(&file.place, Place::Named { path, .. } if path.is_symlink());
         let links = (0..).zip(&workload.files).filter(|(_, file)| is_link(file));
         let mut workspace = Self {
             workload,
             writeback: OverlayWriteback::default(),
-            scratch: None,
+            quota_requests: AtomicU64::new(0),
+            scratch,
+            own_folder,
             nested_scratch: FxHashMap::default(),
             made: Vec::new(),
             kept: Vec::new(),
@@ -57,11 +74,7 @@ impl<'a> Workspace<'a> {
         if !workload.touches_files() {
             return Ok(workspace);
         }
-        let is_named = |file: &FileSpec| matches!(file.place, Place::Named { .. });
-        let has_only_named_files = !workload.files.is_empty()
-            && workload.undeclared_bytes == 0
-            && workload.files.iter().all(is_named);
-        if !has_only_named_files {
+        if workspace.scratch.is_none() && workload.needs_scratch() {
             workspace.scratch = Some(Scratch::create(options.dir, 0)?);
         }
         workspace.make_directories()?;
@@ -210,7 +223,7 @@ impl<'a> Workspace<'a> {
     ) -> Result<Location<'s>, Errno> {
         let Some(spec) = self.workload.file(file) else {
             let (private, base) = match stream.parent(file) {
-                None => (self.scratch.as_ref(), Path::new("")),
+                None => (self.scratch.as_ref(), self.own_folder.as_path()),
                 Some(parent) => match self.workload.file(parent).map(|spec| &spec.place) {
                     Some(Place::Scratch(path)) => (self.scratch.as_ref(), path.as_path()),
                     _ => (self.nested_scratch.get(&parent), Path::new("")),

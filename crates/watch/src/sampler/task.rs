@@ -2,8 +2,8 @@
 
 use super::Shared;
 use super::cursors::Cursors;
-use super::flushes::FlushSightings;
 use super::flows::SampledCall;
+use super::flushes::FlushSightings;
 use super::window::{Flows, Seen, Sleep, Window, WindowEnd};
 use crate::inspect::descriptors::{Handles, Process, Resolver};
 use crate::inspect::faults::Faults;

@@ -1,9 +1,12 @@
-//! The classic cases, as workloads with a name.
+//! The workloads with a name.
 
+mod metadata;
 mod net_receive;
 mod overwrite;
 mod payload;
 mod seek_update;
+mod team;
+mod write_read;
 
 pub use net_receive::receiver;
 pub use payload::Payload;
@@ -38,6 +41,18 @@ pub const NET_RECEIVE: Builtin = Builtin {
     name: "net-receive",
     summary: "overwrite files with data as it arrives from a socket or a pipe",
     define: net_receive::define,
+};
+
+pub const WRITE_READ: Builtin = Builtin {
+    name: "write-read",
+    summary: "write large files and read them back, from many hosts with --mpi",
+    define: write_read::define,
+};
+
+pub const METADATA: Builtin = Builtin {
+    name: "metadata",
+    summary: "create, stat and delete empty files, from many hosts with --mpi",
+    define: metadata::define,
 };
 
 impl Builtin {

@@ -1,14 +1,16 @@
 //! What one run of a workload measured.
 
+mod ranks;
 mod timeline;
 mod worker;
 
+pub use ranks::{FirstDone, RankResult};
 pub use timeline::{Timeline, TimelineRecorder};
 pub use worker::{Cpu, Depth, Flow, LoggedIo, Sample, Work, WorkerResult};
 
 use crate::SteadyStateResult;
 use iocause_core::Counts;
-use iocause_core::latency::Latency;
+use iocause_core::latency::{Latency, whole};
 use iocause_diagnose::Finding;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,9 @@ pub struct Trial {
     /// Sentences on what limits the figures.
     pub remarks: Vec<String>,
     pub phases: Vec<PhaseResult>,
+    /// Each rank's own part, under MPI.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<RankResult>,
     /// Why the trial ended early. Its figures then cover the part that ran.
     pub stopped: Option<Stop>,
 }
@@ -77,7 +82,11 @@ pub struct PhaseResult {
     pub seconds: f64,
     #[serde(flatten)]
     pub counts: Counts,
-    /// In the order of the phase's workers.
+    pub latencies: Latencies,
+    /// Under MPI, what all ranks had done when the first was through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_done: Option<FirstDone>,
+    /// In the order of the phase's workers. Under MPI, one stands for all.
     pub workers: Vec<WorkerResult>,
     /// In the order of the phase's steady states.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -97,9 +106,33 @@ impl PhaseResult {
     }
 
     pub fn new(name: &str, seconds: f64, workers: Vec<WorkerResult>) -> Self {
-        let counts = Work::sum(workers.iter().map(|worker| &worker.work)).counts();
-        Self { name: name.to_owned(), seconds, counts, workers, steady_states: Vec::new() }
+        let work = Work::sum(workers.iter().map(|worker| &worker.work));
+        let (name, counts) = (name.to_owned(), work.counts());
+        let latencies = Latencies {
+            read: work.read.latency,
+            write: work.write.latency,
+            sync: work.sync.latency,
+            trim: work.trim.latency,
+            file: work.file.latency,
+        };
+        Self { name, seconds, counts, latencies, workers, ..Self::default() }
     }
+}
+
+/// Of all a phase's workers together. These keep their buckets when they are saved.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Latencies {
+    #[serde(with = "whole", skip_serializing_if = "Option::is_none")]
+    pub read: Option<Latency>,
+    #[serde(with = "whole", skip_serializing_if = "Option::is_none")]
+    pub write: Option<Latency>,
+    #[serde(with = "whole", skip_serializing_if = "Option::is_none")]
+    pub sync: Option<Latency>,
+    #[serde(with = "whole", skip_serializing_if = "Option::is_none")]
+    pub trim: Option<Latency>,
+    #[serde(with = "whole", skip_serializing_if = "Option::is_none")]
+    pub file: Option<Latency>,
 }
 
 /// Where the device counts came from.

@@ -131,6 +131,9 @@ pub struct Pacing {
     pub ramp: Duration,
     /// Counted from the end of the ramp.
     pub runtime: Option<Duration>,
+    /// When its runtime is over, it goes on until it has made as many requests as the furthest of
+    /// its group had by then, on any rank. A group is named by the position of its first worker.
+    pub catch_up_group: Option<usize>,
     /// When this worker ends, every other worker of the phase has its time up.
     pub ends_phase: bool,
     pub read_rate: Option<Rate>,

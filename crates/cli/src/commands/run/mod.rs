@@ -3,6 +3,7 @@
 mod monitor;
 mod pasted;
 mod plan;
+mod ranks;
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS};
 use crate::output::{DirArgs, FormatSet, Output, OutputArgs, check_apart, check_directory};
@@ -16,14 +17,14 @@ use iocause_experiment::grid::{Grid, GridRequest, Point, Target};
 use iocause_experiment::requirement::Requirement;
 use iocause_experiment::rounds::Length;
 use iocause_experiment::run::{Experiment, Options, RunError, storage_of};
-use iocause_experiment::run_result::RunResult;
+use iocause_experiment::run_result::{Factor, RunResult};
 use iocause_experiment::source::Source;
 use iocause_report::format::{Format, Renderer};
 use iocause_runner::trial::{Observe, Overwrite};
 use iocause_sys::interrupt;
-use iocause_workload::Place;
 use iocause_workload::builtin::Builtin;
 use iocause_workload::plan::Loaded;
+use iocause_workload::{Place, Rank};
 use monitor::RunMonitor;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -66,6 +67,12 @@ pub struct Args {
     /// Let the workload write to an existing file or block device that it names
     #[arg(long)]
     allow_overwrite: bool,
+    /// Run on every rank of an MPI job, under mpirun or srun; --dir must be shared by all hosts
+    #[arg(long)]
+    mpi: bool,
+    /// With --mpi, end the job if a rank hangs for this long [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = ranks::parse_timeout, requires = "mpi")]
+    rank_timeout: Option<Duration>,
     #[command(flatten)]
     dir: DirArgs,
     #[command(flatten)]
@@ -92,49 +99,92 @@ fn after_help() -> String {
         "Built-in workloads (--plan shows their keys):\n{builtins}\nExamples:\n  \
          iocause run overwrite --vary write_size=1448,4096 --vary cache=cold,warm\n  \
          sudo iocause run overwrite --on lab:fs=xfs --vary block=4k,32k\n  \
-         iocause run --vary iodepth=1,8,32 -- --name=r --size=1g --rw=randread --ioengine=libaio --direct=1"
+         iocause run --vary iodepth=1,8,32 -- --name=r --size=1g --rw=randread --ioengine=libaio --direct=1\n  \
+         mpirun -n 64 iocause run write-read --mpi --dir /shared"
     )
 }
 
 pub fn run(args: Args) -> CommandResult {
-    check_apart(&args.output.paths(), &args.workload, "the workload")?;
-    let dir = args.dir.checked()?;
-    let (source, fio) = match &args.workload {
-        Some(path) => (Source::open(path).or_exit(BAD_INPUT)?, Arguments::default()),
-        None => pasted::read(&args.fio_args).or_exit(BAD_INPUT)?,
-    };
-    check_apart(&args.output.paths(), &fio.job_files, "a job file")?;
-    let may_overwrite = args.allow_overwrite || fio.allow_overwrite;
-    let options = Options {
-        executor: &LocalExecutor,
-        dir,
-        length: length(&args),
-        overwrite: if may_overwrite { Overwrite::Allowed } else { Overwrite::Never },
-        observe: Observe::Causes,
-    };
-    let request = GridRequest {
-        targets: &args.on,
-        set: &args.set,
-        vary: &args.vary,
-        workload_has_size: source.has_size_key(),
-    };
-    let grid = Grid::new(request).or_exit(BAD_INPUT)?;
-    let cells = load_cells(&args, &source, grid.points, dir)?;
-    for (_, loaded) in &cells {
-        fio.check_plan(loaded, false).map_err(|problem| anyhow!(problem)).or_exit(BAD_INPUT)?;
+    if args.mpi {
+        return ranks::run(&args);
     }
-    if args.plan || fio.parse_only {
-        return plan::show(cells, &options, &args.output.open("plan", dir)?);
+    let request = Request::read(&args, Rank::default())?;
+    let options = request.options;
+    if request.only_plans {
+        return plan::show(request.cells, &options, &args.output.open("plan", options.dir)?);
     }
-    let cells = plan::accept(cells)?;
+    plan::print_notes(&request.cells);
+    let experiment = request.into_experiment();
+    let output = open_output(&args, &experiment, options.dir)?;
+    interrupt::install();
+    let (result, outcome) = experiment.run(&options, &RunMonitor::new(&output));
+    conclude(result, outcome, &args.require, &output)
+}
+
+/// What the arguments ask for, read and checked.
+struct Request<'a> {
+    name: String,
+    factors: Vec<Factor>,
+    cells: Vec<(Point, Loaded)>,
+    options: Options<'a>,
+    only_plans: bool,
+}
+
+impl<'a> Request<'a> {
+    fn read(args: &'a Args, rank: Rank) -> Result<Self, Failure> {
+        check_apart(&args.output.paths(), &args.workload, "the workload")?;
+        let dir = args.dir.checked()?;
+        let (source, fio) = match &args.workload {
+            Some(path) => (Source::open(path).or_exit(BAD_INPUT)?, Arguments::default()),
+            None => pasted::read(&args.fio_args, rank).or_exit(BAD_INPUT)?,
+        };
+        check_apart(&args.output.paths(), &fio.job_files, "a job file")?;
+        let may_overwrite = args.allow_overwrite || fio.allow_overwrite;
+        let options = Options {
+            executor: &LocalExecutor,
+            dir,
+            length: length(args),
+            overwrite: if may_overwrite { Overwrite::Allowed } else { Overwrite::Never },
+            observe: Observe::Causes,
+        };
+        let request = GridRequest {
+            targets: &args.on,
+            set: &args.set,
+            vary: &args.vary,
+            workload_has_size: source.has_size_key(),
+        };
+        let grid = Grid::new(request).or_exit(BAD_INPUT)?;
+        let cells = load_cells(args, &source, grid.points, dir, rank)?;
+        let only_plans = args.plan || fio.parse_only;
+        for (_, loaded) in &cells {
+            fio.check_plan(loaded, false).map_err(|problem| anyhow!(problem)).or_exit(BAD_INPUT)?;
+            if !only_plans {
+                loaded.runnable().or_exit(BAD_INPUT)?;
+            }
+        }
+        Ok(Self {
+            name: source.name().to_owned(),
+            factors: grid.factors,
+            cells,
+            options,
+            only_plans,
+        })
+    }
+
+    fn into_experiment(self) -> Experiment {
+        let cells = self.cells.into_iter().map(|(point, loaded)| (point, loaded.workload));
+        Experiment { name: self.name, factors: self.factors, cells: cells.collect() }
+    }
+}
+
+fn open_output(args: &Args, experiment: &Experiment, dir: &Path) -> Result<Output, Failure> {
     let mut output = args.output.open("run", dir)?;
     if let Some((point @ Point { target: Target::Native | Target::Dir(_), .. }, workload)) =
-        cells.first()
+        experiment.cells.first()
     {
         output.environment.storage = storage_of(workload, point.directory(dir)).swap_remove(0);
     }
-    let experiment = Experiment { name: source.name().to_owned(), factors: grid.factors, cells };
-    measure(&experiment, &options, &args.require, &output)
+    Ok(output)
 }
 
 fn length(args: &Args) -> Length {
@@ -149,6 +199,7 @@ fn load_cells(
     source: &Source,
     points: Vec<Point>,
     dir: &Path,
+    rank: Rank,
 ) -> Result<Vec<(Point, Loaded)>, Failure> {
     let (mut cells, cell_count) = (Vec::new(), points.len());
     for point in points {
@@ -156,7 +207,7 @@ fn load_cells(
             check_directory(own, "--on dir:")?;
         }
         let loaded =
-            source.load(&point.workload_settings, point.directory(dir)).or_exit(BAD_INPUT)?;
+            source.load(&point.workload_settings, point.directory(dir), rank).or_exit(BAD_INPUT)?;
         Grid::check_weight(cell_count, &loaded.workload).or_exit(BAD_INPUT)?;
         let named =
             loaded.workload.files.iter().filter(|file| matches!(file.place, Place::Named { .. }));
@@ -176,14 +227,12 @@ fn load_cells(
     Ok(cells)
 }
 
-fn measure(
-    experiment: &Experiment,
-    options: &Options,
+fn conclude(
+    mut result: RunResult,
+    outcome: Result<(), RunError>,
     requirements: &[Requirement],
     output: &Output,
 ) -> CommandResult {
-    interrupt::install();
-    let (mut result, outcome) = experiment.run(options, &RunMonitor::new(output));
     result.requirements = requirements.iter().flat_map(|each| each.checks(&result)).collect();
     // A run that was refused must not replace an earlier result with an empty one.
     if result.cells.iter().any(|cell| !cell.trials.is_empty()) {

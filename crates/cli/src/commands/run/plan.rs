@@ -1,11 +1,10 @@
-//! The plans of `iocause run`: shown for `--plan`, and checked before a run.
+//! The plans of `iocause run`: shown for `--plan`, and their notes before a run.
 
-use crate::exit::{BAD_INPUT, CommandResult, Failure, OrExit, SUCCESS};
+use crate::exit::{CommandResult, SUCCESS};
 use crate::output::{Output, print_note};
 use iocause_experiment::grid::Point;
 use iocause_experiment::run::{Experiment, Options};
 use iocause_report::Report;
-use iocause_workload::Workload;
 use iocause_workload::plan::{Loaded, PlannedCell, Plans};
 use std::collections::HashSet;
 
@@ -23,13 +22,9 @@ pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> 
     Ok(SUCCESS)
 }
 
-/// Fails if any plan is refused, and prints each note once.
-pub fn accept(cells: Vec<(Point, Loaded)>) -> Result<Vec<(Point, Workload)>, Failure> {
-    for (_, loaded) in &cells {
-        loaded.runnable().or_exit(BAD_INPUT)?;
-    }
+/// Prints each note once.
+pub fn print_notes(cells: &[(Point, Loaded)]) {
     let mut said = HashSet::new();
     let notes = cells.iter().flat_map(|(_, loaded)| &loaded.plan.notes);
     notes.filter(|note| said.insert(*note)).for_each(|note| print_note(note));
-    Ok(cells.into_iter().map(|(point, loaded)| (point, loaded.workload)).collect())
 }

@@ -87,6 +87,8 @@ with_defaults! {
         names: Vec<String> = Vec::new(),
         directories: Vec<String> = Vec::new(),
         name_format: String = "$jobname.$jobnum.$filenum".to_owned(),
+        /// Under MPI, whether each rank has files of its own. If not, the ranks are further clones.
+        are_unique: bool = true,
         count: Option<u32> = None,
         max_open: Option<u32> = None,
         size_range: Option<(u64, u64)> = None,

@@ -19,7 +19,7 @@ const OPTIONS: &str = "\
     replay_align=0 replay_scale=1 replay_skip replay_time_scale=100 serialize_overlap=0 \
     softrandommap=0 sqthread_poll_cpu stat_type=stat stats=1 sync_file_range \
     thinktime_blocks_type=complete thinktime_iotime=0 thinktime_spin=0 trim_backlog=0 \
-    trim_backlog_batch=0 trim_percentage=0 trim_verify_zero=1 uid uncached=0 unique_filename=1 \
+    trim_backlog_batch=0 trim_percentage=0 trim_verify_zero=1 uid uncached=0 \
     unit_base=0 userspace_reap=0 verify_async=0 verify_async_cpus verify_offset=0 \
     verify_state_load=0 write_barrier=0 write_hint=none write_hist_log zone_reset_frequency \
     zone_reset_threshold zonecapacity=0 zonerange=0 zonesize=0 zoneskip=0";

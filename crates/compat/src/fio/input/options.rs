@@ -52,6 +52,7 @@ const FILES: &[Row] = &[
     }),
     ("directory", |job, v| set(&mut job.files.directories, v.names())),
     ("filename_format", |job, v| set(&mut job.files.name_format, v.name())),
+    ("unique_filename", |job, v| set(&mut job.files.are_unique, v.flag())),
     ("nrfiles nr_files", |job, v| set_some(&mut job.files.count, count(v, 1, MAX_FILES))),
     ("openfiles", |job, v| {
         set(&mut job.files.max_open, count(v, 0, MAX_FILES).map(|n| (n > 0).then_some(n)))

@@ -15,7 +15,7 @@ use iocause_core::text::from_os;
 use iocause_core::units::{show_bytes, show_count, show_plural};
 use iocause_workload::plan::{Loaded, Plan, PlannedFile, PlannedJob};
 use iocause_workload::{
-    CacheState, FileAction, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, SteadyState, Step,
+    CacheState, FileAction, MAX_FILES, MAX_WORKERS, Metric, Phase, Place, Rank, SteadyState, Step,
     Tolerance, Worker, Workload,
 };
 use std::path::PathBuf;
@@ -119,21 +119,11 @@ impl<'a> Builder<'a> {
     }
 
     fn task(&mut self, job: &Arc<Job>, clone: u32, number: usize, log: Option<Arc<Log>>) -> Task {
-        let mut seeds = Seeds::new(&job.access, number, self.entropy);
+        let rank = self.workload.settings.rank.index as usize;
+        let mut seeds = Seeds::new(&job.access, rank * MAX_WORKERS + number, self.entropy);
         let Sizes { regions, size_bytes, io_bytes } = match &log {
             Some(log) => self.logged_sizes(job, log),
-            None => {
-                let paths = catalog::paths(job, clone, &self.context);
-                let ids: Vec<_> =
-                    paths.iter().map(|path| self.catalog.id(path, job, &self.context)).collect();
-                sizing::sizes(
-                    job,
-                    clone,
-                    &ids,
-                    &mut self.catalog,
-                    &mut seeds.generator(Choice::FileSize),
-                )
-            }
+            None => self.sizes(job, clone, seeds),
         };
         let access = &job.access;
         let largest_bytes = regions.iter().map(|region| region.len).max().unwrap_or(0);
@@ -158,6 +148,41 @@ impl<'a> Builder<'a> {
             self.provide_files(&task);
         }
         task
+    }
+
+    fn sizes(&mut self, job: &Job, clone: u32, seeds: Seeds) -> Sizes {
+        let rank = if job.files.are_unique { Rank::default() } else { self.workload.settings.rank };
+        let number_on = |rank: u32| rank.saturating_mul(job.order.clones).saturating_add(clone);
+        let paths = catalog::paths(job, clone, number_on(rank.index), &self.context);
+        let ids: Vec<_> =
+            paths.iter().map(|path| self.catalog.id(path, job, &self.context)).collect();
+        let mut sizes_on = |rank: u32| {
+            let generator = &mut seeds.generator(Choice::FileSize);
+            sizing::sizes(job, number_on(rank), &ids, &mut self.catalog, generator)
+        };
+        let own = sizes_on(rank.index);
+        let is_common = !job.files.names.is_empty() || !job.files.name_format.contains("$jobnum");
+        if rank.count > 1 && is_common && job.queue.engine.touches_files() {
+            // The first rank lays the files out, and the last one reaches furthest into them.
+            for region in sizes_on(rank.count - 1).regions {
+                self.provide(job, region);
+            }
+            self.workload.shared_files.extend(ids);
+        }
+        own
+    }
+
+    fn provide(&mut self, job: &Job, region: Region) {
+        let action = job.queue.engine.file_action();
+        let needs_data = job.access.reads
+            || job.access.trim.is_some()
+            || job.files.overwrite
+            || job.queue.engine.is_mapped();
+        let entry = self.catalog.entry(region.file);
+        entry.is_made_by_job |= action == Some(FileAction::Create);
+        if !(entry.is_made_by_job && action.is_some()) {
+            entry.provide(job, region.start + region.len, needs_data);
+        }
     }
 
     fn logged_sizes(&mut self, job: &Job, log: &Log) -> Sizes {
@@ -193,10 +218,6 @@ impl<'a> Builder<'a> {
         let job = &task.job;
         let mut problem = checks::size_problem(task);
         let action = job.queue.engine.file_action();
-        let needs_data = job.access.reads
-            || job.access.trim.is_some()
-            || job.files.overwrite
-            || job.queue.engine.is_mapped();
         for region in task.regions.iter().filter(|_| job.queue.engine.touches_files()) {
             let entry = self.catalog.entry(region.file);
             if entry.found.is_none()
@@ -208,10 +229,8 @@ impl<'a> Builder<'a> {
                 problem =
                     problem.or(Some(format!("{path} must exist, since the job has {option}")));
             }
-            entry.is_made_by_job |= action == Some(FileAction::Create);
-            if !(entry.is_made_by_job && action.is_some()) {
-                entry.provide(job, region.start + region.len, needs_data);
-            }
+            self.provide(job, *region);
+            let entry = self.catalog.entry(region.file);
             let changes = action.map_or(job.writes(), |action| action != FileAction::Stat);
             if changes || job.files.unlink_each_loop {
                 entry.mark_written();

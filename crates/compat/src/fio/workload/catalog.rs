@@ -11,15 +11,15 @@ use iocause_workload::{CacheState, Contents, FileSpec, Place, Start};
 use rustc_hash::FxHashMap;
 use std::path::{Component, Path, PathBuf};
 
-/// The paths of one clone's files, as fio would name them.
-pub fn paths(job: &Job, clone: u32, context: &Context) -> Vec<PathBuf> {
+/// The paths of one clone's files, as fio would name them. `job_number` counts other ranks' clones too.
+pub fn paths(job: &Job, clone: u32, job_number: u32, context: &Context) -> Vec<PathBuf> {
     let files = &job.files;
     let names: Vec<String> = if !files.names.is_empty() {
         files.names.clone()
     } else if let Some(Found::BlockDevice { .. }) = context.host.find(Path::new(&job.section)) {
         vec![job.section.clone()]
     } else {
-        let format = files.name_format.replace("$jobnum", &clone.to_string());
+        let format = files.name_format.replace("$jobnum", &job_number.to_string());
         let name = |file: u32| format.replace("$filenum", &file.to_string());
         let count = files.count.unwrap_or(1);
         (0..count).map(|file| name(file).replace("$jobname", &job.section)).collect()

@@ -28,7 +28,7 @@ pub use context::{Context, Placement};
 use crate::fio::input::{Job, JobSet, Reader, Setting};
 use crate::script::{Origin, ScriptError};
 use iocause_workload::plan::{LoadError, Loaded};
-use iocause_workload::{Params, Settings, Workload};
+use iocause_workload::{Params, Settings, Workload, parse_flag};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -69,11 +69,17 @@ pub fn load(
     context: Context,
 ) -> Result<Loaded, LoadError> {
     let mut workload = Workload::new(name, Settings::take(&mut params)?);
+    let catches_up = params.optional("catch_up", parse_flag)? == Some(true);
     let mut overrides = Vec::new();
     for (key, value) in params.take_rest() {
         let text = format!("{key}={value}");
         overrides.push(Setting::parse(&text, Origin::argument(&text), context.host)?);
     }
     workload.params = params.finish(name)?;
-    Ok(build(jobs.read(&overrides)?, workload, context)?.loaded)
+    let Jobs { mut loaded, members, .. } = build(jobs.read(&overrides)?, workload, context)?;
+    for member in members.iter().filter(|_| catches_up) {
+        let pacing = &mut loaded.workload.phases[member.phase].workers[member.worker].pacing;
+        pacing.catch_up_group = pacing.runtime.map(|_| member.worker - member.clone as usize);
+    }
+    Ok(loaded)
 }

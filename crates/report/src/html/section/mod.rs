@@ -8,6 +8,7 @@ pub mod grid;
 pub mod latency;
 pub mod load;
 pub mod offsets;
+pub mod ranks;
 pub mod sweep;
 pub mod traffic;
 pub mod waits;

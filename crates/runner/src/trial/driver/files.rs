@@ -43,6 +43,7 @@ impl<E: Engine> Driver<'_, E> {
             );
             self.meter.count_depth(1);
             self.state.count_transfer(bytes);
+            self.stop_at_goal();
             return Ok(());
         }
         let is_sync = matches!(op, Op::Sync { .. }) && self.stream.counts_sync();

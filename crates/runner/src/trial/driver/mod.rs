@@ -4,6 +4,7 @@
 
 mod depth_search;
 mod files;
+mod goal;
 mod pace;
 mod share;
 mod transfer;
@@ -19,11 +20,12 @@ use iocause_core::event::Direction;
 use iocause_core::op::OpenFlags;
 use iocause_core::{FileId, Op};
 use iocause_workload::trial::{Cpu, Depth, Stop, StopReason, WorkerResult};
-use iocause_workload::{Layer, Notice, OpStream, Step, Worker};
+use iocause_workload::{Layer, MAX_WORKERS, Notice, OpStream, Quota, Step, Worker};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A worker's result, and when it was measured.
 pub struct Finished {
@@ -71,7 +73,9 @@ impl WithEngine for Launch<'_> {
         let Self { running, index } = self;
         let worker = &running.phase.workers[index];
         let feed = worker.feed.map(FeedReader::open).transpose();
-        let seed = running.workload.settings.seed.unwrap_or(0).wrapping_add(index as u64);
+        let settings = &running.workload.settings;
+        let number = settings.rank.index as usize * MAX_WORKERS + index;
+        let seed = settings.seed.unwrap_or(0).wrapping_add(number as u64);
         let driver = Driver {
             running,
             worker,
@@ -135,6 +139,9 @@ impl<E: Engine> Driver<'_, E> {
         }
         self.wait_for_turn();
         self.begin();
+        if self.running.phase.quota == Some(Quota::Keeps) {
+            self.aim_at(self.running.workspace.quota_requests.load(Relaxed));
+        }
         let ran = self.run_steps();
         if matches!(ran, Err(EarlyExit::Failed(_))) {
             self.running.order_all(Order::Abort);
@@ -245,6 +252,12 @@ impl<E: Engine> Driver<'_, E> {
             self.begin_measuring();
             self.stream.notify(Notice::RampEnded);
             if order == Order::Run {
+                return Ok(());
+            }
+        }
+        if order == Order::Run && self.worker.pacing.catch_up_group.is_some() {
+            self.begin_catching_up()?;
+            if self.state.order() == Order::Run {
                 return Ok(());
             }
         }

@@ -34,6 +34,7 @@ pub struct Pace {
     pub is_ramping: bool,
     pub obeyed: Order,
     pub snapshot_ns: u64,
+    pub goal_requests: Option<u64>,
     pub is_rated: bool,
     /// Whether there is more to a request than making it, such as a rate to keep.
     pub is_governed: bool,
@@ -57,6 +58,7 @@ impl Pace {
             is_ramping: false,
             obeyed: Order::Run,
             snapshot_ns: NEVER,
+            goal_requests: None,
             is_rated,
             is_governed: is_rated
                 || pacing.share.is_some()
@@ -70,6 +72,10 @@ impl Pace {
             due_ns: [0.0; 2],
             random: Xoshiro256PlusPlus::seed_from_u64(seed),
         }
+    }
+
+    pub fn forget_alarm(&mut self) {
+        self.alarm_ns = NEVER;
     }
 
     pub fn note_time_up(&mut self) {
@@ -111,6 +117,7 @@ impl<E: Engine> Driver<'_, E> {
     #[inline(never)]
     pub(super) fn after_request(&mut self, direction: Direction) -> Flow {
         self.adjust_depth()?;
+        self.stop_at_goal();
         if self.pace.is_rated { self.look_ahead(direction) } else { Ok(()) }
     }
 

@@ -54,7 +54,7 @@ impl Slots {
     }
 
     #[inline]
-    fn in_use(&self) -> usize {
+    pub fn in_use(&self) -> usize {
         self.pending.len() - self.free.len()
     }
 }

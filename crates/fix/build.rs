@@ -14,6 +14,8 @@ const OUTER_SETTINGS: [&str; 7] = [
     "CARGO_BUILD_BUILD_DIR",
     "CLIPPY_ARGS",
 ];
+/// Set by `scripts/package`, whose linker makes programs for an older glibc.
+const LINKER_VARIABLE: &str = "IOCAUSE_SHIM_LINKER";
 const SOURCES: [&str; 4] = [
     "../shim/Cargo.toml",
     "../shim/src",
@@ -25,6 +27,7 @@ fn main() {
     for source in SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }
+    println!("cargo::rerun-if-env-changed={LINKER_VARIABLE}");
     let out = PathBuf::from(variable("OUT_DIR"));
     let target = variable("TARGET");
     let is_supported =
@@ -41,6 +44,7 @@ fn build(target: &str, directory: &Path) -> Vec<u8> {
     cargo.args(["--crate-type", "cdylib", "--profile", "shim", "--target", target]);
     cargo.arg("--target-dir").arg(directory);
     cargo.args(["--", "--cfg", "preload", "-C", "link-arg=-Wl,-z,defs"]);
+    cargo.args(env::var(LINKER_VARIABLE).map(|linker| format!("-Clinker={linker}")));
     for name in OUTER_SETTINGS {
         cargo.env_remove(name);
     }

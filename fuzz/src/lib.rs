@@ -3,12 +3,16 @@
 //!
 //! `scripts/fuzz` drives these with libFuzzer. `tests/cases.rs` gives them every file in `cases/`.
 
+mod arguments;
+mod http;
 mod lists;
 mod results;
 mod store;
 mod traces;
 mod workloads;
 
+pub use arguments::{gates, times};
+pub use http::http;
 pub use lists::prefetch_list;
 pub use results::result;
 pub use store::store;

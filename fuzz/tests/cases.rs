@@ -21,4 +21,18 @@ macro_rules! targets {
     )*};
 }
 
-targets!(fio, postmark, strace, iolog, recording, prefetch_list, result, store, sizes, lab_spec);
+targets!(
+    fio,
+    postmark,
+    strace,
+    iolog,
+    recording,
+    prefetch_list,
+    result,
+    store,
+    sizes,
+    lab_spec,
+    times,
+    gates,
+    http
+);

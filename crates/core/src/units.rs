@@ -72,6 +72,14 @@ fn parse_scaled(
     scaled().ok_or_else(|| UnitError { text: text.to_owned(), expected })
 }
 
+/// `5%` or `5`.
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    number
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .ok_or("give a percentage, such as 5%")
+}
+
 /// `15,344`.
 pub fn show_count(count: u64) -> String {
     let digits = count.to_string();

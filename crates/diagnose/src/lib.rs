@@ -16,6 +16,7 @@ mod durability;
 pub mod explanation;
 mod figures;
 pub mod finding;
+pub mod gate;
 mod loading;
 mod manager;
 pub mod profile;

@@ -97,7 +97,7 @@ impl Needs {
 
     /// The evidence that it would take to rule the cause out, if `evidence` cannot.
     pub fn to_rule_out(self, evidence: Evidence) -> Option<&'static str> {
-        (self.hides_from_sums && evidence.has(Facts::SUMS)).then_some("every call")
+        (self.hides_from_sums && evidence.has(Facts::SUMS)).then_some("every system call")
     }
 
     pub fn facts(self) -> Facts {
@@ -148,9 +148,10 @@ impl<'a, F> Judgement<'a, F> {
         Self::RuledOut(RuledOutBy { words: words.into(), was_seen: amount > 0, time_share: None })
     }
 
-    /// Ruled out, since there were only `count` of `noun`.
-    pub fn too_few(count: u64, noun: &str) -> Self {
-        Self::ruled_out(count, show_plural(count, noun))
+    /// Ruled out, since there were only `count` of `noun` that did `what`.
+    pub fn too_few(count: u64, noun: &str, what: &str) -> Self {
+        let counted = if count == 0 { format!("no {noun}") } else { show_plural(count, noun) };
+        Self::ruled_out(count, format!("{counted} {what}"))
     }
 
     /// Adds how cheap a pattern was to the reason for ruling it out.

@@ -207,7 +207,6 @@ impl Requirement {
         )))
     }
 
-    /// The trials must be this run's own, since saved ones lack their histograms.
     pub fn checks(&self, result: &RunResult) -> Vec<Check> {
         let check = |cell, (phase, figure): (Option<String>, Option<Estimate>)| Check {
             requirement: self.text.clone(),

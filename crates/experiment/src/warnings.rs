@@ -21,7 +21,7 @@ const CHECKS: [(WarningKind, Check, &str); 8] = [
         WarningKind::TwoModes,
         two_modes,
         "Something, such as periodic write-back, lands in some trials only. Make the workload \
-         larger with --set, so that every trial takes in its share.",
+         larger with --set, so that it affects every trial alike.",
     ),
     (
         WarningKind::OtherTraffic,
@@ -93,7 +93,7 @@ fn two_modes(cell: &Cell, basis: Basis) -> Option<String> {
     let (fast, slow) = stats::two_modes(&cell.costs(basis))?;
     let apart = three_digits(slow / fast);
     Some(format!(
-        "The times have two modes, one {apart} times the other, so few trials are near the mean."
+        "The times fall into two groups, one {apart} times as long as the other, so few trials are near the mean."
     ))
 }
 

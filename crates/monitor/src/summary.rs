@@ -226,7 +226,7 @@ impl Summary {
                 waits,
                 stalls: self.stalls,
                 wait_timeline: WaitPoint::all_of(&self.timeline),
-                wait_stacks: wait_stacks(self.stacks),
+                wait_stacks: WaitStack::ranked(self.stacks),
             },
             devices,
             processes,
@@ -257,18 +257,6 @@ fn traffic(sum: &TrafficSum, facts: Facts) -> Traffic {
             Traffic { device_write_requests: requests, device_write_bytes: bytes, ..none }
         }
     }
-}
-
-fn wait_stacks(sums: BTreeMap<(WaitReason, Vec<String>), WaitTally>) -> Vec<WaitStack> {
-    let stack = |((reason, kernel_stack), tally): (_, WaitTally)| WaitStack {
-        reason,
-        kernel_stack,
-        seconds: seconds(tally.ns),
-        count: tally.count,
-    };
-    let mut stacks: Vec<WaitStack> = sums.into_iter().map(stack).collect();
-    stacks.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    stacks
 }
 
 #[cfg(test)]

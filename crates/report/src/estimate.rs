@@ -39,7 +39,7 @@ fn with_interval(estimate: Estimate, show: fn(f64) -> String) -> String {
 /// A sentence to add to `text`, if that has an interval in the less usual form.
 pub(crate) fn key(text: &str) -> &'static str {
     if text.contains("×/÷") {
-        " One shown as ×/÷2 runs from half the mean to twice it."
+        " An interval such as ×/÷2 runs from half the mean to twice the mean."
     } else {
         ""
     }

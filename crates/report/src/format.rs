@@ -28,9 +28,9 @@ pub const FORMATS: &[Format] = &[
     },
     Format {
         flag: "csv",
-        save_help: Some("Save the grid as CSV, a row for each cell"),
+        save_help: Some("Save the result as CSV, with a row for each combination"),
         export_help: Some(
-            "Write the grid of a `run` as CSV, a row for each cell, in place of the text",
+            "Write the result of `run` as CSV, with a row for each combination, in place of the text",
         ),
         is_saved_early: false,
         begins: csv::begins,

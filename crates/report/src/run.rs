@@ -290,7 +290,7 @@ fn cliff(cliff: &Cliff) -> String {
     let [from, to] = cliff.figures.map(|figure| measure.show(figure));
     let given = if given.is_empty() { given } else { format!(", with {given}") };
     format!(
-        "A cliff from {key}={first} to {second}: {} {from} against {to}{given}.",
+        "There is a sharp step from {key}={first} to {second}: {} {from} against {to}{given}.",
         measure.name()
     )
 }

@@ -77,7 +77,7 @@ pub(crate) fn safe_size(survey: &Survey, storage: &Storage) -> String {
     match survey.safe_write_bytes {
         _ if storage.is_in_memory() => "It is in memory, so any write size is safe.".to_owned(),
         Some(bytes) => format!(
-            "The safe write size is {}: aligned multiples of it are written without a read.",
+            "The safe write size is {}: a write of a multiple of it, at an aligned offset, needs no read first.",
             show_bytes(bytes)
         ),
         None => "No safe write size was found.".to_owned(),

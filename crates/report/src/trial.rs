@@ -101,7 +101,7 @@ pub(crate) fn device(trial: &Trial) -> Vec<String> {
             "(from /proc/diskstats: requests and writes include metadata and other programs)"
         }
         DeviceSource::TaskIo => {
-            "(task-io: no block device was found, so requests and writes are unknown)"
+            "(no block device was found, so its requests and writes are unknown)"
         }
     };
     vec![figures, caveat.to_owned()]
@@ -146,7 +146,7 @@ fn cpu(cpu: Cpu) -> Option<String> {
     let verdict = match cpu.bound()? {
         Bound::Io => "I/O-bound",
         Bound::Cpu => "CPU-bound",
-        Bound::Pace => "held back by its own pace or its sender",
+        Bound::Pace => "held back by a rate limit, a pause or its sender",
     };
     let shown = time_shares(cpu).into_iter().filter(|time| time.share >= 0.005);
     let shown: Vec<_> =

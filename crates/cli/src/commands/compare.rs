@@ -5,6 +5,7 @@ use crate::output::{OutputArgs, check_apart};
 use crate::saved_result::read_result;
 use anyhow::{Context, anyhow};
 use iocause_core::text::{from_os, printable};
+use iocause_core::units::parse_percent;
 use iocause_experiment::compare::{Saved, compare};
 use iocause_experiment::comparison::{Comparison, Pair};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ pub struct Args {
     /// Results saved by `run --json`. Each later one is compared with the first
     #[arg(required = true, num_args = 2.., value_name = "RESULT")]
     results: Vec<PathBuf>,
-    /// Exit with status 3 if a cell is measurably slower, and by more than this, such as 5%
+    /// Exit with status 3 if a later result is measurably slower, and by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_if_slower: Option<f64>,
     #[command(flatten)]
@@ -52,11 +53,4 @@ fn gate(comparison: &Comparison, percent: f64) -> CommandResult {
     }
     let error = anyhow!("more than {percent}% slower: {}", printable(&slower.join("; ")));
     Err(Failure { status: GATE_TRIPPED, error })
-}
-
-fn parse_percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    number
-        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
-        .ok_or("give a percentage, such as 5%")
 }

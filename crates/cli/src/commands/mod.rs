@@ -24,19 +24,19 @@ use crate::exit::CommandResult;
 pub enum Command {
     /// Say why a program's file I/O is slow: which file, which mechanism, what to change
     Explain(explain::Args),
-    /// Show who waits for storage, on which files, why, and who keeps it busy: now, or in the past
+    /// Show which processes wait for the disks, why, and which keep them busy, now or in the past
     Top(top::Args),
-    /// Keep the history that top shows, and serve it as metrics
+    /// Record what top shows, for later, and serve it as Prometheus metrics
     Monitor(monitor::Args),
-    /// Run a program with the waste in its file I/O removed, or help one that is running
+    /// Speed up a program's file I/O without changing it, by prefetching or by batching its writes
     Fix(fix::Args),
-    /// Run a workload in rounds, varying what you like, and report what the device did
+    /// Benchmark storage with a fio job or a built-in workload, repeated to give confidence intervals
     Run(run::Args),
-    /// Measure this storage's ceilings, and say which classic problems it has
+    /// Measure this storage's IOPS, throughput and fsync latency, and test it for common problems
     Survey(survey::Args),
-    /// Set saved results side by side, with intervals
+    /// Compare saved results of run, with confidence intervals
     Compare(compare::Args),
-    /// Show a saved result again, as text or as a page with pictures; export grids and recordings
+    /// Show a saved result again, as text or as a page with pictures; export it as CSV, or a recording for Perfetto
     Report(report::Args),
     /// Run a command in a throwaway filesystem, on real storage or an emulated disk (needs root)
     Lab(lab::Args),

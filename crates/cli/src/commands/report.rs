@@ -24,7 +24,7 @@ pub struct Args {
     /// A result that any command saved with --json, or a recording for --perfetto ('-' is standard input)
     #[arg(value_name = "RESULT")]
     input: PathBuf,
-    /// For a result of explain, also show what was ruled out, the stacks, and the rows that cost little
+    /// For a result of explain, also show what was ruled out, the stacks, and the files and waits that took little time
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]

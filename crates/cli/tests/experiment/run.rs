@@ -68,7 +68,7 @@ fn a_cliff_of_one_byte_is_pointed_out() {
     let (result, text) =
         results("run overwrite --set size=2m --vary write_size=8191,8192 --rounds 1");
     assert_eq!(result["cliffs"][0]["measure"], "device_read_bytes");
-    assert!(text.contains("A cliff from write_size=8191 to 8192"), "{text}");
+    assert!(text.contains("a sharp step from write_size=8191 to 8192"), "{text}");
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn one_small_write_to_each_of_many_cold_files_reads_them_all() {
     place.shell(
         "mkdir data; head -c 3000000 /dev/urandom | split -b 3000 -d -a 3 - data/; sync -f .",
     );
-    for (pattern, evidence) in [("headers", "cut into"), ("tails", "appended")] {
+    for (pattern, evidence) in [("headers", "covered only part"), ("tails", "appended")] {
         (0..1000).for_each(|number| evict(&place.path(&format!("data/{number:03}"))));
         let cold = place.explain(&format!("./patterns {pattern}"));
         let finding = cold.finding("read-before-write", "/data/");

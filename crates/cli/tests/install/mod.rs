@@ -79,7 +79,12 @@ fn the_tarball_and_the_deb_install() {
     check_prefix(&local, "iocause.1", "site-functions");
 
     let depends = printed(clean_command("dpkg-deb").args(["--field", deb, "Depends"]));
-    assert!(depends.contains("libc6 (>= "), "{depends}");
+    assert_eq!(depends.trim(), "libc6 (>= 2.28)");
+    // The shim is inside the binary, so its symbols' versions are among these too.
+    let mut versions = clean_command("grep");
+    let versions =
+        printed(versions.args(["-aoP", r"GLIBC_2\.\K\d+"]).arg(local.join("bin/iocause")));
+    assert_eq!(versions.lines().map(|minor| minor.parse::<u32>().unwrap()).max(), Some(28));
     fs::create_dir(&root).unwrap();
     let dpkg = |arguments: [&str; 2]| {
         let options = ["--force-depends", "--log=/dev/null", "--root"];

@@ -45,8 +45,8 @@ fn the_first_screen_has_what_cost_time_and_verbose_has_the_rest() {
             "unknown 200 ms 4 60.0 ms in odd_driver_wait ← vfs_write",
             &format!("03:00:12.500 postgres (pid 4712) device flush {WAL} 810 ms"),
             "base/5/16404 700 ms 22.6 ms 14.3 MiB/s",
-            "Disk nvme0n1: 82% busy, 20.1 in flight; read 22.0 ms",
-            "others moved 90% of its bytes, led by restic (pid 5120)",
+            "Disk nvme0n1: 82% busy, queue depth 20.1; read 22.0 ms",
+            "other processes made 90% of its traffic, led by restic (pid 5120)",
             "2 other causes were checked",
         ],
     );

@@ -17,7 +17,7 @@ fn every_kind_of_saved_result_opens_as_text() {
         "3,000 writes became",
         "Space needed",
         "received and verified 1 MiB",
-        "A cliff from write_size=4095 to 4096",
+        "a sharp step from write_size=4095 to 4096",
         "modelled, not measured",
         "classic problems tried",
     ];

@@ -68,7 +68,7 @@ impl Rule for ColdStart {
         if read.bytes < MIN_BYTES || !is_costly {
             return Judgement::ruled_out(
                 read.bytes,
-                format!("{} of code came from the device", Bytes(read.bytes)),
+                format!("{} of code was read from the disk", Bytes(read.bytes)),
             )
             .costing(account, &cost);
         }

@@ -21,8 +21,7 @@ impl Rule for DirectIoMisaligned {
         claim: Claim::Exclusive,
         proof: Some(ProofPlan {
             excuse_for_no_gain: Some(
-                "The calls were refused as reported, but true direct I/O is no faster here: what \
-                 it buys is a cache left alone, which a replay does not weigh.",
+                "The calls were refused as reported, but aligned direct I/O is no faster here. Its benefit is that it leaves the page cache alone, which a replay cannot measure.",
             ),
             ..ProofPlan::new(Symptom::Calls, &[Change::AlignedDirect])
         }),
@@ -42,7 +41,11 @@ impl Rule for DirectIoMisaligned {
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.cost(&[Work::Refused, Work::Fallback], is_misaligned);
         let Some(worst) = cost.files.first() else {
-            return Judgement::too_few(account.total(Work::Direct).count, "direct call");
+            return Judgement::too_few(
+                account.total(Work::Direct).count,
+                "call",
+                "used direct I/O",
+            );
         };
         let fallback = cost.work(Work::Fallback);
         let figures = Self {

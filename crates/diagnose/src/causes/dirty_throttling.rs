@@ -64,7 +64,7 @@ impl Rule for DirtyThrottling {
         // One pause is at most a fifth of a second, but one write can have many.
         let has_stall = cost.ns >= STALL_NS && cost.files[0].longest_call_ns >= STALL_NS;
         if !account.takes(cost.ns, 2.0 * NOTICEABLE_SHARE) && !has_stall {
-            return Judgement::too_few(pauses.count, "pause");
+            return Judgement::too_few(pauses.count, "write", "paused for write-back");
         }
         let figures = Self {
             write_bytes: Bytes(cost.total(|file| account.written_bytes(file))),

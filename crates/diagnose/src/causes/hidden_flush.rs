@@ -70,8 +70,12 @@ impl Rule for HiddenFlush {
             || flushes.bytes >= LARGE_FLUSH_BYTES
             || cost.waits.longest_ns >= crate::STALL_NS;
         if cost.gross_ns < MIN_COST_NS || !is_felt {
-            return Judgement::too_few(flushes.count.max(cost.waits.count), "hidden flush")
-                .costing(account, &cost);
+            return Judgement::too_few(
+                flushes.count.max(cost.waits.count),
+                "call",
+                "wrote data out without being asked to",
+            )
+            .costing(account, &cost);
         }
         let worst = cost.files[0];
         let waits = worst.waits.iter().filter(|wait| wait.work == Some(Work::HiddenFlush));
@@ -106,7 +110,7 @@ impl Rule for HiddenFlush {
                 "A file's pages cannot be dropped while they are being written out.",
             ),
             _ => (
-                "calls that flush nothing",
+                "calls that ask for no flush",
                 "The kernel had to write the file out before it could go on.",
             ),
         };

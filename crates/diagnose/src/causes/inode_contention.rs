@@ -55,7 +55,8 @@ impl Rule for InodeContention {
         let cost = account.waits(|wait| wait.reason == WaitReason::InodeLock);
         let is_queue = cost.waits.count >= MIN_WAITS || cost.waits.longest_ns >= crate::STALL_NS;
         if !is_queue || cost.ns < MIN_COST_NS || !account.is_felt(&cost, MIN_SHARE) {
-            return Judgement::too_few(cost.waits.count, "wait").costing(account, &cost);
+            return Judgement::too_few(cost.waits.count, "wait", "arose from the lock on an inode")
+                .costing(account, &cost);
         }
         let waits = || {
             cost.files

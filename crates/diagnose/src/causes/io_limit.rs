@@ -124,20 +124,23 @@ impl Rule for IoLimit {
             }
         }
         match candidates.into_iter().max_by_key(|(_, cost)| cost.ns) {
-            None => Judgement::ruled_out(0, "no limit is set"),
+            None => Judgement::ruled_out(0, "its cgroup has no I/O limit"),
             Some((figures, cost)) if account.is_felt(&cost, MIN_SHARE) => {
                 let device = figures.device.clone();
                 Judgement::found(figures, cost, Basis::Measured).on_device(&device, Vec::new())
             }
-            Some((_, cost)) => Judgement::ruled_out(1, "a limit is set, but held little back")
-                .costing(account, &cost),
+            Some((_, cost)) => {
+                Judgement::ruled_out(1, "its cgroup has an I/O limit, which hardly delayed it")
+                    .costing(account, &cost)
+            }
         }
     }
 
     fn live_comparison(&self) -> Option<String> {
         Some(format!(
             "the program waited {} while it was at the limit, and the device itself took {} of that",
-            self.wait_seconds, self.device_seconds
+            self.wait_seconds,
+            self.device_time()
         ))
     }
 
@@ -158,13 +161,22 @@ impl Rule for IoLimit {
             ),
             format!(
                 "{} waited {} for {side} in that time, of which the device itself took {}.",
-                subject.who, self.wait_seconds, self.device_seconds,
+                subject.who,
+                self.wait_seconds,
+                self.device_time(),
             ),
         ]
     }
 }
 
 impl IoLimit {
+    fn device_time(&self) -> String {
+        match self.device_seconds.0 > 0.0 {
+            true => self.device_seconds.to_string(),
+            false => "too little to measure".to_owned(),
+        }
+    }
+
     /// What the program would use without a limit cannot be seen, so this is only a step up.
     fn raised_limit(&self) -> IoCap<'_> {
         IoCap {

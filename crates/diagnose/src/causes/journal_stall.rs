@@ -93,7 +93,12 @@ impl Rule for JournalStall {
         let is_felt =
             account.takes(cost.gross_ns, MIN_SHARE) || cost.waits.longest_ns >= crate::STALL_NS;
         if cost.gross_ns < MIN_COST_NS || !is_felt {
-            return Judgement::too_few(cost.waits.count, "wait").costing(account, &cost);
+            return Judgement::too_few(
+                cost.waits.count,
+                "wait",
+                "arose from the journal or a locked page, outside fsync",
+            )
+            .costing(account, &cost);
         }
         let seconds = |reason| {
             Seconds::from_ns(cost.total(|file| file.waited(|it| is_stalled(it, reason)).ns))
@@ -121,7 +126,7 @@ impl Rule for JournalStall {
             false => (self.page_seconds, "pages that were being written out"),
         };
         vec![
-            format!("{} waited {seconds} for {what}, in calls that flush nothing.", subject.who),
+            format!("{} waited {seconds} for {what}, in calls other than fsync.", subject.who),
             format!(
                 "There were {}, and the longest took {}.",
                 self.waits.of("such wait"),

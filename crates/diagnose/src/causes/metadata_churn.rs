@@ -57,7 +57,12 @@ impl Rule for MetadataChurn {
         let is_large = (calls >= MIN_CALLS || is_listing)
             && (cost.ns >= MIN_COST_NS || !account.trusts_times());
         let Some(basis) = basis.filter(|_| is_large) else {
-            return Judgement::too_few(calls, "repeated lookup").costing(account, &cost);
+            return Judgement::too_few(
+                calls,
+                "lookup",
+                "went to a path that is looked up very often",
+            )
+            .costing(account, &cost);
         };
         let figures = Self {
             paths: Count(cost.files.len() as u64),

@@ -98,7 +98,11 @@ impl Rule for MissedReadahead {
             Basis::Predicted => waits.count >= MIN_PREDICTED_WAITS,
         };
         if waits.count < MIN_WAITS || !has_cost {
-            return Judgement::too_few(account.total(Work::MissedRead).count, "foreseeable wait");
+            return Judgement::too_few(
+                account.total(Work::MissedRead).count,
+                "read",
+                "in a predictable scan waited for the disk",
+            );
         }
         let worst = cost.files[0];
         let figures = Self {

@@ -156,7 +156,10 @@ impl Rule for NoisyNeighbour {
                     0 => Judgement::ruled_out(0, "no other process used the device"),
                     bytes => Judgement::ruled_out(
                         bytes,
-                        format!("others moved {}, with no clear harm", Bytes(bytes)),
+                        format!(
+                            "other processes read or wrote {}, with no clear harm",
+                            Bytes(bytes)
+                        ),
                     ),
                 }
             }

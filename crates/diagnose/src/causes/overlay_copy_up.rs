@@ -82,7 +82,8 @@ impl Rule for OverlayCopyUp {
         let is_felt =
             account.takes(cost.gross_ns, MIN_SHARE) || copies.mean_ns() >= crate::STALL_NS;
         if cost.gross_ns < MIN_COST_NS || !is_felt {
-            return Judgement::too_few(copies.count, "copy-up").costing(account, &cost);
+            return Judgement::too_few(copies.count, "call", "made overlayfs copy a file")
+                .costing(account, &cost);
         }
         let figures = Self {
             files: Count(cost.file_count()),

@@ -28,7 +28,7 @@ pub struct RandomReads {
 impl Rule for RandomReads {
     const DEFINITION: Definition = Definition {
         name: "random-reads",
-        summary: "scattered reads wait for the disk one at a time",
+        summary: "random reads wait for the disk one at a time",
         scope: Scope::Files,
         needs: Needs::measured(Facts::EVERY_CALL, "the device reads of each call")
             .and(Facts::DEVICE_READ_BYTES)
@@ -101,7 +101,12 @@ impl Rule for RandomReads {
         let is_many =
             reads.count >= MANY_READS || (reads.count >= MIN_READS && reads.ns >= NOTICEABLE_NS);
         if !is_many || !account.trusts_times() || !account.takes(cost.ns, MIN_SHARE) {
-            return Judgement::too_few(reads.count, "scattered read").costing(account, &cost);
+            return Judgement::too_few(
+                reads.count,
+                "random read",
+                "waited for the disk in a file that has many such reads",
+            )
+            .costing(account, &cost);
         }
         let (worst, file_bytes) =
             (cost.files[0], cost.total(|file| file.info.size_bytes.unwrap_or(0)));

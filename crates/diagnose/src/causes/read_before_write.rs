@@ -147,8 +147,10 @@ impl Rule for ReadBeforeWrite {
             return found(account, appended, WriteKind::Append);
         }
         match account.total(Work::HiddenRead).bytes {
-            0 => Judgement::ruled_out(0, "no write read"),
-            bytes => Judgement::ruled_out(bytes, format!("writes read {}", Bytes(bytes))),
+            0 => Judgement::ruled_out(0, "no write made the disk read"),
+            bytes => {
+                Judgement::ruled_out(bytes, format!("writes made the disk read {}", Bytes(bytes)))
+            }
         }
     }
 
@@ -168,7 +170,9 @@ impl Rule for ReadBeforeWrite {
                     None => format!("{} on average", self.mean_write_bytes),
                 };
                 let (writes, block) = (self.writes.of("write"), self.block_bytes);
-                format!("{who} made {writes}, {size}, that cut into uncached {block} blocks.")
+                format!(
+                    "{who} made {writes}, {size}, that covered only part of a {block} block that was not in the page cache."
+                )
             }
         };
         let asked = match self.read_bytes {

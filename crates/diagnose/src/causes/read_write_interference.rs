@@ -28,7 +28,7 @@ pub struct ReadWriteInterference {
 impl Rule for ReadWriteInterference {
     const DEFINITION: Definition = Definition {
         name: "read-write-interference",
-        summary: "reads and writes take short turns on one disk",
+        summary: "the disk keeps switching between reading and writing",
         scope: Scope::Files,
         needs: Needs::measured(Facts::DEVICE_READ_BYTES, "the order of device requests")
             .and(Facts::DEVICE_WRITE_BYTES)
@@ -57,7 +57,7 @@ impl Rule for ReadWriteInterference {
             .when(|it| it.is_direct),
         Remedy::<Self>::new(
             UnchangedOnceFlushed,
-            "Flush behind and read ahead (the device's read_ahead_kb) in windows of 4 MiB or more",
+            "Start write-back, and read ahead (the device's read_ahead_kb), 4 MiB or more at a time",
         )
         .when(|it| !it.is_direct),
         Remedy::new(Unchanged, "Or keep what is read and what is written on different devices")
@@ -66,7 +66,7 @@ impl Rule for ReadWriteInterference {
 
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let Some(device) = account.profile.turns().busiest().filter(|it| it.turns > 0) else {
-            return Judgement::ruled_out(0, "no turns");
+            return Judgement::ruled_out(0, "the disk never switched from writing to reading");
         };
         let mut cost = account.cost(&WORKS, |file| {
             file.info.inode.map(|inode| inode.device) == device.device
@@ -77,19 +77,24 @@ impl Rule for ReadWriteInterference {
                 }
         });
         let turns = Count(device.turns);
-        let ruled_out = |why| Judgement::ruled_out(turns.0, format!("{}{why}", turns.of("turn")));
+        let ruled_out = |why| {
+            Judgement::ruled_out(
+                turns.0,
+                format!("the disk switched from writing to reading {}{why}", turns.of("time")),
+            )
+        };
         if turns.0 < MIN_TURNS {
             return ruled_out("");
         }
         if cost.sum(|file| file.device_reads).bytes < device.read_bytes / 2 {
-            return ruled_out(", but the reads are scattered anyway");
+            return ruled_out(", but the reads are random anyway");
         }
         let wait_ns = cost.ns;
         let transfer_ns =
             SLOW_DISK.transfer_ns(device.read_bytes.saturating_add(device.write_bytes));
         let seeking_ns = wait_ns.saturating_sub(transfer_ns);
         if seeking_ns / turns.0 < MIN_SEEKING_A_TURN_NS || !account.takes(seeking_ns, MIN_SHARE) {
-            return ruled_out(", too quick for seeks");
+            return ruled_out(", too quickly for seeks to matter");
         }
         let figures = Self {
             turns,
@@ -106,14 +111,13 @@ impl Rule for ReadWriteInterference {
     fn describe(&self, subject: &Subject) -> Vec<String> {
         vec![
             format!(
-                "The device turned from writing to reading {}, after {} read and {} written on \
-                 average.",
+                "The disk switched from writing to reading {}. Between two switches it read {} and wrote {} on average.",
                 self.turns.of("time"),
                 self.read_bytes.per(self.turns),
                 self.write_bytes.per(self.turns),
             ),
             format!(
-                "{} waited {} for each turn. Even a slow disk transfers that much in {}.",
+                "{} waited {} for each switch. Even a slow disk transfers that much in {}.",
                 subject.who,
                 self.wait_seconds.per(self.turns),
                 self.transfer_seconds.per(self.turns),

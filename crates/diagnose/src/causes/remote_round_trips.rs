@@ -56,7 +56,8 @@ impl Rule for RemoteRoundTrips {
     fn judge<'a>(account: &Account<'a>) -> Judgement<'a, Self> {
         let cost = account.waits(|wait| wait.reason == WaitReason::Remote);
         if cost.ns < MIN_COST_NS || !account.is_felt(&cost, MIN_SHARE) {
-            return Judgement::too_few(cost.waits.count, "remote wait").costing(account, &cost);
+            return Judgement::too_few(cost.waits.count, "wait", "arose from a file server")
+                .costing(account, &cost);
         }
         let (mut by_call, mut by_file) = (BTreeMap::new(), BTreeMap::new());
         for (rank, file) in cost.files.iter().enumerate() {

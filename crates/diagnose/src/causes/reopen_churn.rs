@@ -70,8 +70,11 @@ impl Rule for ReopenChurn {
         let basis = account.basis_in_time(cost.ns, NOTICEABLE_SHARE, opens >= MIN_PREDICTED_OPENS);
         let Some(basis) = basis.filter(|_| opens >= MIN_OPENS) else {
             let most = Count(account.data_files().map(opens_a_life).max().unwrap_or(0));
-            return Judgement::ruled_out(most.0, format!("at most {} a file", most.of("open")))
-                .costing(account, &cost);
+            let words = match most.0 {
+                0 | 1 => "no file was opened twice".to_owned(),
+                _ => format!("no file was opened more than {}", most.of("time")),
+            };
+            return Judgement::ruled_out(most.0, words).costing(account, &cost);
         };
         let moved = cost.sum(|file| file.reads + file.writes);
         let figures = Self {
@@ -86,7 +89,7 @@ impl Rule for ReopenChurn {
 
     fn describe(&self, subject: &Subject) -> Vec<String> {
         let mut lines = vec![format!(
-            "{} opened {} {}, to move {} each time.",
+            "{} opened {} {}, to read or write {} each time.",
             subject.who,
             subject.what,
             self.opens.of("time"),

@@ -75,8 +75,11 @@ impl Rule for RepeatedWriteback {
         if wasted_bytes < WASTEFUL_BYTES || !has_cost {
             let all = account.cost(&[], |_| true).block_use();
             let words = match all.written_back_bytes {
-                0 => "no device write".to_owned(),
-                _ => format!("{:.1} writes a block", writes_a_block(all).max(1.0)),
+                0 => "nothing was written to the disk".to_owned(),
+                _ => format!(
+                    "the disk wrote each block {:.1} times on average",
+                    writes_a_block(all).max(1.0)
+                ),
             };
             return Judgement::ruled_out(all.written_back_bytes, words);
         }
@@ -108,7 +111,7 @@ impl Rule for RepeatedWriteback {
         vec![
             format!("{} wrote {written} {} of blocks.", subject.who, self.distinct_bytes),
             format!(
-                "{} {}{}: each block {at_least}{} times.",
+                "{} {}{}, so it wrote each block {at_least}{} times.",
                 subject.disk_did("wrote", "write"),
                 self.device_write_bytes,
                 in_requests(self.device_write_requests),

@@ -109,7 +109,12 @@ impl Rule for SlowDelete {
         if cost.ns < MIN_COST_NS
             || !(account.is_felt(&cost, MIN_SHARE) || deletions.mean_ns() >= crate::STALL_NS)
         {
-            return Judgement::too_few(deletions.count, "deletion").costing(account, &cost);
+            return Judgement::too_few(
+                deletions.count,
+                "deletion",
+                "took long to free a file's blocks",
+            )
+            .costing(account, &cost);
         }
         let seconds = |reason| {
             Seconds::from_ns(cost.total(|file| {

@@ -39,7 +39,7 @@ pub struct SlowDevice {
     mean_request_bytes: Bytes,
     mean_latency_seconds: Seconds,
     mean_in_flight: Ratio,
-    /// The longest that it had requests and completed next to none.
+    /// The longest that it had requests and completed almost none.
     stall_seconds: Seconds,
     wait_seconds: Seconds,
 }
@@ -151,7 +151,7 @@ impl Rule for SlowDevice {
         let busy = format!("It was {} busy for {}", self.busy_share, self.slow_seconds);
         let behaviour = match self.slowness {
             Slowness::Stall => format!(
-                "{device} had requests for {} and completed next to none.",
+                "{device} had requests for {} and completed almost none.",
                 self.stall_seconds
             ),
             Slowness::Latency => format!(

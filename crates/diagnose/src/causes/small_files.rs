@@ -129,7 +129,7 @@ impl Rule for SmallFiles {
         let (all_files, all_directories) = count(&cost.files);
         let basis = account.basis_in_time(cost.ns, MIN_SHARE, all_files >= MIN_PREDICTED_FILES);
         let Some(basis) = basis.filter(|_| all_files + all_directories >= MIN_FILES) else {
-            return Judgement::too_few(all_files, "small file").costing(account, &cost);
+            return Judgement::too_few(all_files, "small file", "had I/O").costing(account, &cost);
         };
         let ns = |part| cost.total(|file| part_ns(file, part));
         let untimed_calls = |part| match part {
@@ -176,7 +176,7 @@ impl Rule for SmallFiles {
             _ => format!("{} and {} directories", self.files.of("file"), self.directories),
         };
         let mut lines = vec![format!(
-            "{} made {} on {what}, and moved {} a file.",
+            "{} made {} on {what}, and read or wrote {} for each file.",
             subject.who,
             self.calls.of("call"),
             self.moved_bytes.per(self.files),
@@ -186,7 +186,7 @@ impl Rule for SmallFiles {
             (self.cold_metadata_seconds, "waiting for inodes and directories that were not cached"),
             (self.creation_seconds, "creating and filling files"),
             (self.deletion_seconds, "deleting"),
-            (self.cached_call_seconds, "calls on what was cached"),
+            (self.cached_call_seconds, "system calls that needed no disk"),
         ]
         .into_iter()
         .filter_map(|(seconds, words)| Some((seconds?, words)))

@@ -29,7 +29,7 @@ enum FlushKind {
 impl Rule for SyncStorm {
     const DEFINITION: Definition = Definition {
         name: "sync-storm",
-        summary: "it flushes too often, with little data each time",
+        summary: "it flushes (fsync) too often, with little data each time",
         scope: Scope::Files,
         needs: Needs::measured(Facts::empty(), "device writes").in_sums(Facts::DEVICE_REQUESTS),
         claim: Claim::Exclusive,
@@ -88,8 +88,12 @@ impl Rule for SyncStorm {
                 && (!account.has(Facts::CALL_TIMES) || account.takes(cost.ns, 0.0)));
         let basis = account.basis_in_time(cost.ns, NOTICEABLE_SHARE, is_large);
         let Some(basis) = basis.filter(|_| is_storm) else {
-            return Judgement::too_few(account.total(Work::Flush).count, "flush")
-                .costing(account, &cost);
+            return Judgement::too_few(
+                account.total(Work::Flush).count,
+                "call",
+                "flushed data, as fsync does",
+            )
+            .costing(account, &cost);
         };
         let figures = Self {
             flushes: Count(flushes.count),
@@ -109,7 +113,7 @@ impl Rule for SyncStorm {
     fn describe(&self, subject: &Subject) -> Vec<String> {
         let is_by_writes = self.flush_kind == FlushKind::SynchronousWrite;
         let mut lines = vec![format!(
-            "{} made {} for {} of data: {} each.",
+            "{} made {} for {} of data, which is {} each.",
             subject.who,
             self.flushes.of(if is_by_writes { "synchronous write" } else { "flush" }),
             self.flushed_bytes,

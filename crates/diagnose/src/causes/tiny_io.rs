@@ -29,7 +29,7 @@ impl Rule for TinyIo {
         name: "tiny-io",
         summary: "its reads or writes are too small",
         scope: Scope::Files,
-        needs: Needs::measured(Facts::empty(), "every call").in_sums(Facts::EVERY_CALL),
+        needs: Needs::measured(Facts::empty(), "every system call").in_sums(Facts::EVERY_CALL),
         claim: Claim::Exclusive,
         proof: Some(ProofPlan::new(Symptom::Calls, &[Change::LargerReads, Change::LargerWrites])),
     };
@@ -95,7 +95,8 @@ impl Rule for TinyIo {
         let basis = account.basis_in_time(cost.ns, min_share, calls.count >= MIN_PREDICTED_CALLS);
         let Some(basis) = basis.filter(|_| calls.count >= MIN_CALLS) else {
             let count = account.data_files().map(tiny).sum::<Tally>().count;
-            return Judgement::too_few(count, "tiny call").costing(account, &cost);
+            return Judgement::too_few(count, "call", "read or wrote only a few bytes")
+                .costing(account, &cost);
         };
         let (reads, writes) = (cost.work(Work::TinyRead), cost.work(Work::TinyWrite));
         let figures = Self {
@@ -121,8 +122,7 @@ impl Rule for TinyIo {
         let mut lines = vec![format!("{} made {} on average.", subject.who, made.join(" and "))];
         lines.extend(self.kernel_seconds.map(|seconds| {
             format!(
-                "They took {seconds} inside the kernel to move {}, nearly all of it the cost of \
-                 the calls.",
+                "They took {seconds} inside the kernel to move {}, and nearly all of that is the fixed cost of a system call.",
                 Bytes(self.tiny_read_bytes.0.saturating_add(self.tiny_write_bytes.0)),
             )
         }));

@@ -96,7 +96,10 @@ impl Rule for WastedReadahead {
             || account.takes(cost.ns, NOTICEABLE_SHARE);
         if blocks.unused_bytes < WASTEFUL_BYTES || !has_cost {
             let unused = Bytes(account.cost(&[], |_| true).block_use().unused_bytes);
-            return Judgement::ruled_out(unused.0, format!("{unused} unused"));
+            return Judgement::ruled_out(
+                unused.0,
+                format!("{unused} was read ahead and never used"),
+            );
         }
         let figures = Self {
             cache_misses: Count(cost.work(Work::ColdRead).count),

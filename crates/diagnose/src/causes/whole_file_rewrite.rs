@@ -72,7 +72,12 @@ impl Rule for WholeFileRewrite {
         let basis = account.basis_in_time(cost.ns, MIN_SHARE, write_bytes >= MIN_PREDICTED_BYTES);
         let rewrites = Count(cost.total(|file| file.rewrites.passes()));
         let Some(basis) = basis else {
-            return Judgement::too_few(rewrites.0, "rewrite").costing(account, &cost);
+            return Judgement::too_few(
+                rewrites.0,
+                "rewrite",
+                "went to a file that is rewritten very often",
+            )
+            .costing(account, &cost);
         };
         let sees_writes = account.has(Facts::DEVICE_WRITE_BYTES) && basis == Basis::Measured;
         let figures = Self {

@@ -109,7 +109,7 @@ pub(super) fn without_findings(
         };
     }
     if evidence.has(Facts::SUMS) {
-        return lacks("the calls that did not sleep");
+        return lacks("the system calls that did not wait");
     }
     if !evidence.has(Facts::EVERY_CALL | Facts::DEVICE_READ_BYTES)
         || evidence.has(Facts::PREDICTED_TRAFFIC)

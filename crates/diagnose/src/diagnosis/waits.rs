@@ -183,13 +183,20 @@ fn stacks(profile: &Profile) -> Vec<WaitStack> {
             .entry((reason, if rank < MAX_STACKS { frames } else { Vec::new() }))
             .or_default() += tally;
     }
-    let stack = |((reason, kernel_stack), tally): (_, WaitTally)| WaitStack {
-        reason,
-        kernel_stack,
-        seconds: seconds(tally.ns),
-        count: tally.count,
-    };
-    let mut stacks: Vec<WaitStack> = by_frames.into_iter().map(stack).collect();
-    stacks.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    stacks
+    WaitStack::ranked(by_frames)
+}
+
+impl WaitStack {
+    /// The longest first.
+    pub fn ranked(sums: BTreeMap<(WaitReason, Vec<String>), WaitTally>) -> Vec<Self> {
+        let stack = |((reason, kernel_stack), tally): (_, WaitTally)| Self {
+            reason,
+            kernel_stack,
+            seconds: seconds(tally.ns),
+            count: tally.count,
+        };
+        let mut stacks: Vec<Self> = sums.into_iter().map(stack).collect();
+        stacks.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        stacks
+    }
 }

@@ -178,7 +178,7 @@ impl Claim {
             return (ProofOutcome::Inconclusive, excuse.to_owned());
         }
         let reason = if tests.is_empty() {
-            "The calls hold nothing that the cure would change.".to_owned()
+            "The cure would change none of the recorded system calls.".to_owned()
         } else if relevant().next().is_none() {
             format!("No cure lessened {}.", words(symptom))
         } else {

@@ -65,13 +65,13 @@ pub const CLASSICS: [Classic; 5] = [
     },
     Classic {
         name: "bonnie",
-        problem: "reading and writing in small turns make the device seek",
+        problem: "switching often between reading and writing makes the device seek",
         settings: |scale, _| format!("phases=rewrite size={}m", 8 * scale),
         largest_scale: 16,
         contrast: ("flush_behind", ["64k", "4m"]),
         has_fix: true,
         judge: interference,
-        advice: "Read ahead and flush behind in windows of 4 MiB or more.",
+        advice: "Read ahead, and start write-back, 4 MiB or more at a time.",
     },
     Classic {
         name: "postmark",

@@ -2,6 +2,7 @@
 
 mod counters;
 mod exposition;
+pub mod request;
 mod series;
 mod server;
 

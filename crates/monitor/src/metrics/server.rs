@@ -1,6 +1,7 @@
 //! As much of HTTP as a scrape needs: one `GET` for each connection, within a size and a time.
 
 use super::exposition::Syntax;
+use super::request::{self, Scrape};
 use iocause_core::text::printable;
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -61,19 +62,11 @@ fn answer(stream: &TcpStream, page: &dyn Fn(Syntax) -> String) -> io::Result<()>
     let Some(head) = read_head(stream)? else {
         return refuse("431 Request Header Fields Too Large");
     };
-    let [method, target, _] = head.lines().next().unwrap_or("").split(' ').collect::<Vec<_>>()[..]
-    else {
-        return refuse("400 Bad Request");
-    };
-    match (method, target.split('?').next()) {
-        ("GET" | "HEAD", Some("/metrics" | "/")) => {
-            let head = head.to_ascii_lowercase();
-            let accepted = head.lines().filter_map(|line| line.strip_prefix("accept:"));
-            let syntax = Syntax::accepted(&accepted.collect::<String>());
-            send(stream, "200 OK", syntax.content_type(), &page(syntax), method == "GET")
+    match Scrape::parse(&head) {
+        Ok(Scrape { syntax, wants_body }) => {
+            send(stream, "200 OK", syntax.content_type(), &page(syntax), wants_body)
         }
-        ("GET" | "HEAD", _) => refuse("404 Not Found"),
-        _ => refuse("405 Method Not Allowed"),
+        Err(status) => refuse(status),
     }
 }
 
@@ -82,7 +75,7 @@ fn time_left(start: Instant) -> io::Result<Option<Duration>> {
 }
 
 /// `None` if it is too large.
-fn read_head(mut stream: &TcpStream) -> io::Result<Option<String>> {
+fn read_head(mut stream: &TcpStream) -> io::Result<Option<Vec<u8>>> {
     let (start, mut head, mut len) = (Instant::now(), vec![0; MAX_REQUEST_BYTES], 0);
     while len < head.len() {
         stream.set_read_timeout(time_left(start)?)?;
@@ -92,9 +85,8 @@ fn read_head(mut stream: &TcpStream) -> io::Result<Option<String>> {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Err(error) => return Err(error),
         }
-        let text = String::from_utf8_lossy(&head[..len]);
-        if text.contains("\n\r\n") || text.contains("\n\n") {
-            return Ok(Some(text.into_owned()));
+        if let Some(whole) = request::head_of(&head[..len]) {
+            return Ok(Some(whole.to_vec()));
         }
     }
     Ok(None)

@@ -40,7 +40,7 @@ pub(super) fn text(diagnosis: &Diagnosis, view: &View) -> String {
 }
 
 pub(crate) fn load(device: &DeviceRow) -> String {
-    format!("{} busy, {:.1} in flight", show_share(device.busy_share), device.mean_in_flight)
+    format!("{} busy, queue depth {:.1}", show_share(device.busy_share), device.mean_in_flight)
 }
 
 /// The mean of each kind of request that there was.
@@ -71,7 +71,11 @@ pub(crate) fn others(device: &DeviceRow, named: usize) -> Option<String> {
             .map(neighbour)
             .collect();
     (all >= NAMED_SHARE).then(|| {
-        format!("others moved {about}{} of its bytes, led by {}", show_share(all), who.join(", "))
+        format!(
+            "other processes made {about}{} of its traffic, led by {}",
+            show_share(all),
+            who.join(", ")
+        )
     })
 }
 

@@ -39,12 +39,14 @@ pub(super) fn text(explanation: &Explanation, view: &View) -> String {
 pub(crate) fn root_would_add(tracer: Tracer) -> Option<&'static str> {
     match tracer {
         Tracer::Ptrace => {
-            Some("As root, bpf adds each wait's stack, the disk's requests, and who made them.")
+            Some("Run as root to see each wait's stack, the disk's requests, and who made them.")
         }
-        Tracer::Waits => Some("--tracer bpf adds the calls that did not sleep, at a higher cost."),
-        Tracer::Proc => {
-            Some("As root, bpf adds every call and wait, the disk's requests, and who made them.")
+        Tracer::Waits => {
+            Some("--tracer bpf also sees the system calls that do not wait, at a higher cost.")
         }
+        Tracer::Proc => Some(
+            "Run as root to see every system call and wait, the disk's requests, and who made them.",
+        ),
         _ => None,
     }
 }

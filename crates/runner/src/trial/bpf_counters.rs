@@ -136,7 +136,7 @@ impl Observer for BpfCounters<'_> {
             for (phase, counted) in trial.phases.iter_mut().zip(&self.counted_phases) {
                 phase.counts = with_device_counts(phase.counts, *counted);
             }
-            let remark = "BPF missed some traffic, so the device counts are the kernel's own.";
+            let remark = "BPF missed some traffic, so the device counts come from /proc/diskstats.";
             return trial.remarks.extend((!self.gave_way()).then(|| remark.to_owned()));
         }
         self.tally.totals.conclude(trial);

@@ -108,13 +108,15 @@ fn measure_and_count<'a>(
             (trial.counts, trial.device_source) = (counted.counts, counted.device_source);
             "come from a second, untimed run"
         }
-        None => "are the kernel's own",
+        None => "come from /proc/diskstats",
     };
-    trial.remarks.push(format!("BPF would have slowed this run, so the device counts {source}."));
+    trial.remarks.push(format!(
+        "Counting with BPF would have slowed this run, so the device counts {source}."
+    ));
     Ok((trial, workspace))
 }
 
-/// If so, another pass would not do the same work.
+/// Whether a time limit ended it, so that another pass would not do the same work.
 fn was_ended_by_the_clock(workload: &Workload, trial: &Trial) -> bool {
     workload.phases.iter().zip(&trial.phases).any(|(phase, result)| {
         let ran_out = |(worker, result): (&Worker, &WorkerResult)| {

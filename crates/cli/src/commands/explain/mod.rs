@@ -2,7 +2,6 @@
 
 mod about;
 mod demo;
-mod gate;
 mod live;
 mod observation;
 mod prove;
@@ -18,12 +17,12 @@ use crate::output::{
     print_stderr, print_stdout,
 };
 use demo::Demo;
-use gate::Gate;
 use iocause_core::text::shell_command;
 use iocause_core::units::parse_duration;
 use iocause_diagnose::Cause;
 use iocause_diagnose::diagnosis::diagnose;
 use iocause_diagnose::explanation::Explanation;
+use iocause_diagnose::gate::Gate;
 use iocause_experiment::proof::Place;
 use iocause_report::Screen;
 use iocause_sys::launch::Launch;
@@ -66,14 +65,13 @@ pub struct Args {
     /// Explain a recording, an strace log (or the files of strace -ff) or a fio iolog; '-' is standard input
     #[arg(long, value_name = "FILE", num_args = 1.., group = "subject", conflicts_with = "tracer")]
     trace: Vec<PathBuf>,
-    /// Explain the system's dd as it overwrites a cold scratch file
+    /// Explain the system's dd as it overwrites a scratch file that is not in the page cache
     #[arg(long, group = "subject")]
     demo: bool,
     /// Print the manual's page on one cause: its mechanism, its evidence and its cure
     #[arg(long, value_name = "CAUSE", group = "subject", exclusive = true)]
     about: Option<Cause>,
-    /// auto, bpf, waits, ptrace or proc. The first two need root; waits costs least, and sees only
-    /// the calls that sleep
+    /// auto, bpf, waits, ptrace or proc. bpf and waits need root; waits costs least, and sees only the system calls that wait
     #[arg(long, default_value = "auto")]
     tracer: TracerChoice,
     /// Save the calls and the device's traffic, but no file's contents, for --trace and for run
@@ -89,7 +87,7 @@ pub struct Args {
     /// busy machine fails no build; 'all' adds those around it, such as noisy-neighbour
     #[arg(long, value_name = "CAUSE,…|any|all")]
     fail_on: Vec<Gate>,
-    /// Also show what was ruled out, the stacks, and the rows that cost little
+    /// Also show what was ruled out, the stacks, and the files and waits that took little time
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]

@@ -32,13 +32,13 @@ process, and hold no data, so killing iocause harms nothing. Only --defer-flushe
 The contract of --defer-flushes:
   1. It is for data that can be made again, such as an install, an image build or a test database.
   2. A crash or a power cut before iocause has exited can lose or corrupt any file under PATH.
-  3. All under PATH is durable once iocause has exited. If that fails, so does iocause.
+  3. Everything under PATH is durable once iocause has exited. If that fails, so does iocause.
 The command is traced, so it cannot use a debugger itself, nor, without root, sudo.
 
 The contract of --coalesce:
   1. One process writes the file at a time.
   2. Bytes not yet synced or closed can be lost if that process is killed.
-  3. The program makes its calls on the file through glibc; a flush made otherwise misses held bytes.
+  3. The program makes its calls on the file through glibc; other flushes miss held bytes.
 Within it, the result is the same byte for byte. A write error that comes late is returned by the \
 program's next write, fsync or close, and fails the command. So does a change by another writer while \
 bytes are held.
@@ -57,13 +57,13 @@ pub struct Args {
     /// Save what the command waits to read in FILE; once that exists, fetch it all just ahead of time
     #[arg(long, value_name = "FILE", conflicts_with = "pid")]
     learn: Option<PathBuf>,
-    /// Put off flushes under PATH until the command ends. A crash before then can corrupt those files
+    /// Put off fsync under PATH until the command ends. A crash before then can corrupt those files
     #[arg(long, value_name = "PATH", conflicts_with = "pid")]
     defer_flushes: Vec<PathBuf>,
     /// Run the command many times, with and without the fix, and give the gain
     #[arg(long, conflicts_with = "pid")]
     measure: bool,
-    /// Run this before each run of --measure, untimed, as to make the files cold again
+    /// Run this before each run of --measure, untimed, for instance to drop the files from the page cache
     #[arg(long, value_name = "SHELL_CMD", requires = "measure")]
     prepare: Option<OsString>,
     /// How many pairs of runs --measure makes

@@ -43,16 +43,16 @@ pub struct Args {
     /// A fio command line, in place of WORKLOAD
     #[arg(last = true, value_name = "FIO_ARGS")]
     fio_args: Vec<OsString>,
-    /// Set a key of the workload or of the target
+    /// Set a parameter of the workload or of the target; --plan lists them
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Run with each value of a key; several make a grid
+    /// Run with each value of a key; with several keys, run every combination
     #[arg(long, value_name = "KEY=A,B,…")]
     vary: Vec<String>,
     /// Where to run: native, dir:PATH, lab:SPEC or model:POLICY; several are compared
     #[arg(long, value_name = "TARGET")]
     on: Vec<String>,
-    /// Run every cell this many times [default: until the intervals are tight or --budget ends]
+    /// Run every combination this many times [default: until the confidence intervals are within 5%, or --budget ends]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     rounds: Option<u32>,
     /// Start no round that would end after this time [default: 30s]

@@ -34,7 +34,7 @@ Examples:
   sudo iocause top --store /var/lib/iocause --at 03:00
   sudo iocause top --store /var/lib/iocause --at 02:55 --for 15m --html incident.html")]
 pub struct Args {
-    /// Print one report of this long: from now on, from --at on, or at the end of --store
+    /// Print one report that covers this much time, starting now or at --at, or ending with --store
     #[arg(long = "for", value_name = "TIME", value_parser = parse_positive_duration)]
     duration: Option<Duration>,
     #[command(flatten)]

@@ -1,8 +1,6 @@
-//! `--fail-on`.
+//! `--fail-on`: the causes that make a command fail.
 
-use iocause_diagnose::Scope;
-use iocause_diagnose::UnknownCause;
-use iocause_diagnose::{Cause, Finding};
+use crate::{Cause, Finding, Scope, UnknownCause};
 use std::str::FromStr;
 
 /// The causes that one `--fail-on` names.

@@ -1,11 +1,13 @@
 //! What reading a job file needs to know of the machine that it will run on.
 
 use iocause_workload::plan::Found;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 /// The most that a job file or a configuration may hold, with all that it includes.
@@ -43,8 +45,18 @@ pub struct Machine {
 /// The machine that iocause runs on.
 pub struct ThisHost;
 
+static INPUTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+impl ThisHost {
+    /// Every script, included file and log that has been opened, so that no output replaces one.
+    pub fn inputs() -> BTreeSet<PathBuf> {
+        INPUTS.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
 impl Host for ThisHost {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read>> {
+        INPUTS.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
         Ok(Box::new(File::open(path)?))
     }
 

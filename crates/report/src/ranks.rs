@@ -41,6 +41,14 @@ pub(crate) fn finishes(result: &RunResult) -> Rows {
     Rows::of_cells(result, &titles, 1, rows)
 }
 
+/// Needed where a phase ends with a flush, since the ranks that are still in it have made all their writes.
+pub(crate) fn caveat(result: &RunResult) -> Option<String> {
+    let flushes =
+        |cell: &Cell| cell.figures().iter().any(|it| it.first_done.is_some() && it.sync.is_some());
+    let words = "The rate until the first rank was done includes writes that other ranks had not yet flushed.";
+    result.cells.iter().any(flushes).then(|| words.to_owned())
+}
+
 /// Sentences on the slow ranks of every cell, or one that says that there were none.
 pub(crate) fn slow(result: &RunResult) -> Vec<String> {
     let mut groups: Vec<(&Cell, &SlowRanks)> = result

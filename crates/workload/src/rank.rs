@@ -6,12 +6,14 @@ pub struct Rank {
     pub count: u32,
     /// The rank whose data this one reads, where reading is shifted.
     pub partner: u32,
+    /// A random number that all ranks have alike.
+    pub entropy: Option<u64>,
 }
 
 impl Default for Rank {
     /// A process that runs alone.
     fn default() -> Self {
-        Self { index: 0, count: 1, partner: 0 }
+        Self { index: 0, count: 1, partner: 0, entropy: None }
     }
 }
 
@@ -24,7 +26,8 @@ impl Rank {
         let by_host = order.chunk_by(|a, b| hosts[*a as usize] == hosts[*b as usize]);
         let shift = by_host.map(<[u32]>::len).max().filter(|most| *most < hosts.len()).unwrap_or(1);
         let position = order.iter().position(|rank| *rank == index).unwrap_or(0);
-        Self { index, count: order.len() as u32, partner: order[(position + shift) % order.len()] }
+        let partner = order[(position + shift) % order.len()];
+        Self { index, count: order.len() as u32, partner, entropy: None }
     }
 }
 

@@ -127,3 +127,21 @@ fn every_earlier_output_is_replaced_even_where_all_files_are_executable() {
     }
     assert_eq!(entries(dir).len(), 5);
 }
+
+#[test]
+fn no_output_replaces_a_file_that_a_job_includes_or_replays() {
+    let dir = iocause_testkit::scratch();
+    let files = [
+        ("job.fio", "[a]\ninclude part.fio\n"),
+        ("part.fio", "read_iolog=calls.log\n"),
+        ("calls.log", "fio version 2 iolog\nf add\nf open\nf write 0 512\nf close\n"),
+    ];
+    files.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
+    for (name, text) in &files[1..] {
+        for command in ["run job.fio --json ", "compat fio job.fio --output="] {
+            let mut run = iocause_testkit::iocause(dir.path(), &format!("{command}{name}"));
+            assert!(iocause_testkit::refusal(&mut run).contains(" reads"));
+            assert_eq!(std::fs::read_to_string(dir.path().join(name)).unwrap(), *text);
+        }
+    }
+}

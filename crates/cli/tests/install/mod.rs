@@ -25,6 +25,13 @@ fn use_without_source(binary: &Path) {
     assert_eq!(explained["tracer"], "bpf");
     assert_eq!(explained["findings"][0]["cause"], "read-before-write");
 
+    // In a lab, so that it watches no device but ours.
+    let top = r#"exec "$0" top --device "$(findmnt -no SOURCE .)" --for 1s --json "$1""#;
+    let (mut lab, saved) = (checkout::with_source_hidden(binary), dir.path().join("top.json"));
+    lab.args(["lab", "size=64m", "--", "sh", "-c", top]).arg(binary).arg(&saved);
+    succeed(lab.current_dir(dir.path()));
+    assert_eq!(read_json(&saved)["tracer"], "waits");
+
     let data: Vec<u8> = (0..1_000_000u32).map(|index| (index % 251) as u8).collect();
     fs::write(dir.path().join("in"), &data).unwrap();
     cold_file(&dir.path().join("out"), data.len() as u64);

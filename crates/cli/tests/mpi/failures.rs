@@ -77,6 +77,25 @@ fn what_differs_among_ranks_is_refused_before_any_load() {
 }
 
 #[test]
+fn jobs_that_end_at_different_times_cannot_catch_up() {
+    let jobs = "run --set catch_up=1 -- --size=1m --time_based --runtime=1 --name=a --name=b";
+    for difference in ["--wait_for=a", "--runtime=2"] {
+        let said = ends_with(&mut iocause(scratch().path(), &format!("{jobs} {difference}")), 2);
+        assert!(said.contains("catch_up=1 needs"), "{said}");
+    }
+}
+
+#[test]
+fn a_signal_between_trials_is_reported_with_its_rank() {
+    let script = format!(
+        "mpich -n 3 {RUN} overwrite --set size=64k --set files=20 --rounds 10000 & \
+         await 'test -e result.json'; kill -TERM $(pid_of_rank 2); wait $!"
+    );
+    let Some(ran) = cluster(&script) else { return };
+    assert_eq!(ran.says("iocause: rank 2 on head: interrupted by signal 15").status, Some(1));
+}
+
+#[test]
 fn the_space_of_all_ranks_is_counted() {
     let script = format!(
         "mount -t tmpfs -o size=10m none shared; mpich -n 4 {RUN} write-read --set size=4m"

@@ -92,6 +92,7 @@ fn a_fio_job_has_files_for_each_rank_unless_it_shares_them() {
         "--rw=randwrite --verify=crc32c --filename=data",
         "--rw=randwrite --verify=crc32c --directory=$PWD/shared",
         "--rw=randwrite --verify=crc32c --filename=$PWD/shared/new/data --unique_filename=0 --offset_increment=1m",
+        "--rw=randwrite --verify=crc32c --filename=data --unique_filename=0",
         "--rw=read --filename=data --unique_filename=0 --offset_increment=1m",
     ] {
         let Some(ran) = cluster(&format!("open_mpi_on_hosts -n 4 {RUN} {job} {options}")) else {
@@ -108,6 +109,26 @@ fn a_fio_job_has_files_for_each_rank_unless_it_shares_them() {
     let data = std::fs::read(ran.place.path("shared/kept")).unwrap();
     assert_eq!(data.len() as u64, 3 * MIB);
     assert!(data.chunks(64 << 10).all(|block| block.iter().any(|byte| *byte != 0)));
+}
+
+#[test]
+fn a_client_that_remembers_absent_names_still_finds_shared_files() {
+    let job = "-- --name=j --size=1m --rw=read --filename=d --directory=shared --unique_filename=0";
+    for workload in
+        [job, SMALL, "metadata --set files=20", "metadata --set files=20 --set directory=shared"]
+    {
+        let script = format!(
+            "through_fuse b -o negative_timeout=30; open_mpi_on_hosts -n 4 {RUN} --rounds 1 {workload}"
+        );
+        let Some(ran) = cluster(&script) else { return };
+        assert!(of_each_rank(&ran.trial(), "requests").iter().all(|requests| *requests >= 32));
+    }
+}
+
+#[test]
+fn a_plan_has_the_space_of_all_ranks() {
+    let Some(ran) = cluster(&format!("mpich -n 3 {RUN} {SMALL} --plan")) else { return };
+    assert_eq!(ran.says("rank 0, out of 3").result()["cells"][0]["space_bytes"], 3 * MIB);
 }
 
 #[test]

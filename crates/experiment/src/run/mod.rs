@@ -78,7 +78,7 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     /// For a trial of a cell that is not in a lab.
-    pub(crate) fn of_trial(&self, point: &'a Point) -> TrialOptions<'a> {
+    pub fn of_trial(&self, point: &'a Point) -> TrialOptions<'a> {
         TrialOptions { overwrite: self.overwrite, ..TrialOptions::new(point.directory(self.dir)) }
     }
 }

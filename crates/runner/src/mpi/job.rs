@@ -6,10 +6,10 @@ use super::watchdog::{Roster, Watchdog};
 use crate::trial::TrialError;
 use crate::trial::cohort::{Cohort, least};
 use iocause_core::text::{from_bytes, printable};
-use iocause_sys::interrupt::Interrupted;
 use iocause_workload::Rank;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -23,20 +23,17 @@ pub const BATCH_RANKS: u32 = 256;
 pub struct Problem {
     pub message: String,
     pub is_bad_input: bool,
-    pub signal: Option<i32>,
 }
 
 impl From<TrialError> for Problem {
     fn from(error: TrialError) -> Self {
-        let signal = if let TrialError::Interrupted(it) = &error { Some(it.signal) } else { None };
-        Self { message: error.to_string(), is_bad_input: error.is_bad_input(), signal }
+        Self { message: error.to_string(), is_bad_input: error.is_bad_input() }
     }
 }
 
 impl From<Problem> for TrialError {
-    fn from(Problem { message, is_bad_input, signal }: Problem) -> Self {
-        signal
-            .map_or(Self::OnRank { message, is_bad_input }, |signal| Interrupted { signal }.into())
+    fn from(Problem { message, is_bad_input }: Problem) -> Self {
+        Self::OnRank { message, is_bad_input }
     }
 }
 
@@ -74,8 +71,10 @@ impl Job {
         self.link.rank
     }
 
-    pub fn rank(&self) -> Rank {
-        Rank::among(self.hosts(), self.link.rank)
+    /// Every rank must call it.
+    pub fn agree_on_rank(&self) -> Rank {
+        let entropy = Some(self.broadcast(0, &RandomState::new().hash_one(0)));
+        Rank { entropy, ..Rank::among(self.hosts(), self.link.rank) }
     }
 
     /// Gives every rank the value that `root` has. The others' are not looked at.
@@ -140,7 +139,7 @@ impl Job {
             let message = format!(
                 "{what} must be the same on every rank, but it has {own} where rank 0 has {leaders}"
             );
-            Problem { message, is_bad_input: true, signal: None }
+            Problem { message, is_bad_input: true }
         };
         self.agree(if own == leaders { Ok(()) } else { Err(difference()) })
     }

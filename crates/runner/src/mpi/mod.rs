@@ -15,14 +15,15 @@ mod site;
 mod watchdog;
 
 pub use job::{BATCH_RANKS, Job, Problem};
-pub use launcher::launch_command;
+pub use launcher::{launch_command, size as launched_processes};
 pub use library::MpiError;
 pub use merge::Merger;
 pub use report::RankReport;
+pub use site::check_space;
 
 use crate::trial::lockstep::Lockstep;
 use crate::trial::workspace::Workspace;
-use crate::trial::{self, TrialError, TrialOptions, layout, setup};
+use crate::trial::{self, Overwrite, TrialError, TrialOptions, layout, setup};
 use iocause_workload::Workload;
 use iocause_workload::trial::Trial;
 use site::Site;
@@ -54,14 +55,21 @@ fn run_own_part(
     options: &TrialOptions,
 ) -> Result<RankReport, TrialError> {
     let workload = &job.agree(site.place(workload))?;
-    let (scratch, own_folder) = (site.take_scratch(), site.own_folder());
-    let workspace = &job.agree(Workspace::create_in(workload, options, scratch, own_folder))?;
-    // Rank 0 makes the files that ranks share, and the others then find them made.
+    // Opening the site has checked the user's files. Any that exist besides were made by rank 0.
+    let overwrite = options.overwrite.max(Overwrite::RegularFiles);
+    let mut prepare = || {
+        let options = &TrialOptions { overwrite, ..*options };
+        let workspace =
+            Workspace::create_in(workload, options, site.take_scratch(), site.own_folder())?;
+        if workload.touches_files() {
+            layout::lay_out(&workspace, options.progress)?;
+        }
+        Ok::<_, TrialError>(workspace)
+    };
+    // Rank 0 makes the files that ranks share. A client that looked sooner would remember their absence.
     let goes_first = job.is_leader() || !site::lays_out_shared_files(workload);
-    for is_turn in [goes_first, !goes_first] {
-        let is_needed = is_turn && workload.touches_files();
-        job.agree(if is_needed { layout::lay_out(workspace, options.progress) } else { Ok(()) })?;
-    }
+    let early = job.agree(goes_first.then(&mut prepare).transpose())?;
+    let workspace = &job.agree(early.map_or_else(prepare, Ok))?;
     let mut remarks = Vec::new();
     let cache = job.agree(setup::reach_starting_state(workspace, options, &mut remarks))?;
     let (prepared, mut lockstep) =

@@ -32,9 +32,8 @@ impl<'a> Site<'a> {
         workload: &Workload,
         options: &TrialOptions,
     ) -> Result<Self, TrialError> {
-        let dir =
-            (workload.touches_files() && workload.needs_scratch()).then(|| options.dir.to_owned());
-        let needs = job.agree(needed_bytes(workload, options, dir.as_deref()))?;
+        let dir = scratch_parent(workload, options).map(Path::to_owned);
+        let needs = job.agree(needed_bytes(workload, options))?;
         let make = |(parent, bytes): (&PathBuf, &u64)| {
             Ok(Scratch::create(parent, 0)
                 .and_then(|made| require_space(parent, *bytes).map(|()| made))?)
@@ -113,12 +112,23 @@ impl<'a> Site<'a> {
     }
 }
 
+fn scratch_parent<'a>(workload: &Workload, options: &TrialOptions<'a>) -> Option<&'a Path> {
+    (workload.touches_files() && workload.needs_scratch()).then_some(options.dir)
+}
+
+/// The space that all ranks need together, if it is free. It asks nothing of the other ranks.
+pub fn check_space(workload: &Workload, options: &TrialOptions) -> Result<u64, TrialError> {
+    let needs = needed_bytes(workload, options)?;
+    needs.iter().try_for_each(|(parent, bytes)| require_space(parent, *bytes))?;
+    Ok(needs.into_values().fold(0, u64::saturating_add))
+}
+
 /// Whether some file that several ranks use has to be there at the start.
 pub fn lays_out_shared_files(workload: &Workload) -> bool {
     let shared: FxHashSet<_> = workload.shared_files.iter().collect();
     (0..).map(FileId).zip(&workload.files).any(|(id, file)| {
-        let is_users = matches!(&file.place, Place::Named { path, .. } if path.exists());
-        matches!(file.start, Start::File { .. }) && (is_users || shared.contains(&id))
+        let is_users = || matches!(&file.place, Place::Named { path, .. } if path.exists());
+        matches!(file.start, Start::File { .. }) && (shared.contains(&id) || is_users())
     })
 }
 
@@ -136,9 +146,9 @@ fn directory_of(file: &FileSpec) -> Option<PathBuf> {
 fn needed_bytes(
     workload: &Workload,
     options: &TrialOptions,
-    dir: Option<&Path>,
 ) -> Result<BTreeMap<PathBuf, u64>, TrialError> {
     interrupt::check()?;
+    let dir = scratch_parent(workload, options);
     let ranks = u64::from(workload.settings.rank.count);
     let files = || (0..).map(FileId).zip(&workload.files).filter(|_| workload.touches_files());
     for (_, file) in files() {

@@ -2,7 +2,9 @@
 //!
 //! A rank's I/O has hung if one of its threads has not run at all for the timeout. Every pause of our
 //! own wakes many times a second, and so does a long flush as its pages are written, so neither is
-//! taken for a hang. A whole rank has hung, or died, if the pulse stops. Then each rank signals the
+//! taken for a hang. The one exception is `syncfs` before a trial, which gets ten times as long.
+//!
+//! A whole rank has hung, or died, if the pulse stops. Then each rank signals the
 //! next, and the one that hears nothing names the one before it.
 
 use super::library::{Channel, Exchange, Mpi};
@@ -17,6 +19,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// Where `syncfs` sleeps, without waking, while other programs' dirty data is written out.
+const SETTLING: &str = "wb_wait_for_completion";
+const TIMEOUTS_TO_SETTLE: u32 = 10;
 const ROLL_CALL: Duration = Duration::from_secs(2);
 /// The filesystem may be what hangs, so removing the scratch files gets only this long.
 const CLEAN_UP: Duration = Duration::from_secs(3);
@@ -106,7 +111,11 @@ impl Watchdog {
             let Some(now) = now.filter(|now| now.slices > 0) else { continue };
             let unchanged = before.get(&id).filter(|(then, _)| *then == now);
             let still = unchanged.map_or(Duration::ZERO, |(_, still)| *still + elapsed);
-            if let Some(sleep) = (still >= self.timeout).then(|| Sleep::of(&task)).flatten() {
+            let is_hung = |sleep: &Sleep| {
+                sleep.function() != SETTLING || still / TIMEOUTS_TO_SETTLE >= self.timeout
+            };
+            let sleep = (still >= self.timeout).then(|| Sleep::of(&task)).flatten();
+            if let Some(sleep) = sleep.filter(is_hung) {
                 let reason = sleep.reason(CallKind::Other);
                 let reason = reason.map(|it| format!(", waiting for {}", it.awaited()));
                 return Some(format!(

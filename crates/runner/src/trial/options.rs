@@ -24,7 +24,7 @@ impl<'a> TrialOptions<'a> {
 }
 
 /// Which of the user's existing files a run may write to. A device in use is never written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Overwrite {
     Never,
     RegularFiles,

@@ -179,7 +179,7 @@ mod tests {
 
     fn workload(layout: &str, index: u32) -> Workload {
         let keys = [("size", "64"), ("request_size", "16"), ("workers", "2"), ("layout", layout)];
-        let rank = Rank { index, count: RANKS, partner: (index + 1) % RANKS };
+        let rank = Rank { index, count: RANKS, partner: (index + 1) % RANKS, entropy: None };
         WRITE_READ.build(Params::new(keys).for_rank(rank)).unwrap()
     }
 

@@ -59,6 +59,7 @@ pub fn run(words: &[OsString], allow_overwrite: bool) -> CommandResult {
         logs.iter().map(|log| Some(log.as_path())).chain([arguments.output.as_deref()]).collect();
     check_apart(&[arguments.output.as_deref()], &logs, "one of the logs")?;
     check_apart(&outputs, &arguments.job_files, "a job file")?;
+    check_apart(&outputs, ThisHost::inputs(), "a file that a job reads")?;
     let files = jobs.loaded.workload.files.iter().map(|file| file.place.path());
     check_apart(&outputs, files, "a file of a job")?;
 

@@ -6,9 +6,12 @@ mod plan;
 mod ranks;
 
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, GATE_TRIPPED, OrExit, SUCCESS};
-use crate::output::{DirArgs, FormatSet, Output, OutputArgs, check_apart, check_directory};
+use crate::output::{
+    DirArgs, FormatSet, Output, OutputArgs, check_apart, check_directory, print_note,
+};
 use anyhow::anyhow;
 use iocause_compat::fio::input::arguments::Arguments;
+use iocause_compat::host::ThisHost;
 use iocause_core::text::printable;
 use iocause_core::units::parse_duration;
 use iocause_experiment::builtins;
@@ -20,6 +23,7 @@ use iocause_experiment::run::{Experiment, Options, RunError, storage_of};
 use iocause_experiment::run_result::{Factor, RunResult};
 use iocause_experiment::source::Source;
 use iocause_report::format::{Format, Renderer};
+use iocause_runner::mpi::launched_processes;
 use iocause_runner::trial::{Observe, Overwrite};
 use iocause_sys::interrupt;
 use iocause_workload::builtin::Builtin;
@@ -108,6 +112,9 @@ pub fn run(args: Args) -> CommandResult {
     if args.mpi {
         return ranks::run(&args);
     }
+    if let Some(count @ 2..) = launched_processes() {
+        print_note(&format!("this is one of {count} processes; give --mpi to make them one job"));
+    }
     let request = Request::read(&args, Rank::default())?;
     let options = request.options;
     if request.only_plans {
@@ -155,6 +162,7 @@ impl<'a> Request<'a> {
         };
         let grid = Grid::new(request).or_exit(BAD_INPUT)?;
         let cells = load_cells(args, &source, grid.points, dir, rank)?;
+        check_apart(&args.output.paths(), ThisHost::inputs(), "a file that the workload reads")?;
         let only_plans = args.plan || fio.parse_only;
         for (_, loaded) in &cells {
             fio.check_plan(loaded, false).map_err(|problem| anyhow!(problem)).or_exit(BAD_INPUT)?;

@@ -13,6 +13,7 @@ pub fn show(cells: Vec<(Point, Loaded)>, options: &Options, output: &Output) -> 
     for (point, Loaded { workload, mut plan }) in cells {
         let refusal = Experiment::check_cell(&point, &workload, options).err();
         plan.refusals.extend(refusal.map(|refusal| refusal.to_string()));
+        plan.refusals.dedup();
         let target_settings = point.target_settings.into_iter();
         plan.params.extend(target_settings.map(|(key, value)| (key, value.into())));
         plans.cells.push(PlannedCell { target: point.target_name, plan });

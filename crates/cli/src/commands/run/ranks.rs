@@ -8,13 +8,16 @@ use super::{Args, Request, conclude, failure, open_output, plan};
 use crate::exit::{BAD_INPUT, CommandResult, FAILURE, Failure, OrExit, SUCCESS};
 use crate::output::print_stderr;
 use anyhow::anyhow;
-use iocause_core::text::{printable, shell_word};
+use iocause_core::text::{from_os, printable, shell_word};
 use iocause_core::units::{parse_duration, show_count};
+use iocause_experiment::builtins;
 use iocause_experiment::executor::RanksExecutor;
-use iocause_experiment::grid::Target;
+use iocause_experiment::grid::{Point, Target};
 use iocause_experiment::run::{Options, RunError};
-use iocause_runner::mpi::{Job, Problem, launch_command};
+use iocause_runner::mpi::{Job, Problem, check_space, launch_command};
 use iocause_sys::interrupt;
+use iocause_workload::plan::Loaded;
+use rustix::process::Signal;
 use std::time::Duration;
 
 /// Shorter than the minute after which an NFS client retries, which would pass for progress.
@@ -38,12 +41,12 @@ pub fn run(args: &Args) -> CommandResult {
 fn take_part(mut job: Job, args: &Args) -> CommandResult {
     job.require_alike("the version of iocause", build()).map_err(refusal)?;
     job.require_alike("the arguments", arguments()).map_err(refusal)?;
-    let request = agree(&job, Request::read(args, job.rank()).and_then(on_real_storage))?;
-    job.require_alike("the workload", outline(&request)).map_err(refusal)?;
+    let request = agree(&job, Request::read(args, job.agree_on_rank()).and_then(on_real_storage))?;
+    job.require_alike("the workload", outline(args, &request)).map_err(refusal)?;
     let options = request.options;
     if request.only_plans {
         job.leave();
-        let show = |output| plan::show(request.cells, &options, &output);
+        let show = |output| plan::show(for_all_ranks(request.cells, &options), &options, &output);
         return if job.is_leader() {
             args.output.open("plan", options.dir).and_then(show)
         } else {
@@ -61,9 +64,11 @@ fn take_part(mut job: Job, args: &Args) -> CommandResult {
     executor.check(&options).map_err(|error| failure(error.into()))?;
     let Some(mut output) = output else {
         executor.follow(&options);
-        return Ok(SUCCESS);
+        // After Ctrl-C, MPICH's launcher may lose rank 0's status, and would then report success.
+        let ctrl_c = interrupt::check().err().filter(|it| it.signal == Signal::INT.as_raw());
+        return Ok(ctrl_c.map_or(SUCCESS, |interrupted| interrupted.exit_status()));
     };
-    let launcher = launch_command(job.rank().count);
+    let launcher = launch_command(job.hosts().len() as u32);
     output.environment.command = format!("{launcher} {}", output.environment.command);
     let options = Options { executor: &executor, ..options };
     let (result, outcome) = experiment.run(&options, &RunMonitor::new(&output));
@@ -76,7 +81,6 @@ fn agree<T>(job: &Job, outcome: Result<T, Failure>) -> Result<T, Failure> {
     let problem = |failure: Failure| Problem {
         message: format!("{:#}", failure.error),
         is_bad_input: failure.status != FAILURE,
-        signal: None,
     };
     job.agree(outcome.map_err(problem)).map_err(refusal)
 }
@@ -95,6 +99,22 @@ fn on_real_storage(request: Request) -> Result<Request, Failure> {
     Ok(request)
 }
 
+/// Rank 0's plans, with the space of the whole job.
+fn for_all_ranks(mut cells: Vec<(Point, Loaded)>, options: &Options) -> Vec<(Point, Loaded)> {
+    for (point, Loaded { workload, plan }) in &mut cells {
+        match check_space(workload, &options.of_trial(point)) {
+            Ok(bytes) => plan.space_bytes = bytes,
+            Err(refusal) => plan.refusals.push(refusal.to_string()),
+        }
+        plan.notes.push(format!(
+            "The jobs and files are those of rank 0, out of {}, and the space is that of all. New files \
+             go in a scratch directory. Whether the hosts share it is checked only by a run.",
+            workload.settings.rank.count
+        ));
+    }
+    cells
+}
+
 /// Two builds of one version may not understand each other, and nearly always differ in size.
 fn build() -> String {
     let size = std::fs::metadata("/proc/self/exe").map_or(0, |program| program.len());
@@ -106,7 +126,7 @@ fn arguments() -> String {
 }
 
 /// All that the ranks must have alike to stay in step. A job file may differ from host to host.
-fn outline(request: &Request) -> String {
+fn outline(args: &Args, request: &Request) -> String {
     let mut lines = Vec::new();
     for (_, loaded) in &request.cells {
         lines.extend(loaded.workload.params.iter().map(|(key, value)| format!("{key}={value}")));
@@ -115,6 +135,8 @@ fn outline(request: &Request) -> String {
                 "the job {} in phase {} with {} workers",
                 job.name, job.phase, job.workers
             ));
+            let replayed_bytes = job.bytes_each.filter(|_| job.options.contains_key("read_iolog"));
+            lines.extend(replayed_bytes.map(|bytes| format!("an iolog that moves {bytes} bytes")));
             let options = job.options.iter();
             lines.extend(
                 options.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())),
@@ -123,5 +145,8 @@ fn outline(request: &Request) -> String {
         let existing = loaded.plan.files.iter().filter(|file| file.start.is_existing());
         lines.extend(existing.map(|file| format!("the existing file {}", file.path)));
     }
+    let file = args.workload.as_ref().filter(|name| builtins::find(&from_os(name)).is_none());
+    let file = file.and_then(|path| path.metadata().ok());
+    lines.extend(file.map(|file| format!("a file of {} bytes", file.len())));
     lines.join("\n")
 }

@@ -41,6 +41,7 @@ impl<'a> Builder<'a> {
     pub fn new(workload: Workload, remarks: Remarks, context: Context<'a>) -> Self {
         Self {
             context,
+            entropy: workload.settings.rank.entropy.unwrap_or_else(|| context.host.entropy()),
             workload,
             remarks,
             catalog: Catalog::default(),
@@ -49,7 +50,6 @@ impl<'a> Builder<'a> {
             unlinked: Vec::new(),
             region_count: 0,
             group: 0,
-            entropy: context.host.entropy(),
         }
     }
 

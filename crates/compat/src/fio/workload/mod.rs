@@ -28,7 +28,7 @@ pub use context::{Context, Placement};
 use crate::fio::input::{Job, JobSet, Reader, Setting};
 use crate::script::{Origin, ScriptError};
 use iocause_workload::plan::{LoadError, Loaded};
-use iocause_workload::{Params, Settings, Workload, parse_flag};
+use iocause_workload::{Pacing, Params, Phase, Settings, Workload, parse_flag};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -81,5 +81,18 @@ pub fn load(
         let pacing = &mut loaded.workload.phases[member.phase].workers[member.worker].pacing;
         pacing.catch_up_group = pacing.runtime.map(|_| member.worker - member.clone as usize);
     }
+    if !loaded.workload.phases.iter().all(has_one_deadline) {
+        let problem = "catch_up=1 needs the timed jobs of a phase to end together: give them one \
+                       runtime, ramp_time and startdelay, and no wait_for, or part them with stonewall";
+        loaded.plan.refusals.push(problem.to_owned());
+    }
     Ok(loaded)
+}
+
+/// Workers that catch up wait for each other at their deadlines.
+fn has_one_deadline(phase: &Phase) -> bool {
+    let pacings = phase.workers.iter().map(|worker| &worker.pacing);
+    let timed: Vec<_> = pacings.filter(|pacing| pacing.catch_up_group.is_some()).collect();
+    let times = |pacing: &Pacing| (pacing.start_delay, pacing.ramp, pacing.runtime);
+    timed.iter().all(|pacing| pacing.after.is_empty() && times(pacing) == times(timed[0]))
 }

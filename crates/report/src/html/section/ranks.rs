@@ -29,7 +29,8 @@ pub fn section(result: &RunResult) -> Markup {
         h2 { (crowd) }
         (table(&ranks::finishes(result)))
         p.caption {
-            "A rate is that of all ranks together, in bytes or in operations a second."
+            "A rate is that of all ranks together, in bytes or in operations a second. "
+            (ranks::caveat(result).unwrap_or_default())
         }
         @for cell in result.cells.iter().take(MAX_CELLS) {
             @let standings = Standing::of_each(cell);

@@ -12,6 +12,7 @@ use iocause_core::sums::TrafficSum;
 use iocause_core::surroundings::{DeviceInfo, DeviceLoad, Surroundings};
 use iocause_core::time_series::TimeSeries;
 use iocause_core::wait::WaitReason;
+use iocause_diagnose::STALL_NS;
 use iocause_diagnose::diagnosis::{DeviceRow, Stall, WaitAccount, WaitPoint, WaitStack, diagnose};
 use iocause_diagnose::profile::{Profile, WaitTally};
 use iocause_watch::machine::{ProcessInfo, Window};
@@ -26,6 +27,21 @@ const MAX_POINTS: usize = 256;
 const MAX_SENTENCES: usize = 32;
 /// Two sightings of one wait put its start this close together.
 const SAME_START_SECONDS: f64 = 0.005;
+
+/// Enough time before a stall to show what the waits were like without it.
+const QUIET_NS: u64 = 3 * SECOND_NS;
+const MAX_LEAD_IN_NS: u64 = 10 * SECOND_NS;
+
+/// The time before `first`, from just before the start of a stall that goes on in it. The requests
+/// that cause a stall are often all made by then, so without them nobody would be blamed.
+fn lead_in(first: &Window) -> Option<Range<u64>> {
+    let sleeps = first.processes.iter().flat_map(|process| sleeps(first, process));
+    let stalls = sleeps.filter(|sleep| sleep.sum.longest_ns >= STALL_NS);
+    let starts = stalls.map(|sleep| longest_start_unix_ns(first, sleep.sum));
+    let end_ns = first.start_unix_ns;
+    let began_ns = starts.min().filter(|began_ns| *began_ns < end_ns)?;
+    Some(began_ns.saturating_sub(QUIET_NS).max(end_ns.saturating_sub(MAX_LEAD_IN_NS))..end_ns)
+}
 
 pub struct Summary {
     watch: Option<Arc<Watch>>,
@@ -67,8 +83,16 @@ impl Default for Summary {
 
 impl Summary {
     pub fn of(history: &mut dyn History, span: Range<u64>) -> Self {
-        let mut summary = Self::default();
-        let unread = history.read(span, &mut |entry| summary.add(entry));
+        let (mut summary, mut earlier) = (Self::default(), None);
+        let unread = history.read(span.clone(), &mut |entry| {
+            if earlier.get_or_insert_with(|| lead_in(&entry.window)).is_none() {
+                summary.add(entry);
+            }
+        });
+        if let Some(earlier) = earlier.flatten() {
+            history.read(earlier, &mut |entry| summary.episodes.add(entry));
+            history.read(span, &mut |entry| summary.add(entry));
+        }
         summary.missing.extend(unread.into_iter().take(MAX_SENTENCES));
         summary
     }
@@ -263,6 +287,18 @@ fn traffic(sum: &TrafficSum, facts: Facts) -> Traffic {
 mod tests {
     use super::*;
     use crate::test_windows::{entry, window};
+
+    #[test]
+    fn a_stall_that_is_under_way_is_judged_from_before_its_start() {
+        let lead_in_ms = |stalled_ms| {
+            lead_in(&window(60, &[(1, "db", 1, stalled_ms)]))
+                .map(|it| (it.end - it.start) / 1_000_000)
+        };
+        assert_eq!(
+            [900, 1200, 3500, 40_000].map(lead_in_ms),
+            [None, Some(3200), Some(5500), Some(10_000)]
+        );
+    }
 
     fn overview(windows: impl IntoIterator<Item = Window>) -> Overview {
         let mut summary = Summary::default();

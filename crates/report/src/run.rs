@@ -17,8 +17,9 @@ const MAX_NAMED_CELLS: usize = 4;
 const MAX_MATRIX_COLUMNS: usize = 8;
 
 pub fn text(result: &RunResult, environment: &Environment) -> String {
-    let notes = ranks::slow(result).into_iter().chain(ranks::caveat(result));
-    let slow = notes.map(|line| paragraph("Ranks    ", &line)).collect();
+    let slow = ranks::slow(result).into_iter().map(|line| paragraph("Ranks    ", &line));
+    let slow =
+        slow.chain(ranks::caveat(result).map(|line| paragraph("Note     ", &line))).collect();
     let tables = [figures::of_run(result).text(), ranks::finishes(result).text(), slow];
     let table = Vec::from_iter(tables.into_iter().filter(|it: &String| !it.is_empty())).join("\n");
     let (lead, rest) = match &result.cells[..] {

@@ -128,3 +128,22 @@ fn damage_costs_only_what_follows_it_and_a_newer_version_is_refused() {
         newer.status.code() == Some(2) && iocause_testkit::said(&newer).contains("upgrade iocause")
     );
 }
+
+/// In this store `dd` hands a slow disk 140 MiB at once, which stalls PostgreSQL for seconds.
+#[test]
+fn a_stall_is_blamed_on_its_cause_wherever_a_report_begins() {
+    const FIRST_SECOND: u64 = 1_798_712_586;
+    for (start, seconds) in [(2, 4), (3, 4), (4, 2), (5, 2), (5, 4), (6, 1), (6, 4), (7, 1), (7, 2)]
+    {
+        let words = format!(
+            "iocause top --store . --at @{} --for {seconds}s --json -",
+            FIRST_SECOND + start
+        );
+        let report = run_json(&crate::fixtures::fixture("store-1-stall"), &words);
+        let blaming =
+            items(&report["findings"]).iter().filter(|it| it["cause"] == "noisy-neighbour");
+        let names =
+            blaming.map(|it| [&it["processes"][0]["program"], &it["culprits"][0]["process"]]);
+        assert_eq!(Vec::from_iter(names), [["postgres", "dd"]], "{words}");
+    }
+}

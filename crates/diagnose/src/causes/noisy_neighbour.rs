@@ -1,6 +1,7 @@
 //! Other processes keep the device busy, and the program's waits grow when they do.
 
 use super::prelude::*;
+use crate::STALL_NS;
 use crate::device_time::{self, MODEST_FLUSH_NS, MODEST_REQUEST_NS, modest_ns, modest_transfer_ns};
 use crate::manager::{CgroupManager, IoCap};
 use crate::profile::{Device, Window};
@@ -284,11 +285,11 @@ fn others_share(window: &Window) -> f64 {
     (modest_ns(others) / modest_ns(all).max(1.0)).min(1.0)
 }
 
-/// The sums of the windows in which others crowded the device, and of those in which they did not.
+/// The windows in which others crowded the device, and the sum of those in which they did not.
 ///
 /// A device that has taken a burst of writes into its cache is then busy flushing them, and completes
 /// nothing. So a crowd lasts for as long as the device stays busy with little of our own work done.
-fn split(windows: &[Window]) -> (Window, Window) {
+fn split(windows: &[Window]) -> (Vec<&Window>, Window) {
     let (mut crowded, mut quiet, mut is_crowded) = (Vec::new(), Vec::new(), false);
     for window in windows {
         let has_others = others_share(window) >= CROWDED_SHARE;
@@ -302,7 +303,7 @@ fn split(windows: &[Window]) -> (Window, Window) {
             quiet.push(window);
         }
     }
-    (crowded.into_iter().sum(), quiet.into_iter().sum())
+    (crowded, quiet.into_iter().sum())
 }
 
 /// What the crowd added to the waits on one side, if it plainly added any.
@@ -352,8 +353,18 @@ fn on_device<'a>(
 ) -> Option<(NoisyNeighbour, Cost<'a>, &'a Device)> {
     let windows = account.profile.host().devices.windows(device, 0, account.profile.elapsed_ns());
     let (crowded, quiet) = split(&windows);
-    let harms = [Direction::Read, Direction::Write]
-        .map(|side| harm(account, device, &crowded, &quiet, side));
+    // Many quick calls just before a stall would hide it in the mean, so it is also judged alone.
+    let stalled: Window = crowded.iter().copied().filter(|it| it.all_waits().count <= 1).sum();
+    let stalled =
+        Some(stalled).filter(|it| it.all_waits().ns / it.all_waits().count.max(1) >= STALL_NS);
+    let harmful = |crowded: Window| {
+        let harms = [Direction::Read, Direction::Write]
+            .map(|side| harm(account, device, &crowded, &quiet, side));
+        // A crowd is carried on through windows with few requests, and those may all be the program's.
+        let is_others = others_share(&crowded) >= CROWDED_SHARE;
+        (is_others && harms.iter().any(Option::is_some)).then_some((crowded, harms))
+    };
+    let (crowded, harms) = harmful(crowded.into_iter().sum()).or_else(|| harmful(stalled?))?;
     let (_, harm) = harms.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0))?;
     let neighbour = device_time::culprits(device).into_iter().next()?;
     let traffic = &device.neighbours[&neighbour];

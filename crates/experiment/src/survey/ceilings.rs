@@ -69,7 +69,7 @@ impl Load {
     fn description(&self, file_bytes: u64) -> String {
         let block = if self.is_random { "4 KiB" } else { "1 MiB" };
         format!(
-            "{block} direct, {} in flight, over {}",
+            "{block} direct, queue depth {}, over {}",
             self.depth as usize * self.jobs(),
             show_bytes(file_bytes)
         )

@@ -103,10 +103,10 @@ impl<'a> Standing<'a> {
         low_median(self.results.iter().copied().map(cost))
     }
 
-    /// Its workers' seconds on one use, for each request.
+    /// Its workers' seconds on one use, for each request. It is a mean, so that the uses add up.
     fn spent(&self, on: Spent) -> f64 {
         let each = |it: &&RankResult| Some(on.seconds(it.cpu?) / it.requests.max(1) as f64);
-        low_median(self.results.iter().filter_map(each))
+        self.results.iter().filter_map(each).sum::<f64>() / self.results.len() as f64
     }
 
     pub fn share(&self, on: Spent) -> f64 {

@@ -70,10 +70,10 @@ fn side_by_side(standings: &[Standing]) -> Markup {
         plot.curve(&[Point { x, y: standing.seconds_a_request(), label: "" }])
     };
     html! {
-        @if standings.iter().any(Standing::is_slow) { (legend(&[("accent", "slow"), ("plain", "others")])) }
+        @if standings.iter().any(Standing::is_slow) { (legend(&[("hidden", "slow"), ("plain", "others")])) }
         (plot.draw_over(
-            html! { (plot.columns("plain", columns(false))) (plot.columns("accent", columns(true))) },
-            html! { g.accent { @for each in slow.take(MAX_DOTS) { (dot(each)) } } },
+            html! { (plot.columns("plain", columns(false))) (plot.columns("hidden", columns(true))) },
+            html! { g.hidden { @for each in slow.take(MAX_DOTS) { (dot(each)) } } },
         ))
         p.caption {
             "Ranks are in order from the left, each with its median over the trials."

@@ -72,7 +72,7 @@ fn cargo_installs_from_a_git_url() {
 
 #[test]
 fn the_tarball_and_the_deb_install() {
-    if !(need_root() && need_program("dpkg-shlibdeps")) {
+    if !(need_root() && need_program("dpkg-deb")) {
         return;
     }
     let (dir, checkout) = (scratch(), Checkout::copy());

@@ -104,7 +104,7 @@ fn time_that_no_cause_claims_is_placed() {
     let placed = "3.70 s in 120 calls, 30.8 ms each; 90 MiB written at 24.3 MiB/s. \
                   It waited longest for the disk to flush its cache.";
     for text in [first_screen(&result), page_from(&result)] {
-        assert_says(&text, &["took 89% of the time", placed, "that were lost", "As root"]);
+        assert_says(&text, &["took 89% of the time", placed, "that were lost", "Run as root"]);
     }
 }
 

@@ -117,7 +117,7 @@ fn a_closed_pipe_is_no_error_and_a_full_one_loses_no_result() {
         "explain --demo",
         "compat fio --name=a --size=4k --unlink=1",
         "compat postmark ../config",
-        "compat bonnie++ -u root -s 1 -r 0 -n 0 -f",
+        "compat bonnie++ -s 1 -r 0 -n 0 -f",
     ] {
         succeed(iocause(&work, arguments).stdout(closed()).stderr(closed()));
         assert_eq!(entries(&work), [""; 0], "{arguments}");
@@ -167,7 +167,7 @@ fn workloads_can_be_stopped_at_any_moment() {
     stop_at_many_moments("run --json out overwrite --set size=4m --rounds 10000");
     stop_at_many_moments("run --json out postmark --rounds 10000");
     stop_at_many_moments("survey --json out");
-    stop_at_many_moments("compat bonnie++ -u root -s 16 -r 0");
+    stop_at_many_moments("compat bonnie++ -s 16 -r 0");
 }
 
 #[test]

@@ -92,7 +92,6 @@ fn a_fio_job_has_files_for_each_rank_unless_it_shares_them() {
         "--rw=randwrite --verify=crc32c --filename=data",
         "--rw=randwrite --verify=crc32c --directory=$PWD/shared",
         "--rw=randwrite --verify=crc32c --filename=$PWD/shared/new/data --unique_filename=0 --offset_increment=1m",
-        "--rw=randwrite --verify=crc32c --filename=data --unique_filename=0",
         "--rw=read --filename=data --unique_filename=0 --offset_increment=1m",
     ] {
         let Some(ran) = cluster(&format!("open_mpi_on_hosts -n 4 {RUN} {job} {options}")) else {
@@ -101,7 +100,7 @@ fn a_fio_job_has_files_for_each_rank_unless_it_shares_them() {
         assert_eq!(of_each_rank(&ran.trial(), "read_bytes"), [MIB; 4], "{options}");
     }
     let job = format!(
-        "{job} --rw=write --filename=shared/kept --unique_filename=0 --offset_increment=1m"
+        "{job} --rw=write --verify=crc32c --filename=shared/kept --unique_filename=0 --offset_increment=1m"
     );
     let script = format!("touch shared/kept; mpich -n 3 {RUN} --allow-overwrite {job}");
     let Some(ran) = cluster(&script) else { return };
@@ -109,6 +108,8 @@ fn a_fio_job_has_files_for_each_rank_unless_it_shares_them() {
     let data = std::fs::read(ran.place.path("shared/kept")).unwrap();
     assert_eq!(data.len() as u64, 3 * MIB);
     assert!(data.chunks(64 << 10).all(|block| block.iter().any(|byte| *byte != 0)));
+    // A block's header has the mark of its run. With another, it would be taken for a lost write.
+    assert!(data.chunks(64 << 10).all(|block| block[8..16] == data[8..16]));
 }
 
 #[test]

@@ -189,9 +189,6 @@ impl Mpi {
             (&self.functions, 0);
         let Handles { world, byte, int64, max } = self.handles;
         let ranks = if matches!(channel, Channel::Work) { world } else { self.health_channel };
-        fn buffer<T>(items: &mut [T]) -> Buffer {
-            items.as_mut_ptr().cast()
-        }
         let count = |len: usize| c_int::try_from(len).expect("an exchange is under 2 GiB");
         // SAFETY: each buffer is on the heap and as long as its count, and `Pending` keeps it there.
         unsafe {
@@ -279,6 +276,11 @@ impl Mpi {
     }
 }
 
+/// An empty slice of bytes has the address 1, which Open MPI takes for `MPI_IN_PLACE`.
+fn buffer<T>(items: &mut [T]) -> Buffer {
+    if items.is_empty() { null_mut() } else { items.as_mut_ptr().cast() }
+}
+
 /// The first library that loads, of those that suit the launcher and then of the others.
 fn load() -> Result<(String, ManuallyDrop<Library>), MpiError> {
     let mut families = [&MPICH_NAMES[..], &OPEN_MPI_NAMES];
@@ -297,4 +299,15 @@ fn load() -> Result<(String, ManuallyDrop<Library>), MpiError> {
         }
     }
     Err(MpiError::NoLibrary(first_error.unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A rank sends nothing in every batch of a gather but its own.
+    #[test]
+    fn an_empty_buffer_is_not_taken_for_one_in_place() {
+        assert!(buffer(&mut Vec::<u8>::new()).is_null() && !buffer(&mut [0u8]).is_null());
+    }
 }

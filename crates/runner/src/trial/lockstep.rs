@@ -129,18 +129,22 @@ impl<'a> Lockstep<'a> {
             is_whole.into(),
         ];
         let [outer_ns, lead_ns, tail_ns, first_end_ns, are_whole] = least(self.cohort, own);
+        // Ranks left the first barrier up to this far apart, and each counts from its own leaving.
+        let skew_ns = self.cohort.largest(vec![first.end.saturating_sub(first.start) as i64])[0];
+        let all_ns = outer_ns.saturating_sub(lead_ns + tail_ns);
         self.points.iter_mut().for_each(|point| point.ns = point.ns.min(span_ns.end));
         let done = progress_at(&self.points, first.end + first_end_ns);
         // Only what a ramp did is missing from the results.
         let (all, measured) = (progress_at(&self.points, u64::MAX), result.requests());
         result.first_done = Some(FirstDone {
-            seconds: first_end_ns.saturating_sub(lead_ns) as f64 / 1e9,
+            seconds: (first_end_ns.saturating_sub(lead_ns) + skew_ns as u64).min(all_ns) as f64
+                / 1e9,
             requests: (done.requests + measured.0).saturating_sub(all.requests),
             bytes: (done.bytes + measured.1).saturating_sub(all.bytes),
         });
         self.own_seconds += result.seconds;
         self.has_stopped = are_whole == 0;
-        result.seconds = outer_ns.saturating_sub(lead_ns + tail_ns) as f64 / 1e9;
+        result.seconds = all_ns as f64 / 1e9;
     }
 
     /// What the workers were most often seen asleep for, given the call that they were mostly in.
@@ -203,8 +207,9 @@ mod tests {
             worker.work.read.calls = 80;
             let mut result = PhaseResult::new("read", 8.0, vec![worker]);
             lockstep.conclude(&mut result, at(5)..at(13), true);
+            // The first was done after 3 s, by a start that may have been 3 s before ours.
             assert_eq!((result.seconds, lockstep.own_seconds), (9.0, 8.0));
-            assert_eq!(result.first_done, Some(FirstDone { seconds: 3.0, requests: 20, bytes: 0 }));
+            assert_eq!(result.first_done, Some(FirstDone { seconds: 6.0, requests: 20, bytes: 0 }));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A worker knows its calls and their times, and the kernel tells a thread how much it has had read.
 //! Device writes stay unseen.
 
+use super::threads;
 use super::usage::thread_read_bytes;
 use super::workspace::Workspace;
 use iocause_core::event::{Call, FileInfo, TaskId, Timing, Via};
@@ -44,7 +45,7 @@ impl CallLog {
     /// For the calling thread. `None` for an engine whose requests are not calls that it waits in.
     pub fn new(worker: &Worker, worker_count: usize) -> Option<Self> {
         Some(Self {
-            task: TaskId(rustix::thread::gettid().as_raw_pid() as u32),
+            task: TaskId(threads::own_id()),
             via: worker.engine.blocking_call()?,
             calls: Vec::with_capacity(MAX_CALLS / worker_count),
             open_flags: FxHashMap::default(),

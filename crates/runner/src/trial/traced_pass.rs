@@ -6,7 +6,7 @@ use super::observer::Observer;
 use super::options::{Progress, TrialOptions};
 use super::phase::{self, PhaseOptions, PhaseRun};
 use super::workspace::Workspace;
-use super::{setup, starting_cache};
+use super::{setup, starting_cache, threads};
 use iocause_core::event::{Call, FileInfo, Span, Stack, TaskId};
 use iocause_core::units::show_seconds;
 use iocause_core::{Counts, Event, EventSink};
@@ -161,7 +161,7 @@ fn trace_with_bpf(
     phase_options: PhaseOptions,
     tracer: BpfTracer,
 ) -> Result<(PhaseRun, Option<Profile>), TrialError> {
-    let supervisor = TaskId(rustix::thread::gettid().as_raw_pid() as u32);
+    let supervisor = TaskId(threads::own_id());
     let sink = WorkersOnly { workspace, supervisor, profile: Profile::new(tracer.evidence()) };
     let mut traced = TracingObserver { tracer, sink, start: Instant::now(), has_failed: false };
     let outcome = phase::run(
